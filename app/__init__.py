@@ -1,0 +1,1 @@
+"""myopolar: a second opinion on myocardial perfusion studies."""

@@ -1,0 +1,1 @@
+"""The cohort file, and measures of agreement and calibration."""

@@ -1,0 +1,17 @@
+"""How the analysis of one study ended."""
+
+from dataclasses import dataclass
+
+from app.domain.display import Display
+from app.domain.report import Report
+from app.domain.status import Ending
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """`done` has a report. `nondiagnostic` and `failed` have a reason and no probability."""
+
+    status: Ending
+    report: Report | None = None
+    reason: str | None = None
+    display: Display | None = None

@@ -1,0 +1,8 @@
+"""The life cycle of a revision."""
+
+from typing import Final, Literal
+
+Status = Literal["receiving", "queued", "running", "done", "nondiagnostic", "failed"]
+Ending = Literal["done", "nondiagnostic", "failed"]
+
+ENDED: Final = frozenset({"done", "nondiagnostic", "failed"})

@@ -1,0 +1,1 @@
+"""Arrays and anatomy. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""A stored report as text, pictures and documents. No clinical logic."""

@@ -1,0 +1,1 @@
+"""Simulation, networks, fitting and export. The only package that imports PyTorch."""
