@@ -1,0 +1,38 @@
+"""What has been found in a submission so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from app.domain.acquisition import Acquisition
+from app.domain.patient import StudyIdentity
+from app.domain.report import Finding, SeriesChoice
+from app.domain.study import PolarMap, Volume
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """A volume or picture whose headers have passed and whose pixels are still to be decoded."""
+
+    acquisition: Acquisition
+    decode: Callable[[], PolarMap | Volume]
+
+
+@dataclass(slots=True)
+class Contents:
+    """A study in the making. Each reader adds what it finds."""
+
+    identity: StudyIdentity
+    maps: list[PolarMap] = field(default_factory=list)
+    encoded: list[Encoded] = field(default_factory=list)
+    series: list[SeriesChoice] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def acquisitions(self) -> tuple[Acquisition, ...]:
+        return (*(m.acquisition for m in self.maps), *(e.acquisition for e in self.encoded))
+
+    def has_phase(self, phase: str | None) -> bool:
+        return any(view.phase == phase for view in self.acquisitions)
+
+    def note(self, name: str, reason: str, *, used: bool, series_uid: str | None = None) -> None:
+        self.series.append(SeriesChoice(name=name, used=used, reason=reason, series_uid=series_uid))

@@ -1,0 +1,38 @@
+"""How much input is accepted. Each limit lies well above what real exports bring."""
+
+from dataclasses import dataclass
+
+from app.domain.errors import TooLargeError
+
+MB = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """The most of one thing, and what to do about having more."""
+
+    most: int
+    unit: str
+    cure: str
+
+    def check(self, amount: int, subject: str) -> None:
+        if amount > self.most:
+            raise TooLargeError(
+                f"{subject} is past the limit of {self.most:,} {self.unit}. {self.cure}"
+            )
+
+
+_ONE_STUDY = "Send only one study's perfusion reconstructions."
+_COARSER = "Send a coarser map."
+
+UNZIPPED_BYTES = Limit(1000 * MB, "bytes, unzipped", _ONE_STUDY)
+FILES = Limit(10_000, "files", _ONE_STUDY)
+NESTING = Limit(3, "zips inside one another", "Unpack it and send the files.")
+VOLUME_VOXELS = Limit(2**26, "voxels in a series", "Export a smaller matrix or fewer gates.")
+STUDY_VOXELS = Limit(2**27 + 2**24, "voxels in the series used", _ONE_STUDY)
+VIEWS = Limit(12, "maps", "Send one map for each phase, position and correction.")
+MAP_BYTES = Limit(16 * MB, "bytes of JSON or map file", _COARSER)
+MAP_VALUES = Limit(512 * 512, "values in a map", _COARSER)
+PICTURE_PIXELS = Limit(4096 * 4096, "pixels in a picture", "Crop it to the bull's-eye.")
+COHORT_BYTES = Limit(500 * MB, "bytes in a cohort file", "Split it into several files.")
+COHORT_CELLS = Limit(50_000_000, "cells in a cohort file", "Split it into several files.")

@@ -1,0 +1,85 @@
+"""Numbers to a polar map on the working grid."""
+
+import numpy as np
+
+from app.domain.acquisition import Acquisition, Layout
+from app.domain.anatomy import NODES, RINGS, SECTORS, SEGMENTS
+from app.domain.errors import RefusedError
+from app.domain.study import Floats, PolarMap
+from app.imaging.grid import resample
+from app.imaging.segments import segments_to_grid
+from app.intake import limits
+
+FEWEST_RINGS = 2
+FEWEST_SECTORS = 4  # one for each wall
+_HIGHEST_SCORE = 4
+_STANDARD_LAYOUT = Layout()
+
+
+def as_numbers(data: object, name: str) -> Floats:
+    """A list, a list of lists or an array as floats."""
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise RefusedError(
+            f"{name} has rings of different lengths. Give every ring the same number of sectors."
+        ) from None
+    limits.MAP_VALUES.check(array.size, name)
+    if array.dtype.kind not in "iuf":
+        raise RefusedError(
+            f"{name} holds something that is not a number, such as text, null or NaN. "
+            "Give a number for every place."
+        )
+    return array.astype(float, copy=False)
+
+
+def grid_map(table: Floats, acquisition: Acquisition, layout: Layout | None, name: str) -> PolarMap:
+    """A map from rings by sectors, or from 460 values ring by ring."""
+    if table.shape == (NODES,):
+        table = table.reshape(RINGS, SECTORS)
+    if table.ndim != 2 or table.shape[0] < FEWEST_RINGS or table.shape[1] < FEWEST_SECTORS:
+        raise RefusedError(
+            f"{name} has the wrong shape ({_shape(table)}). Send rings by sectors (at least "
+            f"{FEWEST_RINGS} × {FEWEST_SECTORS}), {NODES} values ring by ring, or {SEGMENTS} "
+            "`segments`."
+        )
+    if table.shape == (SECTORS, RINGS) and layout is None:
+        raise RefusedError(
+            f"{name} is {SECTORS} × {RINGS}, so it is probably transposed. Send {RINGS} rings by "
+            f"{SECTORS} sectors, or state a `layout` if it really has {SECTORS} rings."
+        )
+    _check_uptake(table, name)
+    layout = layout or _STANDARD_LAYOUT
+    return PolarMap(acquisition, resample(table, layout), "grid", layout=layout)
+
+
+def segment_map(uptake: Floats, acquisition: Acquisition, name: str) -> PolarMap:
+    """A map from the uptake of 17 segments in AHA order."""
+    if uptake.shape != (SEGMENTS,):
+        raise RefusedError(
+            f"{name} has the wrong shape ({_shape(uptake)}). Send {SEGMENTS} segments in AHA order."
+        )
+    if _check_uptake(uptake, name) <= _HIGHEST_SCORE and not (uptake % 1).any():
+        raise RefusedError(
+            f"{name} holds whole numbers from 0 to {_HIGHEST_SCORE}. Those are scores, which run "
+            "the other way. Send each segment's uptake, such as per cent of the maximum."
+        )
+    return PolarMap(acquisition, segments_to_grid(uptake), "segments", segments=uptake)
+
+
+def _check_uptake(values: Floats, name: str) -> float:
+    highest = float(values.max())
+    if values.min() >= 0 and highest < np.inf:
+        return highest
+    place = np.argwhere(~(np.isfinite(values) & (values >= 0)))[0]
+    value = values[tuple(place)]
+    fault = "NaN" if np.isnan(value) else "a negative value" if value < 0 else "an infinite value"
+    where = "ring {}, sector {}" if values.ndim == 2 else "segment {}"
+    raise RefusedError(
+        f"{name} has {fault} at {where.format(*(place + 1))}, counting from 1. Send raw uptake, "
+        "which is finite and not negative, rather than a difference or deviation map."
+    )
+
+
+def _shape(array: Floats) -> str:
+    return " × ".join(map(str, array.shape)) + " values" if array.ndim else "one number"
