@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from app.domain.fields import Strict, Text, spelled
+from app.domain.fields import OptionalText, Strict, spelled
 
 Phase = Literal["stress", "rest"]
 Position = Literal["supine", "upright", "prone"]
@@ -55,8 +55,8 @@ class Conditions(Strict):
 
     position: Annotated[Position | None, spelled({"sitting": "upright"})] = None
     modality: Annotated[Modality | None, spelled(_MODALITIES)] = None
-    tracer: Text | None = None
-    camera: Text | None = None
+    tracer: OptionalText = None
+    camera: OptionalText = None
     attenuation_corrected: bool | None = None
     edv_ml: float | None = Field(None, gt=0, le=1000)
     esv_ml: float | None = Field(None, gt=0, le=1000)
@@ -72,3 +72,8 @@ class Acquisition(Conditions):
     """One view of the heart: a phase under some conditions."""
 
     phase: Annotated[Phase, spelled()]
+
+    @property
+    def view(self) -> tuple[Phase, Position | None, bool | None]:
+        """What tells this image from the study's others."""
+        return self.phase, self.position, self.attenuation_corrected

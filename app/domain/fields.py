@@ -1,14 +1,38 @@
 """Building blocks for what callers send: read tolerantly, never guessed."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+)
 
 # Control characters are refused because PostgreSQL, DICOM and HTTP headers cannot all hold them.
 Text = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
 ]
+OptionalText = Annotated[Text | None, AfterValidator(lambda text: text or None)]
+
+
+def _iso_date(value: object) -> object:
+    # Left to itself pydantic reads digits as seconds since 1970, and DICOM writes dates as digits.
+    if value is None or isinstance(value, date):
+        return value
+    if not (text := str(value).strip()):
+        return None
+    try:
+        return date.fromisoformat(text.replace("T", " ").partition(" ")[0].replace("/", "-"))
+    except ValueError:
+        raise ValueError("write the date as YYYY-MM-DD") from None
+
+
+OptionalDate = Annotated[date | None, BeforeValidator(_iso_date)]
 
 
 class Strict(BaseModel):

@@ -1,12 +1,12 @@
 """Whose study it is."""
 
-from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from app.domain.fields import Strict, Text, spelled
+from app.domain.fields import OptionalDate, OptionalText, Strict, spelled
 
+Origin = Literal["patient", "simulated"]
 Sex = Literal["F", "M"]
 _SEXES = {"f": "F", "female": "F", "m": "M", "male": "M"} | dict.fromkeys(
     ("o", "other", "u", "unknown")
@@ -16,10 +16,10 @@ _SEXES = {"f": "F", "female": "F", "m": "M", "male": "M"} | dict.fromkeys(
 class Patient(Strict):
     """A patient is identified by (issuer, id). Every field may be unknown."""
 
-    id: Text | None = None
-    issuer: Text | None = None
-    name: Text | None = None
-    birth_date: date | None = None
+    id: OptionalText = None
+    issuer: OptionalText = None
+    name: OptionalText = None
+    birth_date: OptionalDate = None
     sex: Annotated[Sex | None, spelled(_SEXES)] = None
     age: float | None = Field(None, ge=0, le=125, description="In years.")
     bmi: float | None = Field(None, ge=8, le=120, description="In kg/m².")
@@ -30,7 +30,7 @@ class StudyIdentity(Strict):
     """What a worklist shows of a study before any pixel is decoded."""
 
     patient: Patient = Patient()
-    accession: Text | None = None
+    accession: OptionalText = None
     study_uid: str | None = Field(None, max_length=64, pattern=r"^[0-9]+(\.[0-9]+)+$")
-    study_date: date | None = None
-    origin: Literal["patient", "simulated"] = "patient"
+    study_date: OptionalDate = None
+    origin: Annotated[Origin, spelled()] = "patient"

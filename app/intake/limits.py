@@ -26,6 +26,7 @@ _ONE_STUDY = "Send only one study's perfusion reconstructions."
 _COARSER = "Send a coarser map."
 
 UNZIPPED_BYTES = Limit(1000 * MB, "bytes, unzipped", _ONE_STUDY)
+FILE_BYTES = Limit(300 * MB, "bytes in a DICOM file or inner zip", _ONE_STUDY)
 FILES = Limit(10_000, "files", _ONE_STUDY)
 NESTING = Limit(3, "zips inside one another", "Unpack it and send the files.")
 VOLUME_VOXELS = Limit(2**26, "voxels in a series", "Export a smaller matrix or fewer gates.")
@@ -33,6 +34,7 @@ STUDY_VOXELS = Limit(2**27 + 2**24, "voxels in the series used", _ONE_STUDY)
 VIEWS = Limit(12, "maps", "Send one map for each phase, position and correction.")
 MAP_BYTES = Limit(16 * MB, "bytes of JSON or map file", _COARSER)
 MAP_VALUES = Limit(512 * 512, "values in a map", _COARSER)
+TABLE_CELLS = Limit(1_000_000, "cells in a map file", "Send only the map.")
 PICTURE_PIXELS = Limit(4096 * 4096, "pixels in a picture", "Crop it to the bull's-eye.")
 COHORT_BYTES = Limit(500 * MB, "bytes in a cohort file", "Split it into several files.")
 COHORT_CELLS = Limit(50_000_000, "cells in a cohort file", "Split it into several files.")

@@ -1,5 +1,7 @@
 """Numbers to a polar map on the working grid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from app.domain.acquisition import Acquisition, Layout
@@ -10,7 +12,7 @@ from app.imaging.grid import resample
 from app.imaging.segments import segments_to_grid
 from app.intake import limits
 
-FEWEST_RINGS = 2
+FEWEST_RINGS = 3  # apical, mid and basal
 FEWEST_SECTORS = 4  # one for each wall
 _HIGHEST_SCORE = 4
 _STANDARD_LAYOUT = Layout()
@@ -31,6 +33,16 @@ def as_numbers(data: object, name: str) -> Floats:
             "Give a number for every place."
         )
     return array.astype(float, copy=False)
+
+
+def polar_map(
+    numbers: Floats, acquisition: Acquisition, layout: Layout | None, name: str
+) -> PolarMap:
+    """A map from a file's numbers, whose shape alone says whether they are segments."""
+    numbers = numbers.squeeze()
+    if numbers.shape == (SEGMENTS,):
+        return segment_map(numbers, acquisition, name)
+    return grid_map(numbers, acquisition, layout, name)
 
 
 def grid_map(table: Floats, acquisition: Acquisition, layout: Layout | None, name: str) -> PolarMap:
@@ -65,6 +77,19 @@ def segment_map(uptake: Floats, acquisition: Acquisition, name: str) -> PolarMap
             "the other way. Send each segment's uptake, such as per cent of the maximum."
         )
     return PolarMap(acquisition, segments_to_grid(uptake), "segments", segments=uptake)
+
+
+def check_views(acquisitions: Sequence[Acquisition]) -> None:
+    """Refuse two images that nothing tells apart."""
+    limits.VIEWS.check(len(acquisitions), "The study")
+    views = [acquisition.view for acquisition in acquisitions]
+    for view in views:
+        if views.count(view) > 1:
+            raise RefusedError(
+                f"The study has {views.count(view)} {view[0]} maps of the same position and "
+                "correction. Send one, or state each one's `phase`, `position` or "
+                "`attenuation_corrected`."
+            )
 
 
 def _check_uptake(values: Floats, name: str) -> float:

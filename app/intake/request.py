@@ -33,7 +33,7 @@ class Statement(Conditions):
     def stated(self) -> dict[str, Any]:
         """The fields of a statement that have a value."""
         given = self.model_fields_set & _STATEMENT_FIELDS
-        return {name: value for name in given if (value := getattr(self, name)) not in (None, "")}
+        return {name: value for name in given if (value := getattr(self, name)) is not None}
 
 
 _STATEMENT_FIELDS = frozenset(Statement.model_fields)
