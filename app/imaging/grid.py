@@ -1,5 +1,7 @@
 """The working polar grid: 23 rings, apex first, by 20 sectors, counterclockwise from anterior."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from app.domain.acquisition import Layout
@@ -35,6 +37,16 @@ def resample(table: Floats, layout: Layout) -> Floats:
         turn_deg(SECTOR_ANGLES_DEG[:, None], angles_deg), 360 / SECTORS, 360 / sectors
     )
     return radial @ table @ around.T
+
+
+def blur(rings: float, sectors: float) -> Callable[[Floats], Floats]:
+    """A Gaussian filter of (..., 23, 20) maps, with standard deviations counted in nodes."""
+    radial = np.exp(-0.5 * ((RING_RADII[:, None] - RING_RADII) * RINGS / rings) ** 2)
+    apart = turn_deg(SECTOR_ANGLES_DEG[:, None], SECTOR_ANGLES_DEG) * SECTORS / 360
+    around = np.exp(-0.5 * (apart / sectors) ** 2)
+    radial /= radial.sum(axis=1, keepdims=True)
+    around /= around.sum(axis=0)
+    return lambda maps: radial @ maps @ around
 
 
 def _weights(distance: Floats, target_width: float, source_width: float) -> Floats:

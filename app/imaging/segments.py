@@ -1,10 +1,13 @@
 """The 17 AHA segments on the working grid."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from app.domain.anatomy import NODES, RINGS, SECTORS, SEGMENTS
+from app.domain.anatomy import NODES, RINGS, SECTORS, SEGMENTS, TERRITORIES
 from app.domain.study import Floats
 from app.imaging.grid import SECTOR_ANGLES_DEG, overlap, turn_deg
+
+Flags = NDArray[np.bool_]
 
 # Each segment's (inner radius, outer radius, centre angle, angular width), in AHA order.
 SEGMENT_BOUNDS = (
@@ -25,6 +28,12 @@ def _share(inner: float, outer: float, angle_deg: float, width_deg: float) -> Fl
 
 SHARES = np.stack([_share(*bounds) for bounds in SEGMENT_BOUNDS])  # (17, 460): of each node's area
 _MEANS = SHARES / SHARES.sum(axis=1, keepdims=True)
+_UNMIXED = np.linalg.solve(SHARES @ SHARES.T, SHARES).T
+# Each segment is a seventeenth of the myocardium, however many nodes the display gives it.
+NODE_WEIGHTS = _MEANS.mean(axis=0)
+IN_TERRITORY = np.array(  # (3, 17)
+    [[number in numbers for number in range(1, SEGMENTS + 1)] for numbers in TERRITORIES.values()]
+)
 
 
 def segment_means(maps: Floats) -> Floats:
@@ -36,3 +45,17 @@ def segments_to_grid(segments: Floats) -> Floats:
     """(..., 17) to (..., 23, 20)."""
     assert segments.shape[-1] == SEGMENTS
     return (segments @ SHARES).reshape(*segments.shape[:-1], RINGS, SECTORS)
+
+
+def segment_values(nodes: Floats, segmental: Flags | bool) -> Floats:
+    """(..., 460) to (..., 17): means, or for a map that came as segments, the values it came with.
+
+    Means would blur those, because a node on a border holds some of both sides.
+    """
+    return np.where(np.asarray(segmental)[..., None], nodes @ _UNMIXED, nodes @ _MEANS.T)
+
+
+def territory_maxima(segments: Floats) -> Floats:
+    """(..., 17) to (..., 3), in the order of `VESSELS`."""
+    highest: Floats = np.where(IN_TERRITORY, segments[..., None, :], -np.inf).max(axis=-1)
+    return highest

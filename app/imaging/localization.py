@@ -1,0 +1,30 @@
+"""Where a defect lies, according to a network that only says whether there is one."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from app.domain.anatomy import NODES, SEGMENTS
+from app.domain.study import Floats
+from app.imaging.logistic import expit
+from app.imaging.segments import SHARES
+
+Occlusion = Literal["occlusion", "logit-drop", "keep-one"]
+
+
+def occlude(
+    method: Occlusion, network: Callable[[Floats], Floats], scaled: Floats, normal: Floats
+) -> Floats:
+    """Score one map's 17 segments, higher for more abnormal. `network` gives maps' logits.
+
+    `occlusion` is Spier's: heal one segment, and read the probability that the map is now normal.
+    `logit-drop` reads how far the logit fell instead, which a saturated probability hides.
+    `keep-one` heals all the other segments, and reads the logit.
+    """
+    healed = 1 - SHARES if method == "keep-one" else SHARES
+    logits = network(np.vstack([scaled + healed * (normal - scaled), scaled.reshape(1, NODES)]))
+    occluded, whole = logits[:SEGMENTS], logits[SEGMENTS]
+    if method == "occlusion":
+        return expit(-occluded)
+    return whole - occluded if method == "logit-drop" else occluded

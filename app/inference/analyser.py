@@ -1,0 +1,98 @@
+"""The whole analysis of perfusion studies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from app.domain.acquisition import Acquisition
+from app.domain.display import Display
+from app.domain.outcome import Outcome
+from app.domain.report import Finding, ModelInfo, VentricleReport
+from app.domain.study import Study
+from app.inference.bundle import Bundle
+from app.inference.measuring import Measurer, Subject
+from app.inference.reporting import build_report
+from app.inference.runtime import Device
+from app.inference.views import View, view_name
+
+
+@dataclass(slots=True)
+class _Mapped:
+    """A study whose volumes have become maps."""
+
+    study: Study
+    subjects: list[Subject]
+    findings: list[Finding]
+    failures: list[tuple[Acquisition, str]] = field(default_factory=list)
+    tid: float | None = None
+    display: Display | None = None
+
+
+class Analyser:
+    """A bundle, loaded and ready."""
+
+    def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
+        self._manifest = manifest = bundle.manifest
+        self._measurer = Measurer(bundle, device, threads)
+        self.provider = self._measurer.provider
+        self._model = ModelInfo(
+            name=manifest.name,
+            version=manifest.version,
+            sha256=bundle.sha256,
+            provider=self.provider,
+        )
+
+    def analyse(self, studies: Sequence[Study]) -> list[Outcome]:
+        """Map the volumes, measure all the maps together, then report on each study."""
+        batch = [_map(study) for study in studies]
+        measured = iter(self._measurer.measure([s for mapped in batch for s in mapped.subjects]))
+        return [self._conclude(m, list(islice(measured, len(m.subjects)))) for m in batch]
+
+    def _conclude(self, mapped: _Mapped, measured: Sequence[View | str]) -> Outcome:
+        views = [view for view in measured if isinstance(view, View)]
+        failures, tid = list(mapped.failures), mapped.tid
+        for subject, fault in zip(mapped.subjects, measured, strict=True):
+            if isinstance(fault, str):
+                failures.append((subject.map.acquisition, f"it is unlike any heart, as {fault}"))
+                tid = None if subject.map.form == "volume" else tid
+        usable = {view.phase for view in views}
+        if fatal := [_unusable(view, why) for view, why in failures if view.phase not in usable]:
+            return Outcome("nondiagnostic", reason=" ".join(fatal), display=mapped.display)
+        dropped = [
+            Finding(code="view-dropped", message=f"{_unusable(*failure)} The others were used.")
+            for failure in failures
+        ]
+        report = build_report(
+            views,
+            self._manifest,
+            self._model,
+            tid=tid,
+            series=mapped.study.series,
+            findings=[*mapped.findings, *dropped],
+        )
+        return Outcome("done", report, display=mapped.display)
+
+
+def _map(study: Study) -> _Mapped:
+    sex = study.identity.patient.sex
+    subjects = [Subject(m, sex, _stated_ventricle(m.acquisition)) for m in study.maps]
+    if not study.volumes:
+        return _Mapped(study, subjects, list(study.findings))
+    from app.inference.volumes import map_volumes  # SciPy stays off the path of a maps-only study
+
+    found = map_volumes(study)
+    subjects += [Subject(polar_map, sex, ventricle) for polar_map, ventricle in found.maps]
+    findings = [*study.findings, *found.findings]
+    return _Mapped(study, subjects, findings, found.failures, found.tid, found.display)
+
+
+def _stated_ventricle(acquisition: Acquisition) -> VentricleReport | None:
+    edv_ml, esv_ml = acquisition.edv_ml, acquisition.esv_ml
+    if edv_ml is None and esv_ml is None:
+        return None
+    ef = round(100 * (1 - esv_ml / edv_ml), 1) if edv_ml and esv_ml else None
+    return VentricleReport(edv_ml=edv_ml, esv_ml=esv_ml, ef=ef)
+
+
+def _unusable(acquisition: Acquisition, why: str) -> str:
+    return f"The {view_name(acquisition)} map cannot be read: {why.rstrip('.')}."

@@ -1,0 +1,137 @@
+"""From probabilities to calls, so that study, maps, territories and segments tell one story."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from app.domain.anatomy import TERRITORIES, Vessel
+from app.domain.report import Opinion
+from app.imaging.quantification import segment_scores
+from app.inference.manifest import Calibration, PerfusionManifest
+from app.inference.views import STEP, View, moved, rounded
+
+# A segment named in one view scores in any other that shows this share of its deficit.
+_SAME_DEFECT = 0.7
+# To clear, a defect must recover this share of its deficit, and not merely slip under a threshold.
+_CLEARS = 0.3
+
+
+@dataclass(slots=True, eq=False)
+class Reading:
+    """The calls on one view."""
+
+    view: View
+    abnormal: Opinion
+    vessels: dict[Vessel, Opinion]
+    defects: dict[Vessel, list[int]]  # the segment numbers of each positive territory
+    scores: list[int] = field(default_factory=list)
+    cleared_by: dict[Vessel, View] = field(default_factory=dict)
+
+    def counts(self, vessel: Vessel) -> bool:
+        """Whether it shows a defect there that no other view explains away."""
+        return vessel in self.defects and vessel not in self.cleared_by
+
+
+def opinion(probability: float, positive: bool, threshold: float, basis: Calibration) -> Opinion:
+    """Where a rule overrides `threshold`, the opinion states the one that was applied."""
+    if positive != (probability >= threshold):
+        threshold = probability if positive else round(probability + STEP, 3)
+    return Opinion(
+        probability=probability,
+        positive=positive,
+        threshold=threshold,
+        evidence=basis.evidence,
+        provisional=basis.provisional,
+    )
+
+
+def read_views(views: Sequence[View], manifest: PerfusionManifest) -> list[Reading]:
+    """Call each view, then score and compare them together."""
+    paired = len({view.phase for view in views}) > 1
+    readings = [_read(view, manifest, paired) for view in views]
+    _score(readings)
+    _clear(readings)
+    return readings
+
+
+def study_opinion(readings: Sequence[Reading], manifest: PerfusionManifest) -> Opinion:
+    """Positive exactly when some view shows a defect that counts."""
+    logit = max(_standing_logit(reading) for reading in readings)
+    positive = any(reading.counts(vessel) for reading in readings for vessel in reading.defects)
+    if len({reading.view.phase for reading in readings}) > 1:
+        basis, logit = manifest.study, manifest.study.slope * logit + manifest.study.intercept
+    else:
+        basis = manifest.networks[readings[0].view.phase].map
+    return opinion(float(rounded(np.array(logit))), positive, basis.threshold, basis)
+
+
+def _read(view: View, manifest: PerfusionManifest, paired: bool) -> Reading:
+    network, study = manifest.networks[view.phase], manifest.study
+    threshold = network.map.threshold
+    if paired:  # the maps take the study's operating point
+        odds = math.exp((_logit(study.threshold) - study.intercept) / study.slope)
+        threshold = round(odds / (1 + odds), 3)
+    positive = view.probability >= threshold
+    # An abnormal map names at least its likeliest territory, and that its likeliest segment.
+    vessel_threshold = max(network.vessels.threshold, threshold)
+    if positive:
+        vessel_threshold = min(vessel_threshold, max(view.vessel_probabilities))
+    vessels, defects = {}, {}
+    for (vessel, numbers), p in zip(TERRITORIES.items(), view.vessel_probabilities, strict=True):
+        vessels[vessel] = opinion(p, p >= vessel_threshold, vessel_threshold, network.vessels)
+        if vessels[vessel].positive:
+            chances = {number: view.segment_probabilities[number - 1] for number in numbers}
+            least = min(network.segments.threshold, max(chances.values()))
+            defects[vessel] = [number for number in numbers if chances[number] >= least]
+    abnormal = opinion(view.probability, positive, threshold, network.map)
+    return Reading(view, abnormal, vessels, defects)
+
+
+def _score(readings: Sequence[Reading]) -> None:
+    """A named segment scores at least 1, as it does wherever it looks the same.
+
+    Otherwise a mild fixed defect, named at stress alone, would score as ischaemia.
+    """
+    named_from = [math.inf] * len(readings[0].view.deficits)
+    for reading in readings:
+        deficits = reading.view.deficits.tolist()
+        for index in (number - 1 for numbers in reading.defects.values() for number in numbers):
+            deficit = deficits[index]
+            named_from[index] = min(named_from[index], deficit, _SAME_DEFECT * deficit)
+    for reading in readings:
+        scoring_from = np.minimum(reading.view.scoring_from, named_from)
+        reading.scores = segment_scores(reading.view.deficits, scoring_from).tolist()
+
+
+def _clear(readings: Sequence[Reading]) -> None:
+    """Note each defect that clears in another position or with attenuation correction."""
+    for reading in sorted(readings, key=lambda reading: reading.view.phase != "stress"):
+        for vessel, numbers in reading.defects.items():
+            # Scar cannot vanish at stress, so the view that clears stress clears rest as well.
+            at_stress = [r.cleared_by.get(vessel) for r in readings if r.view.phase == "stress"]
+            for other in readings:
+                if (
+                    (other.view.phase == reading.view.phase or other.view in at_stress)
+                    and vessel not in other.defects
+                    and _escapes_attenuation(other.view, reading.view)
+                    and other.view.deficit(numbers) <= (1 - _CLEARS) * reading.view.deficit(numbers)
+                ):
+                    reading.cleared_by.setdefault(vessel, other.view)
+
+
+def _escapes_attenuation(view: View, suspect: View) -> bool:
+    one, other = view.acquisition, suspect.acquisition
+    return moved(one, other) or bool(one.attenuation_corrected and not other.attenuation_corrected)
+
+
+def _standing_logit(reading: Reading) -> float:
+    if not reading.cleared_by or reading.defects.keys() - reading.cleared_by.keys():
+        return reading.view.logit
+    left = [v.probability for name, v in reading.vessels.items() if name not in reading.cleared_by]
+    return _logit(max(left, default=STEP))
+
+
+def _logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))

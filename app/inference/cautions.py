@@ -1,0 +1,145 @@
+"""What a reader must be told beside the defects. Each caution is also part of the impression."""
+
+from collections.abc import Iterator, Mapping
+
+from app.domain.anatomy import Vessel
+from app.domain.report import Finding, VesselReport
+from app.imaging.quantification import ABNORMAL_SUMMED_SCORE, ABNORMAL_TPD
+from app.inference.comparison import Comparison
+from app.inference.views import view_name
+
+# Both depend on the protocol; these are the commonly used limits.
+UPPER_NORMAL_TID = 1.2
+LOWER_NORMAL_EF = 50
+
+# Basal inferolateral and anterolateral, and their mirror images in the septum.
+_BASAL_LATERAL, _BASAL_SEPTUM, _MID_LATERAL = (5, 6), (2, 3), (11, 12)
+_SHORT_WALL = 0.15
+
+Vessels = Mapping[Vessel, VesselReport]
+
+
+def cautions(comparison: Comparison, vessels: Vessels, tid: float | None) -> list[Finding]:
+    """In the order in which the impression gives them."""
+    found = (
+        *_attenuation(comparison),
+        *_disagreement(comparison, vessels),
+        *_mirroring(comparison, vessels),
+        *_reversibility(comparison, vessels),
+        *_function(comparison, tid),
+    )
+    return [Finding(code=code, message=message) for code, message in found]
+
+
+def _attenuation(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    for reading in comparison.readings:
+        for vessel, other in reading.cleared_by.items():
+            summed = reading in comparison.primary.values()
+            yield (
+                "possible-attenuation",
+                f"A defect in the {vessel} territory on the {view_name(reading.view.acquisition)} "
+                f"map clears on the {view_name(other.acquisition)} map: possible attenuation, "
+                f"not counted as a defect{' though the summed scores include it' * summed}.",
+            )
+
+
+def _disagreement(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[str, str]]:
+    beyond = [
+        reading
+        for reading in comparison.readings
+        if sum(reading.scores) >= ABNORMAL_SUMMED_SCORE or reading.view.tpd >= ABNORMAL_TPD
+    ]
+    unnamed = [reading for reading in beyond if not reading.defects]
+    defective = any(vessel.defect.positive for vessel in vessels.values())
+    if defective and not beyond:
+        yield (
+            "disagreement",
+            "The network and the quantification disagree: summed scores and TPD are within normal "
+            "limits, so the finding is borderline.",
+        )
+    for reading in unnamed:
+        # A fixed defect can be named in one phase alone; the scores then tell the same story.
+        named = {number for vessel in vessels.values() for number in vessel.segments}
+        if not any(reading.scores[number - 1] for number in named):
+            yield (
+                "disagreement",
+                f"The network and the quantification disagree: the network finds no defect on the "
+                f"{view_name(reading.view.acquisition)} map, but it is outside normal limits "
+                f"(summed score {sum(reading.scores)}, TPD {reading.view.tpd:g}%). "
+                "Review the images.",
+            )
+
+
+def _mirroring(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[str, str]]:
+    """A mirrored map moves the short basal septum into the LCx territory, in every view."""
+    if vessels["LCx"].defect.positive and all(
+        view.source.form != "volume"
+        and view.deficit(_BASAL_LATERAL) > _SHORT_WALL
+        and view.deficit(_MID_LATERAL) < _SHORT_WALL
+        and view.deficit(_BASAL_SEPTUM) < 0
+        for view in (reading.view for reading in comparison.readings)
+    ):
+        yield (
+            "possibly-mirrored",
+            "The basal lateral wall is low and the basal septum high, as in a mirrored map: "
+            "check that the sectors run from anterior to septal.",
+        )
+
+
+def _reversibility(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[str, str]]:
+    undetermined = [name for name, vessel in vessels.items() if vessel.pattern == "undetermined"]
+    if "stress" not in comparison.primary:
+        yield "rest-only", "There is no stress map, so ischaemia was not assessed."
+    elif "rest" not in comparison.primary:
+        if undetermined:
+            yield "stress-only", "There is no rest map, so scar cannot be told from ischaemia."
+    elif not comparison.pairs:
+        yield (
+            "unlike-views",
+            "Stress and rest differ in position, correction or modality, so they were not compared"
+            f"{' and scar cannot be told from ischaemia' * bool(undetermined)}.",
+        )
+    else:
+        for name in undetermined:
+            if any(r.counts(name) for r in comparison.readings if r.view.phase == "stress"):
+                yield (
+                    "unlike-views",
+                    f"The {name} defect shows only in a stress view that has no matching rest "
+                    "view, so scar cannot be told from ischaemia.",
+                )
+            else:
+                yield (
+                    "worse-at-rest",
+                    f"The {name} defect shows at rest and not at stress, which suggests an "
+                    "artefact or swapped phases.",
+                )
+    yield from _difference_score(comparison, vessels)
+
+
+def _difference_score(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[str, str]]:
+    """Scores come in steps, so SDS can miss a real change or magnify a small one."""
+    patterns = {vessel.pattern for vessel in vessels.values()} - {"none"}
+    if not comparison.pairs or not patterns:
+        return
+    sds = comparison.pairs[0].difference_score()
+    if sds == 0 and patterns & {"reversible", "partly-reversible"}:
+        yield "disagreement", "Uptake improves at rest, but too little to change a segment's score."
+    elif sds >= ABNORMAL_SUMMED_SCORE and patterns == {"fixed"}:
+        yield (
+            "disagreement",
+            f"The defect's uptake changes little at rest, yet SDS is {sds}: "
+            "some ischaemia is not excluded.",
+        )
+
+
+def _function(comparison: Comparison, tid: float | None) -> Iterator[tuple[str, str]]:
+    if tid is not None and tid > UPPER_NORMAL_TID:
+        yield (
+            "raised-tid",
+            f"Transient ischaemic dilation is raised (TID {tid:.2f}, upper normal about "
+            f"{UPPER_NORMAL_TID}), which can mark balanced or extensive ischaemia.",
+        )
+    for view in (reading.view for reading in comparison.readings):
+        if view.ventricle and (ef := view.ventricle.ef) is not None and ef < LOWER_NORMAL_EF:
+            name = view_name(view.acquisition)
+            yield "low-ef", f"The {name} ejection fraction is low (EF {int(ef)}%)."

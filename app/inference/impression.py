@@ -1,0 +1,47 @@
+"""The report in a few plain sentences."""
+
+from collections.abc import Mapping, Sequence
+
+from app.domain.anatomy import SEGMENT_NAMES, Vessel
+from app.domain.report import Finding, Pattern, VesselReport
+from app.inference.comparison import Comparison
+
+# ASNC's sizes: small is 1 or 2 segments, medium 3 or 4, large 5 or more.
+_SIZE_BY_SEGMENTS = ("small", "small", "medium", "medium", "large", "large", "large")
+_MEANINGS: dict[Pattern, str] = {
+    "reversible": ", consistent with ischaemia",
+    "partly-reversible": ", consistent with ischaemia and some scar",
+    "fixed": ", consistent with scar or attenuation",
+}
+# Cautions beside which "normal" would reassure falsely.
+_DOUBTS = {"possible-attenuation", "disagreement"}
+
+
+def impression(
+    comparison: Comparison, vessels: Mapping[Vessel, VesselReport], cautions: Sequence[Finding]
+) -> str:
+    """The verdict, each defect, the summed scores, then every caution."""
+    defects = [_defect(name, vessel) for name, vessel in vessels.items() if vessel.defect.positive]
+    phases = " and ".join(sorted(comparison.primary, reverse=True))
+    if defects:
+        verdict = "Abnormal perfusion."
+    elif any(caution.code in _DOUBTS for caution in cautions):
+        verdict = f"No definite perfusion defect at {phases}."
+    else:
+        verdict = f"Normal perfusion at {phases}."
+    sums = {
+        "SSS": comparison.summed_score("stress"),
+        "SRS": comparison.summed_score("rest"),
+        "SDS": comparison.pairs[0].difference_score() if comparison.pairs else None,
+    }
+    scores = ", ".join(f"{name} {value}" for name, value in sums.items() if value is not None)
+    return " ".join([verdict, *defects, f"{scores}.", *(caution.message for caution in cautions)])
+
+
+def _defect(name: Vessel, vessel: VesselReport) -> str:
+    words = [_SIZE_BY_SEGMENTS[len(vessel.segments) - 1], vessel.severity]
+    if vessel.pattern != "undetermined":
+        words.append(vessel.pattern.replace("-", " "))
+    places = ", ".join(SEGMENT_NAMES[number - 1] for number in vessel.segments)
+    meaning = _MEANINGS.get(vessel.pattern, "")
+    return f"A {', '.join(words)} defect in the {name} territory ({places}){meaning}."

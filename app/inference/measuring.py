@@ -1,0 +1,104 @@
+"""Everything that is computed of a map alone, for a whole batch at once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from app.domain.anatomy import NODES, SEGMENTS, VESSELS
+from app.domain.patient import Sex
+from app.domain.report import VentricleReport
+from app.domain.study import Floats, PolarMap
+from app.imaging.limits import NormalLimits, scale_to
+from app.imaging.plausibility import faults
+from app.imaging.quantification import segment_deficits, total_perfusion_deficit
+from app.imaging.segments import IN_TERRITORY, segment_values
+from app.inference.bundle import Bundle
+from app.inference.normal_database import NormalDatabase
+from app.inference.runtime import Device
+from app.inference.scoring import OnnxNetwork, score
+from app.inference.views import View, rounded
+
+
+class Subject(NamedTuple):
+    """A map to measure."""
+
+    map: PolarMap
+    sex: Sex | None
+    ventricle: VentricleReport | None = None
+
+
+class Measurer:
+    """A bundle's networks and normal limits, ready to run."""
+
+    def __init__(self, bundle: Bundle, device: Device, threads: int) -> None:
+        self._networks = bundle.manifest.networks
+        self._normals = NormalDatabase.from_json(bundle.files[bundle.manifest.limits])
+        self._forward = {
+            phase: OnnxNetwork(bundle.files[network.file], device, threads)
+            for phase, network in self._networks.items()
+        }
+        self.provider = self._forward["stress"].provider
+
+    def measure(self, subjects: Sequence[Subject]) -> list[View | str]:
+        """For each map its view, or why it is no heart."""
+        if not subjects:
+            return []
+        values = np.array([subject.map.values for subject in subjects], float).reshape(-1, NODES)
+        values /= np.maximum(values.max(axis=1, keepdims=True), np.finfo(float).tiny)
+        found = faults(values, np.array([s.map.form == "segments" for s in subjects]))
+        hearts = [row for row, fault in enumerate(found) if fault is None]
+        views = iter(self._views([subjects[r] for r in hearts], values[hearts]) if hearts else ())
+        return [fault or next(views) for fault in found]
+
+    def _views(self, subjects: Sequence[Subject], values: Floats) -> list[View]:
+        limits = NormalLimits.stack(
+            [
+                self._normals.limits_for(m.acquisition.phase, sex, m.form == "segments")
+                for m, sex, _ in subjects
+            ]
+        )
+        scaled = scale_to(limits.mean, values)
+        relative = scaled / limits.mean
+        uptake = (100 * segment_values(values, limits.segmental)).round(1) + 0.0  # no minus zero
+        deficits, scoring_from = segment_deficits(scaled, limits)
+        tpd = total_perfusion_deficit(scaled, limits).round(1).tolist()
+        logits, probabilities = self._probabilities(subjects, scaled, limits.mean)
+        return [
+            View(
+                source=subject.map,
+                ventricle=subject.ventricle,
+                values=values[row],
+                relative=relative[row],
+                uptake=uptake[row],
+                deficits=deficits[row],
+                scoring_from=scoring_from[row],
+                tpd=tpd[row],
+                logit=logits[row],
+                probability=probabilities[row][0],
+                vessel_probabilities=probabilities[row][1:-SEGMENTS],
+                segment_probabilities=probabilities[row][-SEGMENTS:],
+            )
+            for row, subject in enumerate(subjects)
+        ]
+
+    def _probabilities(
+        self, subjects: Sequence[Subject], scaled: Floats, normal: Floats
+    ) -> tuple[list[float], list[list[float]]]:
+        """Each map's logit, and the probabilities of the map, its vessels and its segments."""
+        logits = np.empty((len(subjects), 1 + len(VESSELS) + SEGMENTS))
+        for phase, network in self._networks.items():
+            rows = [r for r, s in enumerate(subjects) if s.map.acquisition.phase == phase]
+            if rows:
+                forward = self._forward[phase]
+                raw = score(
+                    forward, network.inputs, network.localization, scaled[rows], normal[rows]
+                )
+                logits[rows, 0] = network.map.logit(raw.map)
+                logits[rows, 1:-SEGMENTS] = network.vessels.logit(raw.vessels)
+                logits[rows, -SEGMENTS:] = network.segments.logit(raw.segments)
+        # A part cannot be more likely abnormal than the whole that holds it.
+        vessels, segments = logits[:, 1:-SEGMENTS], logits[:, -SEGMENTS:]
+        np.minimum(vessels, logits[:, :1], out=vessels)
+        np.minimum(segments, vessels @ IN_TERRITORY, out=segments)
+        return logits[:, 0].tolist(), rounded(logits).tolist()

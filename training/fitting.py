@@ -1,0 +1,34 @@
+"""The training loop."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+from tqdm import tqdm
+
+# A network's input, and the truth of the map, its territories and its segments.
+Batch = tuple[Tensor, Sequence[Tensor]]
+
+_LOSS_WEIGHTS = (1.0, 1.5, 2.0)
+
+
+def fit(
+    network: nn.Module, batches: Iterable[Batch], steps: int, learning_rate: float, title: str
+) -> None:
+    """Take one step of AdamW on each of `steps` batches, on a one-cycle schedule."""
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, learning_rate, total_steps=steps, pct_start=0.1, cycle_momentum=False
+    )
+    progress = tqdm(range(steps), title, disable=None)
+    for _, (maps, truths) in zip(progress, batches, strict=False):
+        losses = [
+            weight * binary_cross_entropy_with_logits(logits, truth)
+            for weight, logits, truth in zip(_LOSS_WEIGHTS, network(maps), truths, strict=False)
+        ]
+        optimiser.zero_grad()
+        torch.autograd.backward(losses)
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()

@@ -1,0 +1,1 @@
+"""Seeded polar maps with known truth."""

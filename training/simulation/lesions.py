@@ -1,0 +1,88 @@
+"""Perfusion defects, from those that shade into normal to dense ones over half the wall."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.domain.anatomy import SEGMENTS
+from app.domain.study import Floats
+from app.imaging.grid import blur, turn_deg
+from app.imaging.logistic import expit
+from app.imaging.quantification import MILD_DEFICIT
+from app.imaging.segments import IN_TERRITORY, Flags, segment_means, segments_to_grid
+from training.simulation.fields import ANGLE_DEG, RADIUS, Draw, distance_from
+
+# In the order LAD, LCx, RCA.
+_PREVALENCE = (0.40, 0.27, 0.33)
+_BED_ANGLE_DEG = np.array([25.0, 268.0, 168.0])
+_SOFTEN = blur(rings=1.5, sectors=0.8)
+
+
+class Lesion(NamedTuple):
+    """One defect in each of n hearts; a depth of 0 is none."""
+
+    shape: Floats  # (n, 23, 20), 0 to 1
+    depth: Floats  # (n, 1, 1), the fraction of uptake lost at its core
+
+    def abnormal_segments(self) -> Flags:
+        """A segment is abnormal from a mean loss of 10%, or up to 20% at a deep defect's rim."""
+        depth = self.depth[:, 0]
+        least = np.clip(0.35 * depth, MILD_DEFICIT, 2 * MILD_DEFICIT)
+        return segment_means(self.shape) * depth >= least
+
+
+def lesions(draw: Draw, present: Flags) -> tuple[Lesion, Lesion]:
+    """A defect at stress in the hearts that have one, and what is left of it at rest."""
+    rows = np.flatnonzero(present)
+    shape = np.zeros((draw.n, RADIUS.size, ANGLE_DEG.size))
+    shape[rows] = _shapes(Draw(draw.rng, len(rows)))
+    depth = present * (0.12 + 0.85 * draw.rng.beta(1.35, 2.1, present.shape))
+    # Deep defects are more often scar. Of the rest, most clear and some improve.
+    scar = draw.chance(0.15 + 0.5 * depth)
+    left = np.where(scar, draw.uniform(0.9, 1.05), draw.chance(0.35) * draw.uniform(0.3, 0.8))
+    return Lesion(shape, depth), Lesion(shape, np.minimum(depth * left, 0.98))
+
+
+def _shapes(draw: Draw) -> Floats:
+    vessel = draw.rng.choice(len(_PREVALENCE), draw.n, p=_PREVALENCE)
+    kind = draw.uniform(0, 1)
+    shapes = np.select(
+        [kind < 0.45, kind < 0.75], [_bed(draw, vessel), _patch(draw, vessel)], _block(draw, vessel)
+    )
+    mottled = shapes * np.exp(draw.uniform(0, 0.2) * draw.smooth(0.4))
+    return np.minimum(mottled / shapes.max(axis=(1, 2), keepdims=True), 1)
+
+
+def _bed(draw: Draw, vessel: np.ndarray) -> Floats:
+    """A strip of wall beyond a stenosis. The LAD's usually wraps the apex; the others' seldom."""
+    lad = (vessel == 0)[:, None, None]
+    centre_deg = draw.normal(_BED_ANGLE_DEG[vessel, None, None], 20)
+    half_width_deg = draw.uniform(28, 62) + draw.chance(0.12) * draw.uniform(0, 45)
+    softness = draw.uniform(0.15, 1)
+    around = expit((half_width_deg - np.abs(turn_deg(ANGLE_DEG, centre_deg))) / (14 * softness))
+    outer = np.where(lad, draw.uniform(0.45, 1.2), draw.uniform(0.75, 1.5))
+    inner = np.where(lad, draw.uniform(-0.4, 0.3), draw.uniform(0, 0.6))
+    along = expit((outer - RADIUS) / (0.07 * softness)) * expit(
+        (RADIUS - inner) / (0.07 * softness)
+    )
+    wraps = draw.chance(np.where(lad, 0.65, 0.08) * (inner < 0.2))
+    apex = wraps * expit((draw.uniform(0.15, 0.45) - RADIUS) / (0.06 * softness))
+    return np.maximum(around * along, apex)
+
+
+def _patch(draw: Draw, vessel: np.ndarray) -> Floats:
+    """A rounded defect anywhere in a bed, as from a branch."""
+    nearest = np.where(vessel == 0, 0.0, 0.35)[:, None, None]
+    centre_deg = draw.normal(_BED_ANGLE_DEG[vessel, None, None], 28)
+    distance = distance_from(draw.uniform(nearest, 0.88), centre_deg)
+    return np.exp2(-((distance / draw.uniform(0.55, 1.25)) ** draw.uniform(2, 6)))
+
+
+def _block(draw: Draw, vessel: np.ndarray) -> Floats:
+    """Whole segments of one territory, from a single one to all of them."""
+    territory = IN_TERRITORY[vessel]
+    nearness = segment_means(-distance_from(draw.uniform(0, 1), draw.uniform(0, 360)))
+    rank = np.where(territory, -nearness, np.inf).argsort(axis=1).argsort(axis=1)
+    count = np.where(draw.chance(0.35)[:, 0], SEGMENTS, draw.rng.integers(1, 6, (draw.n, 1)))
+    block = segments_to_grid((territory & (rank < count)).astype(float))
+    return np.where(draw.chance(0.5), block, _SOFTEN(block))

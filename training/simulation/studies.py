@@ -1,0 +1,111 @@
+"""Paired rest and stress studies, in the forms in which hospitals send them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+from numpy.random import Generator
+
+from app.domain.acquisition import Acquisition, Phase
+from app.domain.anatomy import NODES
+from app.domain.patient import Patient, Sex, StudyIdentity
+from app.domain.study import Floats, PolarMap, Study
+from app.imaging.limits import healthy_level
+from app.imaging.segments import IN_TERRITORY, Flags, segment_means, segments_to_grid
+from training.simulation.fields import Draw
+from training.simulation.lesions import Lesion, lesions
+from training.simulation.normal import acquired, normal_hearts
+
+PHASES: tuple[Phase, ...] = get_args(Phase)
+
+_DISEASED = 0.52  # leaves about 47% of stress maps abnormal, as in Spier et al., 2019
+_SEGMENTAL = 0.4
+_SCALED_BY_SLICE = 0.12
+_FROM_VOLUMES = 0.15
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LabelledMaps:
+    """One phase of n studies."""
+
+    values: Floats  # (n, 23, 20)
+    segments: Flags  # (n, 17), which are abnormal
+
+    @property
+    def vessels(self) -> Flags:
+        return self.segments @ IN_TERRITORY.T
+
+    @property
+    def abnormal(self) -> Flags:
+        return np.asarray(self.segments.any(axis=1))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Simulated:
+    """n studies and their truth."""
+
+    maps: dict[Phase, LabelledMaps]
+    sexes: list[Sex | None]  # as stated in the request
+    segmental: Flags  # (n,), sent as 17 segments
+
+    @property
+    def abnormal(self) -> Flags:
+        return self.maps["stress"].abnormal | self.maps["rest"].abnormal
+
+    def studies(self) -> Iterator[Study]:
+        for row, sex in enumerate(self.sexes):
+            values = {phase: maps.values[row] for phase, maps in self.maps.items()}
+            yield study_of(values, sex, bool(self.segmental[row]))
+
+
+def study_of(maps: dict[Phase, Floats], sex: Sex | None = None, segmental: bool = False) -> Study:
+    """A simulated study of maps that are on the working grid."""
+    return Study(
+        StudyIdentity(patient=Patient(sex=sex), origin="simulated"),
+        tuple(
+            PolarMap(Acquisition(phase=phase), values, "segments" if segmental else "grid")
+            for phase, values in maps.items()
+        ),
+    )
+
+
+def simulate(rng: Generator, n: int, backgrounds: Floats | None = None) -> Simulated:
+    """`backgrounds` are normal maps from elsewhere, (m, 23, 20), on which some hearts are built."""
+    draw = Draw(rng, n)
+    female = draw.chance(0.45)
+    hearts = normal_hearts(draw, female)
+    stated = draw.chance(0.6)
+    if backgrounds is not None:
+        borrowed = draw.chance(_FROM_VOLUMES)
+        hearts = np.where(borrowed, rng.choice(backgrounds, n), hearts)
+        stated &= ~borrowed
+    first = draw.chance(_DISEASED)
+    second = first & draw.chance(0.3)
+    defects = [lesions(draw, present) for present in (first, second, second & draw.chance(0.2))]
+    by_slice, segmental = draw.chance(_SCALED_BY_SLICE), draw.chance(_SEGMENTAL)
+
+    def phase_maps(of_phase: tuple[Lesion, ...]) -> LabelledMaps:
+        loss = np.max([lesion.shape * lesion.depth for lesion in of_phase], axis=0)
+        values = acquired(draw, hearts) * (1 - loss)
+        values = np.where(by_slice, _scaled_by_slice(values), values)
+        values = np.abs(values + draw.skewed(0.05) * draw.white() * np.sqrt(values))
+        values = np.where(segmental, segments_to_grid(segment_means(values)), values)
+        abnormal = np.any([lesion.abnormal_segments() for lesion in of_phase], axis=0)
+        return LabelledMaps(values / values.max(axis=(1, 2), keepdims=True), np.asarray(abnormal))
+
+    maps = dict(zip(PHASES, map(phase_maps, zip(*defects, strict=True)), strict=True))
+    sexes: list[Sex | None] = [
+        ("F" if woman else "M") if known else None
+        for woman, known in zip(female.flat, stated.flat, strict=True)
+    ]
+    return Simulated(maps, sexes, segmental.ravel())
+
+
+def _scaled_by_slice(values: Floats) -> Floats:
+    """Some programs scale each short-axis slice to its own maximum; the apex is cut lengthwise."""
+    level = healthy_level(values.reshape(-1, NODES))[..., None]
+    peaks = np.maximum(values.max(axis=2, keepdims=True), 0.6 * level)
+    apex_rings = values.shape[1] // 4 + 1
+    peaks[:, :apex_rings] = peaks.max(axis=1, keepdims=True)
+    return values / peaks
