@@ -77,7 +77,7 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
                 )
                 yield from expand(inner, depth + 1)
 
-    outer = [_member(upload) for upload in uploads if not is_system_file(upload.name)]
+    outer = [as_member(upload) for upload in uploads if not is_system_file(upload.name)]
     count([member.size for member in outer])
     return [inner for member in outer for inner in expand(member, 0)]
 
@@ -102,7 +102,8 @@ def is_system_file(name: str) -> bool:
     return parts[-1].startswith(("._", "~$")) or not _SYSTEM_NAMES.isdisjoint(parts)
 
 
-def _member(upload: Upload) -> Member:
+def as_member(upload: Upload) -> Member:
+    """An upload as one file, whatever it holds."""
     data = upload.data
     name = _printable(upload.name) or "unnamed file"
     return Member(name, len(data), upload.phase, False, data[:_LEADING_BYTES], lambda n: data[:n])

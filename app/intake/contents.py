@@ -1,12 +1,13 @@
 """What has been found in a submission so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from app.domain.acquisition import Acquisition
 from app.domain.patient import StudyIdentity
 from app.domain.report import Finding, SeriesChoice
 from app.domain.study import PolarMap, Volume
+from app.intake.request import ViewPose
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class Contents:
     encoded: list[Encoded] = field(default_factory=list)
     series: list[SeriesChoice] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    poses: Sequence[ViewPose] = ()  # the caller's, until volumes have taken them
 
     @property
     def acquisitions(self) -> tuple[Acquisition, ...]:

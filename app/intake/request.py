@@ -37,6 +37,7 @@ class Statement(Conditions):
 
 
 _STATEMENT_FIELDS = frozenset(Statement.model_fields)
+_IDENTITY_FIELDS = tuple(StudyIdentity.model_fields)
 _ACQUISITION_FIELDS = frozenset(Acquisition.model_fields)
 
 
@@ -79,10 +80,14 @@ class ViewPose(Strict):
 class StudyRequest(Statement, StudyIdentity):
     """One patient's study. What is stated at the top level holds for every map and file."""
 
-    maps: list[MapEntry] = Field([], max_length=limits.FILES.most)
+    maps: list[MapEntry] = Field([], max_length=limits.ENTRIES.most)
     poses: list[ViewPose] = Field(
-        [], max_length=limits.VIEWS.most, description="Corrected fits, one for each view."
+        [], max_length=limits.ENTRIES.most, description="Corrected fits, one for each view."
     )
+
+    @property
+    def identity(self) -> StudyIdentity:
+        return StudyIdentity.model_validate({f: getattr(self, f) for f in _IDENTITY_FIELDS})
 
 
 def parse_request(body: bytes, subject: str = "The request") -> StudyRequest:

@@ -1,26 +1,36 @@
-"""One pass over a submission."""
+"""One pass over a submission: everything is checked, and no pixel is decoded."""
 
 from app.domain.errors import RefusedError
-from app.domain.patient import StudyIdentity
 from app.domain.submission import Submission
 from app.intake.contents import Contents
-from app.intake.maps import as_numbers, grid_map, segment_map
-from app.intake.request import acquisition_of, parse_request
+from app.intake.errors import listing
+from app.intake.maps import check_views
+from app.intake.polar import add_maps, inline_maps
+from app.intake.request import parse_request
+from app.intake.statements import Statements
 
 
 def survey(submission: Submission) -> Contents:
-    """Validate the request and its maps."""
+    """Find the images that the study will use, or refuse it."""
     request = parse_request(submission.request)
-    found = Contents(StudyIdentity(**{f: getattr(request, f) for f in StudyIdentity.model_fields}))
-    for index, entry in enumerate(request.maps):
-        stated = request.stated() | entry.stated()
-        view = acquisition_of(stated, f"maps[{index}]")
-        name = f"maps[{index}] ({view.phase})"
-        if entry.segments is not None:
-            found.maps.append(segment_map(as_numbers(entry.segments, name), view, name))
-        else:
-            table = as_numbers(entry.values, name)
-            found.maps.append(grid_map(table, view, stated.get("layout"), name))
-    if not found.maps:
+    if submission.uploads:
+        from app.intake.uploads import survey_uploads  # kept off the path of a JSON study
+
+        found, statements = survey_uploads(submission.uploads, request)
+    else:
+        found, statements = Contents(request.identity, poses=request.poses), Statements(request)
+        add_maps(found, inline_maps(request), statements)
+    if not found.acquisitions and found.series:
+        causes = listing([f"{left.name} {left.reason}." for left in found.series], " ")
+        raise RefusedError(
+            f"Nothing here can be analysed. {causes} Send a reconstructed myocardial perfusion "
+            "series, or a polar map."
+        )
+    statements.check_all_applied()
+    if not found.acquisitions:
         raise RefusedError("The request holds no map. Send `maps`, or upload files.")
+    if found.poses:
+        raise RefusedError("`poses` corrects the fit of a volume, and there is none. Leave it out.")
+    check_views(found.acquisitions)
+    found.findings += statements.findings
     return found

@@ -1,0 +1,154 @@
+"""The DICOM files of a submission: grouped into series, each then used or left with a reason."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydicom import uid
+
+from app.domain.errors import RefusedError
+from app.intake import limits
+from app.intake.archives import Member
+from app.intake.contents import Contents
+from app.intake.dicom.conditions import phases_of
+from app.intake.dicom.header import Header, UnusableError, damaged, read_header, text
+from app.intake.dicom.patient import identity_of
+from app.intake.dicom.perfusion import (
+    NUCLEAR_CLASSES,
+    is_reconstruction,
+    label_of,
+    why_not_perfusion,
+    why_not_tracer,
+)
+from app.intake.dicom.series import Series, acquired, name_of, source_of
+from app.intake.dicom.views import add_volumes
+from app.intake.errors import unknown_phase
+from app.intake.identity import Witness, check_one_patient
+from app.intake.statements import Source, Statements
+from app.intake.wording import view_in
+
+_CAPTURES = (
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+)
+Group = list[Header]
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    """What DICOM files hold besides volumes."""
+
+    witnesses: list[Witness]
+    captures: list[tuple[Source, Member]]
+
+
+def survey_export(members: Sequence[Member], found: Contents, statements: Statements) -> Export:
+    """Add the volumes that will be used, and note every other series."""
+    groups = _grouped([_sound_header(member) for member in members])
+    limits.ENTRIES.check(len(groups), "The study")
+    witnesses = [(group[0].member.name, identity_of(group[0].dataset)) for group in groups]
+    check_one_patient(witnesses)
+    candidates: list[tuple[Source, Group]] = []
+    captures: list[tuple[Source, Member]] = []
+    for group in groups:
+        if group[0].sop_class in _CAPTURES and not is_reconstruction(group[0]):
+            captures += map(_capture, group)
+        elif reason := why_not_perfusion(group[0]):
+            _leave(found, group, reason)
+        else:
+            candidates.append((source_of(group), group))
+    _share_phases(candidates, groups)
+    statements.apply([source for source, _ in candidates])
+    add_volumes(found, _usable(candidates, found))
+    return Export(witnesses, captures)
+
+
+def _sound_header(member: Member) -> Header:
+    """A broken file is refused if it might have been a reconstruction, lest a phase go missing."""
+    header = read_header(member)
+    known_other = (
+        header.sop_class not in NUCLEAR_CLASSES and not uid.UID(header.sop_class).is_private
+    )
+    cut_short = any(kind.startswith(header.sop_class) for kind in NUCLEAR_CLASSES)
+    if header.reaches_pixels or (known_other and not cut_short):
+        return header
+    if cut_short or not text(header.dataset, "SeriesInstanceUID"):
+        if "raw projections" not in (why_not_perfusion(header) or ""):
+            raise RefusedError(damaged(member.name))
+    return header
+
+
+def _grouped(headers: Sequence[Header]) -> list[Group]:
+    """Nuclear medicine files several images under one series, so each multi-frame stands alone."""
+    groups: dict[object, dict[object, Header]] = defaultdict(dict)
+    for header in headers:
+        dataset = header.dataset
+        key: object = header
+        if header.sop_class not in NUCLEAR_CLASSES or text(dataset, "NumberOfFrames") in ("", "1"):
+            keywords = ("SeriesInstanceUID", "PatientID", "PatientName", "ImageType")
+            key = (header.member.phase, header.sop_class, *(text(dataset, k) for k in keywords))
+        if "RECON" in text(dataset, "ImageType") and text(dataset, "NumberOfFrames") not in (
+            "",
+            "1",
+        ):
+            key = header
+        groups[key].setdefault(text(dataset, "SOPInstanceUID") or header, header)
+    return [list(group.values()) for group in groups.values()]
+
+
+def _capture(header: Header) -> tuple[Source, Member]:
+    member = header.member
+    facts = view_in(label_of(header.dataset))
+    return Source(name_of([header]), facts, (member.name,), member.phase), member
+
+
+def _leave(found: Contents, group: Sequence[Header], reason: str) -> None:
+    series_uid = text(group[0].dataset, "SeriesInstanceUID") or None
+    found.note(name_of(group), reason, used=False, series_uid=series_uid)
+
+
+def _share_phases(candidates: Sequence[tuple[Source, Group]], groups: Sequence[Group]) -> None:
+    """An unlabelled reconstruction has the phase of what was acquired in the same second."""
+    phases = defaultdict(set)
+    for group in groups:
+        if group[0].sop_class in NUCLEAR_CLASSES:
+            phases[acquired(group[0].dataset)] |= phases_of(group[0].dataset)
+    # Anonymizers give every series the same time, which proves nothing.
+    if len(phases) < 2:
+        return
+    for source, group in candidates:
+        moment = acquired(group[0].dataset)
+        if not source.phase and moment[1].strip("0") and len(phases[moment]) == 1:
+            source.facts["phase"] = next(iter(phases[moment]))
+
+
+def _usable(candidates: Sequence[tuple[Source, Group]], found: Contents) -> list[Series]:
+    """Series that are whole and have a phase. One that is not must have a stand-in."""
+    whole: list[Series] = []
+    faulty: list[tuple[Source, str]] = []
+    for source, group in candidates:
+        if reason := why_not_tracer(source.facts.get("tracer")):
+            _leave(found, group, reason)
+            continue
+        try:
+            whole.append(Series.of(group, source))
+        except UnusableError as error:
+            faulty.append((source, str(error)))
+            _leave(found, group, str(error))
+    phases = {series.source.phase for series in whole}
+    for source, reason in faulty:
+        if not whole or (source.phase and source.phase not in phases):
+            raise RefusedError(f"{source.name} {reason}.")
+    unknown = [series for series in whole if not series.source.phase]
+    if unknown and not phases >= {"stress", "rest"}:
+        contradictory = any(len(phases_of(series.dataset)) > 1 for series in unknown)
+        cause = (
+            "is contradictory, saying both rest and" if contradictory else "says neither rest nor"
+        )
+        names = [series.source.aliases[0] for series in unknown]
+        raise unknown_phase(names, f"the header {cause} stress")
+    for series in unknown:
+        _leave(found, series.headers, "has no clear phase, and both phases have other series")
+    return [series for series in whole if series.source.phase]

@@ -1,0 +1,106 @@
+"""One reconstruction: a multi-frame file, or a series of single slices."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydicom import Dataset
+
+from app.domain.study import Voxels
+from app.intake.dicom.conditions import conditions_of
+from app.intake.dicom.geometry import Geometry, geometry_of
+from app.intake.dicom.header import Header, UnusableError, text
+from app.intake.dicom.perfusion import is_gated, label_of
+from app.intake.dicom.pixels import read_values
+from app.intake.statements import Source
+from app.intake.wording import words
+
+_TRANSAXIAL_COSINE = 0.98
+_SHORT_AXIS = re.compile(r"\b(sax?|short)\b")
+_LONG_AXIS = re.compile(r"\b([hv]la|long ax\w*|coronal|sagittal)\b")
+_MOTION_CORRECTED = re.compile(r"\b(mc|moco|motion corr\w*)\b")
+
+
+def name_of(headers: Sequence[Header]) -> str:
+    """How messages and the report refer to a series."""
+    more = f" and {len(headers) - 1} more" if len(headers) > 1 else ""
+    label = label_of(headers[0].dataset)
+    return f"{headers[0].member.name}{more}" + (f" ({label})" if label else "")
+
+
+def acquired(dataset: Dataset) -> tuple[str, str]:
+    """The date and time of acquisition, in a form that sorts."""
+    date = text(dataset, "AcquisitionDate") or text(dataset, "StudyDate")
+    return date, text(dataset, "AcquisitionTime")[:6]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Series:
+    """A reconstruction whose geometry is whole."""
+
+    headers: Sequence[Header]
+    source: Source
+    geometry: Geometry
+
+    @classmethod
+    def of(cls, headers: Sequence[Header], source: Source) -> Self:
+        """Raises `UnusableError`."""
+        dataset = headers[0].dataset
+        geometry = geometry_of(headers, source.name)
+        if geometry.gates > 1 and not is_gated(dataset):
+            raise UnusableError("is a dynamic series. Send the static reconstruction")
+        if "RECON GATED" in text(dataset, "ImageType") and geometry.gates == 1:
+            if not text(dataset, "TimeSlotVector"):
+                raise UnusableError("is gated but has no TimeSlotVector. Export it again")
+        return cls(headers, source, geometry)
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.headers[0].dataset
+
+    @property
+    def gated(self) -> bool:
+        return self.geometry.gates > 1
+
+    @property
+    def labelled_resliced(self) -> bool:
+        label = words(label_of(self.dataset))
+        return bool(_SHORT_AXIS.search(label) or _LONG_AXIS.search(label))
+
+    @property
+    def lies_transaxial(self) -> bool:
+        return bool(abs(self.geometry.normal[2]) > _TRANSAXIAL_COSINE)
+
+    @property
+    def slicing(self) -> int:
+        """2 for transaxial, 1 for short axis and 0 for long axis: reslicing blurs and crops."""
+        if _LONG_AXIS.search(words(label_of(self.dataset))):
+            return 0
+        return 2 if self.lies_transaxial and not self.labelled_resliced else 1
+
+    @property
+    def preference(self) -> tuple[object, ...]:
+        """Among series of one view the greatest is used. A repeated scan replaces the first."""
+        dataset = self.dataset
+        return (
+            acquired(dataset),
+            self.slicing,
+            bool(_MOTION_CORRECTED.search(words(label_of(dataset)))),
+            text(dataset, "SeriesNumber").zfill(12),
+            text(dataset, "SOPInstanceUID"),
+        )
+
+    def voxels(self) -> Voxels:
+        """Decode the pixels."""
+        counts = read_values([header.member for header in self.headers], self.geometry)
+        np.maximum(counts, 0, out=counts)  # filtered back-projection undershoots
+        return Voxels(counts if self.gated else counts[0], self.geometry.affine)
+
+
+def source_of(headers: Sequence[Header]) -> Source:
+    """A series as the caller's statements see it."""
+    aliases = [header.member.name for header in headers]
+    aliases.append(text(headers[0].dataset, "SeriesInstanceUID"))
+    return Source(name_of(headers), conditions_of(headers[0]), aliases, headers[0].member.phase)

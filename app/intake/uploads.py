@@ -1,0 +1,154 @@
+"""Sort a submission's files and hand each kind to its reader."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from app.domain.errors import RefusedError
+from app.domain.patient import StudyIdentity
+from app.domain.report import Finding
+from app.domain.submission import Upload
+from app.intake import limits
+from app.intake.archives import Member, unpack
+from app.intake.contents import Contents, Encoded
+from app.intake.identity import Witness, check_one_patient, combine, difference
+from app.intake.kinds import Kind, kind_of
+from app.intake.map_files import maps_of_request, read_map_file, request_in, source_of
+from app.intake.polar import RawMap, add_maps, check_phases, inline_maps
+from app.intake.request import StudyRequest, acquisition_of
+from app.intake.statements import Source, Statements
+
+_MOST_LISTED = 50  # a disc's viewer brings thousands of files
+_NOT_STATED_RAW = (
+    "is a picture. It is read only if `raw_uptake` states that it is one cropped bull's-eye of "
+    "raw uptake, and within an export only if a `maps` entry names it"
+)
+
+
+def survey_uploads(uploads: Sequence[Upload], request: StudyRequest) -> tuple[Contents, Statements]:
+    """Volumes first, because a map or picture that merely lies in an export is not used."""
+    kinds = {member: kind_of(member) for member in unpack(uploads)}
+    request, raw_maps, witnesses = _take_requests(kinds, request)
+    statements = Statements(request, next(iter(kinds)).name if len(kinds) == 1 else None)
+    found = Contents(StudyIdentity(), poses=request.poses)
+    pictures = [(source_of(member), member) for member, kind in kinds.items() if kind == "picture"]
+    is_export = False
+    if dicom := [member for member, kind in kinds.items() if kind == "dicom"]:
+        from app.intake.dicom.export import survey_export
+
+        export = survey_export(dicom, found, statements)
+        witnesses += export.witnesses
+        pictures += export.captures
+        is_export = len(export.captures) < len(dicom)
+
+    def wanted(member: Member) -> bool:
+        phase = member.phase or source_of(member).phase
+        fills_a_gap = phase is not None and not member.zipped and not found.has_phase(phase)
+        return not is_export or statements.names(member.name) or fills_a_gap
+
+    left: list[tuple[str, str]] = []
+    for member, kind in kinds.items():
+        if kind not in ("dicom", "picture"):
+            maps = _read_maps(member, kind) if wanted(member) else []
+            raw_maps += maps
+            limits.VIEWS.check(len(raw_maps), "The study")
+            if not maps:
+                left.append((member.name, _why_left(kind, is_export)))
+    left += [(source.name, _NOT_STATED_RAW) for source, member in pictures if not wanted(member)]
+    pictures = [(source, member) for source, member in pictures if wanted(member)]
+    add_maps(found, raw_maps, statements)
+    left += _add_pictures(found, pictures, statements, is_export)
+    _note_left(found, left)
+    _identify(found, request, witnesses)
+    return found, statements
+
+
+def _take_requests(
+    kinds: dict[Member, Kind], request: StudyRequest
+) -> tuple[StudyRequest, list[RawMap], list[Witness]]:
+    """Take out the JSON files that are requests. One with no maps of its own is `metadata`."""
+    raw_maps = inline_maps(request)
+    witnesses: list[Witness] = []
+    members = [member for member, kind in kinds.items() if kind == "json"]
+    limits.ENTRIES.check(len(members), "The study's JSON")
+    limits.MAP_BYTES.check(sum(member.size for member in members), "The study's JSON")
+    for member in members:
+        if (held := request_in(member)) is None:
+            continue
+        del kinds[member]
+        maps = maps_of_request(held, member)
+        raw_maps += maps
+        fields = {
+            "maps": [*request.maps, *(entry for entry in held.maps if not entry.has_data)],
+            "poses": [*held.poses, *request.poses],
+        }
+        limits.ENTRIES.check(len(fields["maps"]), "The study")
+        if maps:
+            witnesses.append((member.name, held.identity))
+            request = request.model_copy(update=fields)
+        else:
+            check_one_patient([("the request", request.identity), (member.name, held.identity)])
+            identity = dict(combine(request.identity, held.identity))
+            request = request.model_copy(
+                update=held.stated() | request.stated() | identity | fields
+            )
+    return request, raw_maps, witnesses
+
+
+def _read_maps(member: Member, kind: Kind) -> list[RawMap]:
+    maps = [] if kind == "other" else read_map_file(member, kind)
+    if not maps and member.suffix in (".csv", ".tsv", ".xlsx", ".json"):
+        raise RefusedError(
+            f"{member.name} holds no map. Give rings by sectors, or 17 segments, as numbers."
+        )
+    return maps
+
+
+def _why_left(kind: Kind, is_export: bool) -> str:
+    if is_export and kind != "other":
+        return "is not DICOM, and no `maps` entry names it"
+    return "is not DICOM, a map (JSON, CSV, TSV, .xlsx, .npy) or a picture (PNG, JPEG)"
+
+
+def _add_pictures(
+    found: Contents, pictures: list[tuple[Source, Member]], statements: Statements, is_export: bool
+) -> list[tuple[str, str]]:
+    """Add those stated to be raw uptake, and return the others."""
+    limits.ENTRIES.check(len(pictures), "The study")
+    statements.apply([source for source, _ in pictures])
+    stated = [(source, member) for source, member in pictures if source.facts.get("raw_uptake")]
+    left = [source for source, _ in pictures if not source.facts.get("raw_uptake")]
+    check_phases([source for source, _ in stated])
+    for source, member in stated:
+        from app.intake.pictures import check_picture, read_picture
+
+        acquisition = acquisition_of(source.facts, source.name)
+        scale = check_picture(member, source.facts.get("scale"))
+        found.encoded.append(
+            Encoded(acquisition, partial(read_picture, member, scale, acquisition))
+        )
+        found.note(source.name, f"is the {source.phase} bull's-eye", used=True)
+    for source in left:
+        if source.upload_phase and not is_export and not found.has_phase(source.phase):
+            raise RefusedError(f"{source.name} {_NOT_STATED_RAW}.")
+    return [(source.name, _NOT_STATED_RAW) for source in left]
+
+
+def _note_left(found: Contents, left: list[tuple[str, str]]) -> None:
+    for name, reason in left[:_MOST_LISTED]:
+        found.note(name, reason, used=False)
+    if len(left) > _MOST_LISTED:
+        found.note(f"{len(left) - _MOST_LISTED} more files", "were not used either", used=False)
+
+
+def _identify(found: Contents, request: StudyRequest, witnesses: list[Witness]) -> None:
+    """The request outranks the files, so that a caller can use a pseudonym."""
+    check_one_patient(witnesses)
+    in_files = combine(found.identity, *(identity for _, identity in witnesses))
+    if field := difference(request.patient, in_files.patient):
+        if field == "id" and any(entry.has_data for entry in request.maps):
+            check_one_patient([("the request's maps", request.identity), *witnesses])
+        message = (
+            f"The request and the files differ in the patient's {field}; the request's is used."
+        )
+        found.findings.append(Finding(code="patient-overridden", message=message))
+    found.identity = combine(request.identity, in_files)
