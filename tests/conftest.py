@@ -4,6 +4,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from app.settings import Settings
+from app.store.database import Database
+from harness import servers
+from tests.sites import Site
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
@@ -14,3 +19,47 @@ def real_data():
     if not (folder := os.environ.get("MYOPOLAR_TEST_DATA")):
         pytest.skip("set MYOPOLAR_TEST_DATA to the folder of public patient data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with servers.redis() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    """An empty database of each kind."""
+    url = None
+    if request.param == "postgresql":
+        url = servers.new_database(request.getfixturevalue("postgres"))
+    opened = Database(Settings(data_dir=tmp_path, database_url=url))
+    yield opened
+    opened.close()
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    """The running service with no settings. It is shared: look only at your own studies."""
+    with Site(tmp_path_factory.mktemp("embedded")) as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def clustered(tmp_path_factory, postgres, redis):
+    """The running service on PostgreSQL, Redis and a Celery worker. Shared, like `embedded`."""
+    urls = {"database_url": servers.new_database(postgres), "broker_url": redis.url}
+    with Site(tmp_path_factory.mktemp("clustered"), **urls) as site:
+        yield site
+
+
+@pytest.fixture(scope="session", params=["embedded", "clustered"])
+def site(request):
+    """Each of the two set-ups in turn."""
+    return request.getfixturevalue(request.param)

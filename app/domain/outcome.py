@@ -15,3 +15,14 @@ class Outcome:
     report: Report | None = None
     reason: str | None = None
     display: Display | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """An outcome in the form that is stored."""
+
+    status: Ending
+    reason: str | None
+    abnormal: bool | None
+    report: bytes | None
+    display: bytes | None

@@ -1,0 +1,45 @@
+"""Clinicians' reads. Entries are only added, so a blinded read survives a change of mind."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Exists, Row, exists, select
+
+from app.domain.read import Angiography, PerfusionRead, RecordedRead
+from app.store.tables import reads, studies
+
+
+def is_read(reader: str | None) -> Exists:
+    """For a query over studies: whether this reader, or else anyone, has read the images."""
+    found = exists().where(reads.c.study_id == studies.c.id, reads.c.perfusion.is_not(None))
+    return found.where(reads.c.reader == reader) if reader else found
+
+
+def has_read(connection: Connection, reader: str, study_id: str) -> bool:
+    """Whether this reader has committed a read of the study's images."""
+    query = select(studies.c.id).where(studies.c.id == study_id, is_read(reader))
+    return connection.scalar(query) is not None
+
+
+def add(connection: Connection, study_id: str, read: RecordedRead) -> None:
+    """Append to a study's record."""
+    parts = {"perfusion": read.perfusion, "angiography": read.angiography}
+    row = dict(read) | {name: part and part.model_dump_json() for name, part in parts.items()}
+    connection.execute(reads.insert().values(study_id=study_id, **row))
+
+
+def of_study(connection: Connection, study_id: str) -> list[RecordedRead]:
+    """A study's record, oldest first."""
+    query = select(reads).where(reads.c.study_id == study_id).order_by(reads.c.id)
+    return [recorded(row) for row in connection.execute(query)]
+
+
+def recorded(row: Row[Any]) -> RecordedRead:
+    """The entry in a row that has the `reads` table's columns."""
+    return RecordedRead(
+        reader=row.reader,
+        revision=row.revision,
+        recorded_at=row.recorded_at,
+        opinion_shown=row.opinion_shown,
+        perfusion=row.perfusion and PerfusionRead.model_validate_json(row.perfusion),
+        angiography=row.angiography and Angiography.model_validate_json(row.angiography),
+    )

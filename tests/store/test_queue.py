@@ -1,0 +1,84 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from app.domain.outcome import Result
+from app.domain.patient import StudyIdentity
+from app.domain.submission import Submission, Upload
+from app.store import queue, search, studies
+
+DONE = Result("done", None, True, b"{}", None)
+
+
+def add(database, count=1, alone=False, uploads=()):
+    draft = studies.Draft(Submission(b"[]", uploads), StudyIdentity(), alone)
+    with database.write() as connection:
+        news = studies.add(connection, [studies.NewStudy("key:a", draft) for _ in range(count)])
+    return [new.id for new in news]
+
+
+def do(database, move, *arguments):
+    with database.write() as connection:
+        return move(connection, *arguments)
+
+
+def status(database, study_id):
+    return do(database, search.one, study_id).status
+
+
+def test_each_study_is_claimed_by_exactly_one_worker(database):
+    ids = add(database, 5 * queue.BATCH_SIZE)
+    with ThreadPoolExecutor(6) as pool:
+        claims = list(pool.map(lambda _: do(database, queue.claim, False, 60), range(12)))
+    assert sorted(job.study_id for claim in claims for job in claim.jobs) == sorted(ids)
+    assert max(len(claim.jobs) for claim in claims) == queue.BATCH_SIZE
+
+
+def test_a_claim_brings_the_inputs_as_sent(database):
+    files = (Upload("a", b"\x00\xff", "rest"), Upload("b", b"", None))
+    add(database, alone=True, uploads=files)
+    assert do(database, queue.claim, False, 60).jobs == []
+    [job] = do(database, queue.claim, True, 60).jobs
+    assert job.submission == Submission(b"[]", files)
+
+
+def test_a_worker_that_outlives_its_lease_saves_nothing(database):
+    [study_id] = add(database)
+    late = do(database, queue.claim, False, -1)
+    do(database, queue.renew, late, 60)
+    assert do(database, queue.save, late, [DONE]) == 0
+    assert do(database, queue.recover) == 1
+    prompt = do(database, queue.claim, True, 60)
+    assert do(database, queue.save, late, [DONE]) == 0
+    assert do(database, queue.save, prompt, [DONE]) == 1
+    assert do(database, queue.save, prompt, [DONE]) == 0
+    assert status(database, study_id) == "done"
+
+
+def test_only_lone_attempts_count_against_a_study(database):
+    poison, innocent = sorted(add(database, 2))
+    do(database, queue.lose, do(database, queue.claim, False, 60))
+    attempts = 0
+    while (claim := do(database, queue.claim, True, 60)).jobs:
+        [job] = claim.jobs
+        if job.study_id == poison:
+            attempts += 1
+            do(database, queue.lose, claim)
+        else:
+            do(database, queue.save, claim, [DONE])
+    assert attempts == queue.MAX_ATTEMPTS
+    assert (status(database, poison), status(database, innocent)) == ("failed", "done")
+
+
+def test_a_released_claim_costs_no_attempt(database):
+    [study_id] = add(database, alone=True)
+    for _ in range(2 * queue.MAX_ATTEMPTS):
+        do(database, queue.release, do(database, queue.claim, True, 60))
+    assert status(database, study_id) == "queued"
+
+
+def test_a_job_on_an_erased_study_saves_nothing(database):
+    [erased] = add(database)
+    claim = do(database, queue.claim, False, 60)
+    do(database, studies.erase, erased)
+    [later] = add(database)
+    assert do(database, queue.save, claim, [DONE]) == 0
+    assert status(database, later) == "queued"
