@@ -1,0 +1,1 @@
+"""Dispatch, claim, analyse, save, recover."""

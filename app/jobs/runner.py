@@ -1,0 +1,83 @@
+"""A worker's engine: two lanes, so that small studies never wait behind large ones."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable
+
+from app.jobs.lane import Announce, Lane
+from app.jobs.starters import install_starters
+from app.settings import Settings
+from app.store import bundles, queue, workers
+from app.store.database import Database
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    """Works through the queue on its own timer. `wake` only makes it look sooner."""
+
+    def __init__(self, settings: Settings, database: Database, announce: Announce) -> None:
+        self._database = database
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._tick_s = min(settings.lease_s, settings.deadline_s) / 5
+        self._stopping = threading.Event()
+        self._lanes = {alone: Lane(alone, settings, database, announce) for alone in (False, True)}
+
+    def start(self) -> None:
+        """Load the active bundle, so that a wrong device fails now, and begin."""
+        install_starters(self._database)
+        with self._database.read() as connection:
+            active = bundles.active(connection)["perfusion"]
+        batch_lane = self._lanes[False]
+        try:
+            batch_lane.prepare(active.kind, active.sha256)
+        except Exception:
+            batch_lane.sandbox.close()
+            raise
+        self._keep_house()
+        for lane in self._lanes.values():
+            lane.start()
+        # Apart, because a database that hangs must not put off a deadline.
+        for chore in (self._keep_house, self._enforce_deadlines):
+            threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
+        log.info("worker ready", extra={"facts": {"provider": batch_lane.sandbox.provider}})
+
+    def wake(self, alone: bool) -> None:
+        self._lanes[alone].bell.set()
+
+    def readiness(self) -> dict[str, bool]:
+        return {}
+
+    def stop(self) -> None:
+        self._stopping.set()
+        for lane in self._lanes.values():
+            lane.stop()
+        try:
+            with self._database.write() as connection:
+                workers.leave(connection, self._name)
+        except Exception:
+            log.exception("could not sign off")
+
+    def _repeat(self, chore: Callable[[], None]) -> None:
+        while not self._stopping.wait(self._tick_s):
+            try:
+                chore()
+            except Exception:
+                log.exception("housekeeping failed")
+
+    def _enforce_deadlines(self) -> None:
+        for lane in self._lanes.values():
+            lane.sandbox.enforce_deadline()
+
+    def _keep_house(self) -> None:
+        for lane in self._lanes.values():
+            lane.renew_lease()
+        batch_lane = self._lanes[False]
+        with self._database.write() as connection:
+            recovered = queue.recover(connection)
+            if not batch_lane.broken:
+                workers.beat(connection, self._name, batch_lane.sandbox.provider)
+        if recovered:
+            log.warning("took back expired leases", extra={"facts": {"studies": recovered}})
