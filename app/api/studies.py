@@ -1,0 +1,98 @@
+"""The routes under `/studies`."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+
+from app.api.classify import ACCEPTED
+from app.api.dependencies import Admin, Reader, Revision, TheService, Viewer, Wait
+from app.api.schemas import (
+    StudyDetail,
+    StudyPage,
+    accepted_response,
+    json_response,
+    study_response,
+    summary,
+)
+from app.domain.anatomy import VESSELS
+from app.domain.errors import NotFoundError
+from app.domain.fields import Strict
+from app.domain.read import Read, RecordedRead
+from app.domain.report import Report, VesselReport
+from app.domain.stored import StudyFilter
+from app.intake.corrections import ViewPose
+
+router = APIRouter(prefix="/studies", tags=["studies"])
+
+
+class Reanalysis(Strict):
+    """Fits to correct. Earlier corrections of other views are kept."""
+
+    poses: list[ViewPose] = []
+
+
+@router.get("", response_model=StudyPage)
+def list_studies(
+    service: TheService, caller: Viewer, wanted: Annotated[StudyFilter, Query()]
+) -> Response:
+    """Studies, newest first. Pass `next_cursor` back as `cursor` for the next page."""
+    page = service.studies.page(caller, wanted)
+    return json_response({"items": [*map(summary, page.items)], "next_cursor": page.next_cursor})
+
+
+@router.get("/{study_id}", response_model=StudyDetail)
+async def get_study(
+    service: TheService, caller: Viewer, study_id: str, revision: Revision = None, wait: Wait = 0
+) -> Response:
+    """A study and, once it is done, its report."""
+    return study_response(await service.studies.fetch_when_ended(caller, study_id, revision, wait))
+
+
+@router.get("/{study_id}/vessels/{vessel}")
+def get_vessel(
+    service: TheService,
+    caller: Viewer,
+    study_id: str,
+    vessel: Annotated[str, Path(json_schema_extra={"enum": [*VESSELS]})],
+    revision: Revision = None,
+) -> VesselReport:
+    """The report on one coronary territory."""
+    report = service.studies.fetch_reported(caller, study_id, revision).report
+    if not isinstance(report, Report):
+        raise NotFoundError("Only a perfusion study has vessel reports.")
+    for name, found in report.vessels.items():
+        if name.lower() == vessel.lower():
+            return found
+    raise NotFoundError(f"No such vessel. Ask for one of {', '.join(VESSELS)}.")
+
+
+@router.post("/{study_id}/revisions", **ACCEPTED)
+def reanalyse(
+    service: TheService, caller: Viewer, study_id: str, change: Reanalysis | None = None
+) -> Response:
+    """Analyse the study again with the active bundle. Earlier revisions stay as they are."""
+    study = service.submissions.reanalyse(caller, study_id, change.poses if change else ())
+    return accepted_response(study, waited=False)
+
+
+@router.put("/{study_id}/read")
+def record_read(
+    service: TheService, caller: Reader, study_id: str, read: Read, revision: Revision = None
+) -> RecordedRead:
+    """Record your own read, the angiography result, or both."""
+    return service.reads.record(caller, study_id, read, revision)
+
+
+@router.get("/{study_id}/reads")
+def list_reads(
+    service: TheService, caller: Reader, study_id: str, revision: Revision = None
+) -> list[RecordedRead]:
+    """Every read of the study, or of one revision, oldest first."""
+    found = service.reads.of_study(caller, study_id)
+    return [read for read in found if revision in (None, read.revision)]
+
+
+@router.delete("/{study_id}", status_code=204)
+def erase_study(service: TheService, caller: Admin, study_id: str) -> None:
+    """Erase the study with all its files, revisions and reads."""
+    service.studies.erase(caller, study_id)

@@ -1,0 +1,34 @@
+"""What all commands share."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from app.domain.errors import MyopolarError
+
+if TYPE_CHECKING:
+    from app.store.database import Database
+
+
+class Commands(click.Group):
+    """Prints expected errors as one message, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MyopolarError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(f"{error.filename}: {error.strerror}.") from None
+
+
+def open_database() -> "Database":
+    """The database that the settings name, closed when the command ends."""
+    from app.settings import load_settings
+    from app.store.database import Database
+
+    database = Database(load_settings())
+    click.get_current_context().call_on_close(database.close)
+    return database

@@ -1,0 +1,52 @@
+"""`myopolar serve` and `myopolar migrate`."""
+
+import gc
+import signal
+import sys
+
+import click
+
+from app.cli.group import open_database
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+def serve(host: str, port: int) -> None:
+    """Run the service. With no settings it keeps its data in SQLite and analyses by itself."""
+    import uvicorn
+
+    from app.api.application import create_app
+    from app.logs import configure_logs
+    from app.service.core import Service
+    from app.settings import load_settings
+
+    configure_logs()
+    # uvicorn raises the signal again once it has stopped; this lets the service close too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with Service(load_settings()) as service:
+        if not service.keys.every():
+            click.echo("No key exists yet. Make one: myopolar keys create NAME --role admin")
+        api = create_app(service)
+        gc.freeze()  # start-up's objects live for ever, and scanning them stalls requests
+        uvicorn.run(
+            api,
+            host=host,
+            port=port,
+            log_config=None,
+            access_log=False,  # it would log query strings
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+            ws="none",
+        )
+
+
+@click.command()
+def migrate() -> None:
+    """Bring the database up to this release, and store the shipped bundles in it."""
+    from app.jobs.starters import install_starters
+    from app.store.schema import VERSION
+
+    install_starters(open_database())
+    click.echo(f"The database has schema {VERSION}.")
