@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     blind_reads: bool = False
     max_upload_mb: int = Field(512, ge=1, le=900)
     max_queue: int = Field(50_000, ge=1)
+    retention_days: int | None = Field(None, ge=1, le=100_000)
 
     deadline_s: float = Field(120, gt=0)
     lease_s: float = Field(20, gt=0)

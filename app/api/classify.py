@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Request, Response
 
-from app.api.dependencies import Submitter, Wait, service_of
+from app.api.dependencies import Submitter, Wait
 from app.api.schemas import StudyDetail, accepted_response
-from app.api.uploads import read_submission
+from app.api.uploads import submit_body
 
 router = APIRouter(tags=["studies"])
 
@@ -67,7 +67,5 @@ async def classify(
     request: Request, caller: Submitter, wait: Wait = 0, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Store a perfusion study and queue it for analysis."""
-    service = service_of(request)
-    submission = await read_submission(request, service.settings.max_upload_mb)
-    study = await service.submissions.submit(caller, submission, idempotency_key, wait)
+    study = await submit_body(request, caller, "perfusion", idempotency_key, wait)
     return accepted_response(study, bool(wait))

@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from http import HTTPMethod
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -12,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.problems import problem
 from app.intake.limits import MB
 from app.logs import request_id
+from app.service.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +24,9 @@ _DEFAULT_BODY_LIMIT_MB = 1
 class Envelope:
     """ASGI middleware. A route that has admitted its caller may raise `state.body_limit_mb`."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
+        self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -52,12 +55,11 @@ class Envelope:
                 detail = f"A fault in the service. Give the operator the request id {identifier}."
                 await problem(500, detail)(scope, receive, stamped)
         # The route's pattern is logged, because a real path or query can name a patient.
-        facts = {
-            "method": scope["method"],
-            "route": getattr(scope.get("route"), "path", None),
-            "status": status,
-            "ms": round(1000 * (time.perf_counter() - started), 1),
-        }
+        route = getattr(scope.get("route"), "path", "")
+        method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "OTHER"
+        seconds = time.perf_counter() - started
+        self._metrics.answered(method, route, status, seconds)
+        facts = {"method": method, "route": route, "status": status, "ms": round(1e3 * seconds, 1)}
         log.info("request", extra={"facts": facts})
         return None
 

@@ -1,8 +1,9 @@
-"""Liveness and readiness, open to anyone."""
+"""Liveness and readiness, open to anyone, and metrics."""
 
 from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
 
-from app.api.dependencies import TheService
+from app.api.dependencies import TheService, Viewer
 from app.api.problems import problem
 from app.api.schemas import json_response
 
@@ -29,3 +30,9 @@ def ready(service: TheService) -> Response:
     if missing := [_CURES[name] for name, there in parts.items() if not there]:
         return problem(503, f"Not ready: {'; '.join(missing)}.")
     return json_response(parts)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(service: TheService, _: Viewer) -> Response:
+    """Prometheus metrics of this replica, the queue and every worker. Any key will do."""
+    return Response(service.metrics.text(), media_type="text/plain; version=0.0.4")

@@ -1,26 +1,56 @@
 """A request's body as a `Submission`."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
 from fastapi import Request
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 
+from app.api.dependencies import service_of
 from app.domain.acquisition import Phase
+from app.domain.caller import Caller
 from app.domain.errors import RefusedError
+from app.domain.stored import StoredStudy
 from app.domain.submission import Kind, Submission, Upload
 from app.intake import limits
+from app.service.access import authorize
 
 _JSON_MB = limits.MAP_BYTES.most // limits.MB
 _PHASES: dict[str, Phase | None] = {"files": None, "stress": "stress", "rest": "rest"}
 
 
-async def read_submission(
-    request: Request, max_upload_mb: int, kind: Kind = "perfusion"
-) -> Submission:
-    """Read a JSON or multipart body. Call it only once the caller has been admitted."""
+async def submit_body(
+    request: Request,
+    caller: Caller,
+    kind: Kind = "perfusion",
+    idempotency_key: str | None = None,
+    wait_s: float = 0,
+) -> StoredStudy:
+    """Submit a JSON or multipart body."""
+    authorize(caller, "submit")
+    service = service_of(request)
+    submit = partial(service.submissions.submit, caller, idempotency_key=idempotency_key)
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        request.state.body_limit_mb = min(_JSON_MB, max_upload_mb)
-        return Submission(await request.body(), kind=kind)
-    request.state.body_limit_mb = max_upload_mb
+        request.state.body_limit_mb = min(_JSON_MB, service.settings.max_upload_mb)
+        return await submit(Submission(await request.body(), kind=kind), wait_s=wait_s)
+    async with read_form(request) as form:
+        sizes = (part.size or 0 for _, part in form.multi_items() if isinstance(part, UploadFile))
+        if sum(sizes) <= limits.MAP_BYTES.most:
+            return await submit(await as_submission(form, kind), wait_s=wait_s)
+        # Large exports wait on disk for their turn in memory, and leave it before any wait.
+        async with service.submissions.large_uploads:
+            study = await submit(await as_submission(form, kind))
+    if not wait_s:
+        return study
+    return await service.studies.fetch_when_ended(caller, study.id, None, wait_s)
+
+
+@asynccontextmanager
+async def read_form(request: Request) -> AsyncIterator[FormData]:
+    """A multipart body, spooled to disk. Call it only once the caller has been admitted."""
+    request.state.body_limit_mb = service_of(request).settings.max_upload_mb
     try:
         form = await request.form(max_files=limits.FILES.most, max_part_size=limits.MAP_BYTES.most)
     except HTTPException as error:
@@ -28,11 +58,16 @@ async def read_submission(
             raise RefusedError(f"The multipart body cannot be read: {error.detail}") from None
         raise
     try:
-        parts = [(name, part) for name, part in form.multi_items() if part != ""]
-        metadata = [await _bytes(part) for name, part in parts if name == "metadata"]
-        uploads = [await _upload(name, part) for name, part in parts if name != "metadata"]
+        yield form
     finally:
         await form.close()
+
+
+async def as_submission(form: FormData, kind: Kind) -> Submission:
+    """The parts `metadata`, `files`, `stress` and `rest`."""
+    parts = [(name, part) for name, part in form.multi_items() if part != ""]
+    metadata = [await _bytes(part) for name, part in parts if name == "metadata"]
+    uploads = [await _upload(name, part) for name, part in parts if name != "metadata"]
     if len(metadata) > 1:
         raise RefusedError("There are several `metadata` parts. Send one.")
     return Submission(metadata[0] if metadata else b"{}", tuple(uploads), kind)

@@ -16,8 +16,8 @@ def serve(host: str, port: int) -> None:
     """Run the service. With no settings it keeps its data in SQLite and analyses by itself."""
     import uvicorn
 
-    from app.api.application import create_app
     from app.logs import configure_logs
+    from app.server import create_app
     from app.service.core import Service
     from app.settings import load_settings
 

@@ -6,3 +6,4 @@ Status = Literal["receiving", "queued", "running", "done", "nondiagnostic", "fai
 Ending = Literal["done", "nondiagnostic", "failed"]
 
 ENDED: Final = frozenset({"done", "nondiagnostic", "failed"})
+UNENDED: Final = ("receiving", "queued", "running")

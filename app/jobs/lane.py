@@ -9,6 +9,7 @@ from app.domain.errors import UnavailableError
 from app.domain.outcome import Result
 from app.domain.submission import Kind
 from app.inference.bundle import Bundle
+from app.jobs.meters import Meters
 from app.jobs.sandbox import AnalysisLostError, Sandbox
 from app.settings import Settings
 from app.store import bundles, queue
@@ -25,13 +26,19 @@ class Lane(threading.Thread):
     """Takes either batches of small studies or, if `alone`, large and suspect ones singly."""
 
     def __init__(
-        self, alone: bool, settings: Settings, database: Database, announce: Announce
+        self,
+        alone: bool,
+        settings: Settings,
+        database: Database,
+        announce: Announce,
+        meters: Meters,
     ) -> None:
         super().__init__(name="lone lane" if alone else "batch lane", daemon=True)
         self._alone = alone
         self._lease_s = settings.lease_s
         self._database = database
         self._announce = announce
+        self._meters = meters
         self._stopping = threading.Event()
         self._claim: queue.Claim | None = None
         self.bell = threading.Event()
@@ -93,28 +100,32 @@ class Lane(threading.Thread):
                 queue.release(connection, claim)
             raise
         study_ids = [job.study_id for job in claim.jobs]
+        self._meters.started(claim.jobs)
         try:
-            results = self.sandbox.analyse([job.submission for job in claim.jobs])
+            with self._meters.timing("analysis"):
+                results = self.sandbox.analyse([job.submission for job in claim.jobs])
         except AnalysisLostError:
+            self._meters.lost()
             log.warning("batch lost", extra={"facts": {"studies": study_ids}})
             with self._database.write() as connection:
                 (queue.release if self._stopping.is_set() else queue.lose)(connection, claim)
         else:
-            self._save(claim, results)
+            with self._meters.timing("save"):
+                saved = self._save(claim, results)
+            if saved:
+                self._meters.ended(claim.jobs, results)
         self._announce(study_ids)
 
-    def _save(self, claim: queue.Claim, results: Sequence[Result]) -> None:
+    def _save(self, claim: queue.Claim, results: Sequence[Result]) -> int:
         # A database restart should not cost the work; the token makes trying again harmless.
         give_up = time.monotonic() + self._lease_s
         while True:
             try:
                 with self._database.write() as connection:
-                    queue.save(connection, claim, results)
+                    return queue.save(connection, claim, results)
             except UnavailableError:
                 if time.monotonic() > give_up or self._stopping.wait(POLL_S):
                     raise
-            else:
-                return
 
     def _bundle(self, sha256: str) -> Bundle:
         with self._database.read() as connection:

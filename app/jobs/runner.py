@@ -7,10 +7,13 @@ import threading
 from collections.abc import Callable
 
 from app.jobs.lane import Announce, Lane
+from app.jobs.meters import Meters
+from app.jobs.retention import erase_expired
 from app.jobs.starters import install_starters
 from app.settings import Settings
 from app.store import bundles, queue, workers
 from app.store.database import Database
+from app.store.workers import Heartbeat
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +26,12 @@ class Runner:
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._tick_s = min(settings.lease_s, settings.deadline_s) / 5
         self._stopping = threading.Event()
-        self._lanes = {alone: Lane(alone, settings, database, announce) for alone in (False, True)}
+        self._retention_days = settings.retention_days
+        self._meters = Meters(self._name)
+        self._lanes = {
+            alone: Lane(alone, settings, database, announce, self._meters)
+            for alone in (False, True)
+        }
 
     def start(self) -> None:
         """Load the active bundle, so that a wrong device fails now, and begin."""
@@ -40,7 +48,7 @@ class Runner:
         for lane in self._lanes.values():
             lane.start()
         # Apart, because a database that hangs must not put off a deadline.
-        for chore in (self._keep_house, self._enforce_deadlines):
+        for chore in (self._keep_house, self._enforce_deadlines, self._apply_retention):
             threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
         log.info("worker ready", extra={"facts": {"provider": batch_lane.sandbox.provider}})
 
@@ -71,6 +79,10 @@ class Runner:
         for lane in self._lanes.values():
             lane.sandbox.enforce_deadline()
 
+    def _apply_retention(self) -> None:
+        if self._retention_days:
+            erase_expired(self._database, self._retention_days)
+
     def _keep_house(self) -> None:
         for lane in self._lanes.values():
             lane.renew_lease()
@@ -78,6 +90,7 @@ class Runner:
         with self._database.write() as connection:
             recovered = queue.recover(connection)
             if not batch_lane.broken:
-                workers.beat(connection, self._name, batch_lane.sandbox.provider)
+                heartbeat = Heartbeat(self._name, batch_lane.sandbox.provider, self._meters.text())
+                workers.beat(connection, heartbeat)
         if recovered:
             log.warning("took back expired leases", extra={"facts": {"studies": recovered}})

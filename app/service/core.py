@@ -6,6 +6,7 @@ from app.jobs.dispatch import open_dispatch
 from app.jobs.starters import install_starters
 from app.service.endings import Endings
 from app.service.keys import Keys
+from app.service.metrics import Metrics
 from app.service.readiness import readiness
 from app.service.reads import Reads
 from app.service.studies import Studies
@@ -25,6 +26,7 @@ class Service:
         self.database = database = Database(settings)
         endings = Endings(database)
         self.dispatch = open_dispatch(settings, database, endings.announce)
+        self.metrics = Metrics(settings, database)
         self.keys = Keys(database)
         self.studies = Studies(settings, database, endings)
         self.submissions = Submissions(settings, database, self.dispatch, endings, self.studies)

@@ -13,7 +13,7 @@ def readiness(settings: Settings, database: Database, dispatch: Dispatch) -> dic
     try:
         with database.read() as connection:
             parts["bundle"] = "perfusion" in bundles.active(connection)
-            parts["workers"] = bool(workers.providers(connection, within_s=settings.lease_s))
+            parts["workers"] = bool(workers.alive(connection, within_s=settings.lease_s))
             parts["database"] = True
     except UnavailableError:
         pass

@@ -51,6 +51,7 @@ class Submissions:
         self._endings = endings
         self._stored = stored
         self._add_small = Batcher(self._add)
+        self.large_uploads = asyncio.Semaphore(2)  # each is held in memory until it is committed
         self._waiting, self._counted_at = 0, -_RECOUNT_S
 
     async def submit(

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Executable, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.domain.patient import StudyIdentity
-from app.domain.status import Status
+from app.domain.status import UNENDED, Status
 from app.domain.stored import StoredStudy
 from app.domain.submission import Submission, Upload
 from app.store.columns import now
@@ -153,6 +153,18 @@ def submission_of(connection: Connection, study_id: str, revision: int) -> Submi
 def erase(connection: Connection, study_id: str) -> bool:
     """Delete a study and every row that belongs to it."""
     return bool(connection.execute(studies.delete().where(studies.c.id == study_id)).rowcount)
+
+
+def expired(connection: Connection, before: datetime, most: int) -> list[str]:
+    """Studies whose latest revision ended before this moment."""
+    query = (
+        select(studies.c.id)
+        .join(revisions)
+        .where(revisions.c.revision == studies.c.revision, revisions.c.updated_at < before)
+        .where(revisions.c.status.not_in(UNENDED))
+        .limit(most)
+    )
+    return list(connection.scalars(query))
 
 
 @cache

@@ -170,4 +170,5 @@ workers = Table(
     Column("name", Key, primary_key=True),
     Column("provider", Text, nullable=False),
     Column("seen_at", Instant, nullable=False),
+    Column("metrics", Text, nullable=False),  # in Prometheus's text format
 )

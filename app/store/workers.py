@@ -1,5 +1,6 @@
 """Which workers are alive."""
 
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 
 from sqlalchemy import Connection, select
@@ -9,10 +10,19 @@ from app.store.database import upsert
 from app.store.tables import workers
 
 
-def beat(connection: Connection, name: str, provider: str) -> None:
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """What a worker says of itself."""
+
+    name: str
+    provider: str
+    metrics: str
+
+
+def beat(connection: Connection, heartbeat: Heartbeat) -> None:
     """Note that a worker is alive, and forget those long gone."""
-    facts = {"provider": provider, "seen_at": now()}
-    insert = upsert(connection, workers).values(name=name, **facts)
+    facts = asdict(heartbeat) | {"seen_at": now()}
+    insert = upsert(connection, workers).values(facts)
     connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=facts))
     connection.execute(workers.delete().where(workers.c.seen_at < now() - timedelta(days=1)))
 
@@ -22,7 +32,8 @@ def leave(connection: Connection, name: str) -> None:
     connection.execute(workers.delete().where(workers.c.name == name))
 
 
-def providers(connection: Connection, within_s: float) -> list[str]:
-    """The ONNX Runtime provider of each worker heard from lately."""
+def alive(connection: Connection, within_s: float) -> list[Heartbeat]:
+    """The workers heard from lately."""
+    query = select(*workers.c["name", "provider", "metrics"])
     recent = workers.c.seen_at > now() - timedelta(0, within_s)
-    return list(connection.scalars(select(workers.c.provider).where(recent)))
+    return [Heartbeat(*row) for row in connection.execute(query.where(recent))]

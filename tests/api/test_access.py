@@ -8,6 +8,7 @@ from tests.sites import unique
 EVERYONE = {"submit", "read", "admin"}
 OPEN = {"GET /healthz", "GET /readyz"}
 ROLES = {
+    "GET /metrics": EVERYONE,
     "POST /classify": {"submit", "admin"},
     "GET /studies": EVERYONE,
     "GET /studies/{study_id}": EVERYONE,

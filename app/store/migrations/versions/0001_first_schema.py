@@ -104,6 +104,7 @@ def upgrade() -> None:
         sa.Column("name", KEY, nullable=False),
         sa.Column("provider", sa.Text(), nullable=False),
         sa.Column("seen_at", INSTANT, nullable=False),
+        sa.Column("metrics", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_workers")),
     )
     op.create_table(

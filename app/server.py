@@ -1,0 +1,49 @@
+"""The ASGI application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from app.api import classify, health, studies
+from app.api.envelope import Envelope
+from app.api.problems import PROBLEMS, handle_errors
+from app.domain.report import NOTICE
+from app.intake.request import StudyRequest
+from app.service.core import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    """The API and pages over a service that the caller starts and stops."""
+    api = FastAPIOffline(  # serves the docs page's scripts itself: hospitals reach no CDN
+        title="myopolar",
+        version=version("myopolar"),
+        summary="A stored, per-vessel second opinion on myocardial perfusion studies.",
+        description=NOTICE,
+        redoc_url=None,
+        responses=PROBLEMS,
+        swagger_ui_parameters={"validatorUrl": None},
+        # Its traces and logs would carry query strings and the text of exceptions.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    api.state.service = service
+    api.add_middleware(Envelope, metrics=service.metrics)
+    handle_errors(api)
+    for router in (classify.router, studies.router, health.router):
+        api.include_router(router)
+    _describe_request(api)
+    return api
+
+
+def _describe_request(api: FastAPI) -> None:
+    # `POST /classify` stores its body as sent, so FastAPI never meets the model that it follows.
+    generate = api.openapi
+
+    def openapi() -> dict[str, object]:
+        document = generate()
+        schema = StudyRequest.model_json_schema(ref_template="#/components/schemas/{model}")
+        ours = schema.pop("$defs") | {"StudyRequest": schema}
+        document["components"]["schemas"] = ours | document["components"]["schemas"]
+        return document
+
+    api.openapi = openapi  # type: ignore[method-assign]
