@@ -2,12 +2,16 @@
 
 from pydantic import ConfigDict
 
-from app.domain.acquisition import Phase, Pose, Position
+from app.domain.acquisition import Phase, Pose, Position, Vector
 from app.domain.report import Part
 
 
 class VentricleView(Part):
-    """One volume, reoriented to the long axis of its ventricle."""
+    """One volume, reoriented to the long axis of its ventricle.
+
+    The cube's indices run from apex to base, anterior to inferior, and septal to lateral.
+    `app.imaging.ventricle.slices` cuts it. When `found` is false, the wall is a rejected guess.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -16,6 +20,11 @@ class VentricleView(Part):
     attenuation_corrected: bool | None
     pose: Pose
     found: bool
+    side: int
+    counts: bytes  # side³ of uint8, where 255 is the hottest part of the wall
+    origin_mm: Vector  # the middle of voxel (0, 0, 0), in patient coordinates
+    steps_mm: tuple[Vector, Vector, Vector]  # one voxel along each index, likewise
+    wall: list[list[Vector]]  # the mid-wall as cube indices: rings, apex to valve, by sectors
 
 
 class Display(Part):

@@ -1,0 +1,139 @@
+"""Reconstructed volumes in; polar maps, function and slices out."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from itertools import combinations
+
+import numpy as np
+
+from app.domain.acquisition import Acquisition
+from app.domain.display import Display
+from app.domain.report import Finding, VentricleReport
+from app.domain.study import Floats, PolarMap, Study, Volume, Voxels
+from app.imaging.ventricle import quality
+from app.imaging.ventricle.cube import SEARCH_VOXEL_MM, view_of, voxel_mm_for
+from app.imaging.ventricle.field import coarsened
+from app.imaging.ventricle.fit import Fit, find, follow
+from app.imaging.ventricle.function import Function, measure_function
+from app.imaging.ventricle.pairing import harmonized
+from app.imaging.ventricle.rays import Network, Reading
+from app.imaging.ventricle.sampling import sample_wall
+from app.inference.runtime import open_session
+from app.inference.views import alike, preference, view_name
+
+NETWORK_FILE = files("app.inference") / "ventricle.onnx"
+
+_NO_FUNCTION = "the gates are too few, too noisy or too alike to give an ejection fraction."
+
+
+@dataclass(frozen=True, slots=True)
+class MappedVolumes:
+    """What a study's volumes gave. Each is among `maps` or `failures`, and in `display`."""
+
+    maps: list[tuple[PolarMap, VentricleReport]]
+    failures: list[tuple[Acquisition, str]]
+    tid: float | None
+    findings: list[Finding]
+    display: Display
+
+
+def map_volumes(study: Study) -> MappedVolumes:
+    """Find the ventricle in each volume and sample it. A doubtful fit gives no map."""
+    counts = {volume: _perfusion(volume) for volume in study.volumes}
+    fits = {volume: _fit(volume, voxels) for volume, voxels in counts.items()}
+    reasons = {volume: _failure(counts[volume], fit) for volume, fit in fits.items()}
+    good = [volume for volume, reason in reasons.items() if reason is None]
+    shared = dict(zip(good, harmonized([fits[volume] for volume in good]), strict=True))
+    voxel_mm = voxel_mm_for([fit.wall for fit in shared.values()])
+
+    maps, failures, findings, views = [], [], [], []
+    for volume, voxels in counts.items():
+        acquisition = volume.acquisition
+        if reason := reasons[volume]:
+            failures.append((acquisition, reason))
+            views.append(view_of(acquisition, voxels, fits[volume].wall, SEARCH_VOXEL_MM, None))
+            continue
+        fit = shared[volume]
+        samples = sample_wall(voxels, fit.wall)
+        function = _function(volume, fits[volume])
+        cautions = quality.cautions(voxels, fit, samples)
+        if volume.gated and not function:
+            cautions["gating"] = _NO_FUNCTION
+        uptake = samples.uptake
+        maps.append((PolarMap(acquisition, uptake, "volume"), _report(fit, function)))
+        findings += [_finding(acquisition, *caution) for caution in cautions.items()]
+        views.append(view_of(acquisition, voxels, fit.wall, voxel_mm, float(uptake.max())))
+    return MappedVolumes(maps, failures, _tid(maps), findings, Display(ventricles=views))
+
+
+@cache
+def network() -> Network:
+    """The shipped network. It is so small that a GPU would only add a transfer."""
+    session = open_session(NETWORK_FILE.read_bytes(), "cpu")
+
+    def read(profiles: Floats) -> Reading:
+        surfaces, pose = session.run(None, {"profiles": profiles.astype(np.float32)})
+        return Reading.of(surfaces.astype(float), pose.astype(float))
+
+    return read
+
+
+def _summed(gated: Voxels) -> Voxels:
+    return coarsened(Voxels(gated.counts.sum(axis=0), gated.affine))
+
+
+def _perfusion(volume: Volume) -> Voxels:
+    if volume.summed:
+        return coarsened(volume.summed)
+    assert volume.gated
+    return _summed(volume.gated)
+
+
+def _fit(volume: Volume, voxels: Voxels) -> Fit:
+    return follow(voxels, volume.pose, network()) if volume.pose else find(voxels, network())
+
+
+def _failure(voxels: Voxels, fit: Fit) -> str | None:
+    return quality.failure(voxels, fit, sample_wall(voxels, fit.wall))
+
+
+def _function(volume: Volume, fit: Fit) -> Function | None:
+    if not volume.gated:
+        return None
+    if volume.summed and not np.allclose(volume.summed.affine, volume.gated.affine):
+        # Separate reconstructions need not share an origin, so the gates get a fit of their own.
+        voxels = _summed(volume.gated)
+        if not _failure(voxels, own := find(voxels, network())):
+            fit = own
+    return measure_function(volume.gated, fit.wall, network())
+
+
+def _report(fit: Fit, function: Function | None) -> VentricleReport:
+    return VentricleReport(
+        pose=fit.wall.pose,
+        corrected=fit.corrected,
+        cavity_ml=round(fit.wall.cavity_ml, 1),
+        edv_ml=round(function.edv_ml, 1) if function else None,
+        esv_ml=round(function.esv_ml, 1) if function else None,
+        ef=round(function.ef, 1) if function else None,
+    )
+
+
+def _finding(acquisition: Acquisition, code: str, message: str) -> Finding:
+    return Finding(code=code, message=f"In the {view_name(acquisition)} volume, {message}")
+
+
+def _tid(maps: list[tuple[PolarMap, VentricleReport]]) -> float | None:
+    """Posture and correction change the cavity that is seen, so only like views are compared."""
+    views = sorted(maps, key=lambda pair: preference(pair[0].acquisition))
+    for (stress, loaded), (rest, resting) in combinations(views, 2):
+        one, other = stress.acquisition, rest.acquisition
+        if (
+            one.phase != other.phase
+            and alike(one, other)
+            and loaded.cavity_ml
+            and resting.cavity_ml
+        ):
+            return round(loaded.cavity_ml / resting.cavity_ml, 2)
+    return None

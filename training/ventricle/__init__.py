@@ -1,0 +1,1 @@
+"""Training of the network that finds the ventricle, on phantoms alone."""
