@@ -15,12 +15,11 @@ from app.cohorts.study import CohortStudy, Folder
 from app.domain.errors import RefusedError
 from app.intake import limits
 from app.intake.errors import listing
-from app.intake.numerals import parse_numbers
+from app.intake.numerals import MISSING, parse_numbers
 from app.intake.tables import Row, read_sheets
 
 _SYNONYMS = {"patient_id": "patient", "study_id": "study", "gender": "sex"}
 _DECIMAL_COLUMNS = ("age", "bmi", "edv_ml", "esv_ml", "first_angle_deg")
-_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null"}
 _FREE_TEXT = {"study", "patient", "site", "reader", "name", "file"}  # where NA can be a name
 _COLUMN_AT = {path: column for column, path in COLUMNS.items()}
 
@@ -108,7 +107,7 @@ def _row(cells: list[str], columns: dict[str, int], segments: list[str], where: 
     fields: dict[str, Any] = {"acquisition": {}}
     for column, place in columns.items():
         cell = unguarded(cells[place])
-        if not cell or (column not in _FREE_TEXT and cell.lower() in _UNKNOWN):
+        if not cell or (column not in _FREE_TEXT and cell.lower() in MISSING):
             continue
         *parents, leaf = COLUMNS[column]
         part = fields

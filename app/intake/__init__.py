@@ -24,6 +24,8 @@ class Inspection:
 def inspect(submission: Submission) -> Inspection:
     """Check headers, limits and maps. Raises only `RefusedError` or `TooLargeError`."""
     found = survey(submission)
+    for image in found.encoded:
+        image.check()
     return Inspection(found.identity, found.acquisitions, heavy=bool(found.encoded))
 
 

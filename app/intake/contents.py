@@ -15,6 +15,7 @@ class Encoded:
     """A volume or picture whose headers have passed and whose pixels are still to be decoded."""
 
     acquisition: Acquisition
+    check: Callable[[], object]  # that no bytes are missing, which decoding would also find
     decode: Callable[[], PolarMap | Volume]
 
 

@@ -13,6 +13,7 @@ from app.intake.map_tables import find_maps
 from app.intake.polar import RawMap, inline_maps
 from app.intake.request import StudyRequest, parse_request
 from app.intake.statements import Source
+from app.intake.tables import read_sheets
 from app.intake.wording import phase_in, view_in
 
 _REQUEST_KEYS = ("maps", "patient", "phase", "poses", "accession")
@@ -27,8 +28,6 @@ def read_map_file(member: Member, kind: Kind) -> list[RawMap]:
     if kind == "json":
         value = _load_json(data, member.name)
         return [RawMap(source_of(member), value)] if isinstance(value, list) else []
-    from app.intake.tables import read_sheets
-
     maps = []
     for sheet in read_sheets(data, member.name, limits.TABLE_CELLS, spaces=True):
         name = f"{member.name}, sheet {sheet.title}" if sheet.title else member.name

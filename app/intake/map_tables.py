@@ -9,7 +9,7 @@ from app.domain.anatomy import SEGMENT_NAMES, SEGMENTS
 from app.domain.errors import RefusedError
 from app.domain.study import Floats
 from app.intake.maps import FEWEST_RINGS, FEWEST_SECTORS
-from app.intake.numerals import is_number, parse_numbers
+from app.intake.numerals import MISSING, is_number, parse_numbers
 from app.intake.tables import Row
 from app.intake.wording import phase_in, words
 
@@ -101,7 +101,8 @@ def _extent(rows: list[Row], counts: list[int], name: str) -> tuple[int, int]:
     first, last = full[0], full[-1]
     # A wide row of words below the numbers, or one that mixes the two above them, is a spoilt ring.
     for index, (line, cells) in enumerate(rows):
-        outside = index > last or (index == first - 1 and counts[index] > 1)
+        mixed = counts[index] > 1 or cells[-1].lower() in MISSING
+        outside = index > last or (index == first - 1 and mixed)
         if outside and sum(map(bool, cells)) > max(half, 2) and not _SUMMARY.search(cells[0]):
             raise RefusedError(f"{name}, line {line}, has words among the numbers. Correct it.")
     return first, last

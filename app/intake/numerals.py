@@ -8,6 +8,8 @@ import numpy as np
 from app.domain.errors import RefusedError
 from app.domain.study import Floats
 
+MISSING = frozenset({"na", "n/a", "#n/a", "nan", "null"})  # in lower case
+
 _ORNAMENTS = str.maketrans({"−": "-"} | dict.fromkeys("%'\u2019\u00a0\u202f "))
 _NUMBER = re.compile(
     r"[-+−]?(?:(?:\d{1,3}(?:[.,'\u2019\u00a0\u202f ]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)"

@@ -1,7 +1,6 @@
 """Sort a submission's files and hand each kind to its reader."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from app.domain.errors import RefusedError
 from app.domain.patient import StudyIdentity
@@ -9,7 +8,7 @@ from app.domain.report import Finding
 from app.domain.submission import Upload
 from app.intake import limits
 from app.intake.archives import Member, unpack
-from app.intake.contents import Contents, Encoded
+from app.intake.contents import Contents
 from app.intake.identity import Witness, check_one_patient, combine, difference
 from app.intake.kinds import Kind, kind_of
 from app.intake.map_files import maps_of_request, read_map_file, request_in, source_of
@@ -117,15 +116,13 @@ def _add_pictures(
     statements.apply([source for source, _ in pictures])
     stated = [(source, member) for source, member in pictures if source.facts.get("raw_uptake")]
     left = [source for source, _ in pictures if not source.facts.get("raw_uptake")]
+    limits.VIEWS.check(len(stated), "The study")
     check_phases([source for source, _ in stated])
     for source, member in stated:
-        from app.intake.pictures import check_picture, read_picture
+        from app.intake.pictures import encoded_picture
 
         acquisition = acquisition_of(source.facts, source.name)
-        scale = check_picture(member, source.facts.get("scale"))
-        found.encoded.append(
-            Encoded(acquisition, partial(read_picture, member, scale, acquisition))
-        )
+        found.encoded.append(encoded_picture(member, source.facts.get("scale"), acquisition))
         found.note(source.name, f"is the {source.phase} bull's-eye", used=True)
     for source in left:
         if source.upload_phase and not is_export and not found.has_phase(source.phase):

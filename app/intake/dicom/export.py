@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydicom import uid
 
 from app.domain.errors import RefusedError
+from app.domain.patient import Patient, StudyIdentity
 from app.intake import limits
 from app.intake.archives import Member
 from app.intake.contents import Contents
@@ -33,6 +34,7 @@ _CAPTURES = (
     uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
     uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
 )
+_ALIKE = ("SeriesInstanceUID", "PatientID", "ImageType", "ImageID")
 Group = list[Header]
 
 
@@ -47,8 +49,8 @@ class Export:
 def survey_export(members: Sequence[Member], found: Contents, statements: Statements) -> Export:
     """Add the volumes that will be used, and note every other series."""
     groups = _grouped([_sound_header(member) for member in members])
-    limits.ENTRIES.check(len(groups), "The study")
-    witnesses = [(group[0].member.name, identity_of(group[0].dataset)) for group in groups]
+    limits.SERIES.check(len(groups), "The study")
+    witnesses = _witnesses(groups)
     check_one_patient(witnesses)
     candidates: list[tuple[Source, Group]] = []
     captures: list[tuple[Source, Member]] = []
@@ -59,6 +61,7 @@ def survey_export(members: Sequence[Member], found: Contents, statements: Statem
             _leave(found, group, reason)
         else:
             candidates.append((source_of(group), group))
+    limits.ENTRIES.check(len(candidates), "The study")
     _share_phases(candidates, groups)
     statements.apply([source for source, _ in candidates])
     add_volumes(found, _usable(candidates, found))
@@ -68,15 +71,10 @@ def survey_export(members: Sequence[Member], found: Contents, statements: Statem
 def _sound_header(member: Member) -> Header:
     """A broken file is refused if it might have been a reconstruction, lest a phase go missing."""
     header = read_header(member)
-    known_other = (
-        header.sop_class not in NUCLEAR_CLASSES and not uid.UID(header.sop_class).is_private
-    )
-    cut_short = any(kind.startswith(header.sop_class) for kind in NUCLEAR_CLASSES)
-    if header.reaches_pixels or (known_other and not cut_short):
-        return header
-    if cut_short or not text(header.dataset, "SeriesInstanceUID"):
-        if "raw projections" not in (why_not_perfusion(header) or ""):
-            raise RefusedError(damaged(member.name))
+    might_be_nuclear = any(kind.startswith(header.sop_class) for kind in NUCLEAR_CLASSES)
+    known_otherwise = text(header.dataset, "SeriesInstanceUID") and not is_reconstruction(header)
+    if might_be_nuclear and not header.reaches_pixels and not known_otherwise:
+        raise RefusedError(damaged(member.name))
     return header
 
 
@@ -86,16 +84,22 @@ def _grouped(headers: Sequence[Header]) -> list[Group]:
     for header in headers:
         dataset = header.dataset
         key: object = header
-        if header.sop_class not in NUCLEAR_CLASSES or text(dataset, "NumberOfFrames") in ("", "1"):
-            keywords = ("SeriesInstanceUID", "PatientID", "PatientName", "ImageType")
-            key = (header.member.phase, header.sop_class, *(text(dataset, k) for k in keywords))
-        if "RECON" in text(dataset, "ImageType") and text(dataset, "NumberOfFrames") not in (
-            "",
-            "1",
-        ):
-            key = header
+        if text(dataset, "NumberOfFrames") in ("", "1") or not is_reconstruction(header):
+            key = (header.member.phase, header.sop_class, *(text(dataset, k) for k in _ALIKE))
         groups[key].setdefault(text(dataset, "SOPInstanceUID") or header, header)
     return [list(group.values()) for group in groups.values()]
+
+
+def _witnesses(groups: Sequence[Group]) -> list[Witness]:
+    """Beside nuclear images, others count by their id alone: converters respell names."""
+    nuclear = [group for group in groups if group[0].sop_class in NUCLEAR_CLASSES]
+    witnesses = []
+    for group in groups:
+        identity = identity_of(group[0].dataset)
+        if nuclear and group[0].sop_class not in NUCLEAR_CLASSES:
+            identity = StudyIdentity(patient=Patient(id=identity.patient.id))
+        witnesses.append((group[0].member.name, identity))
+    return witnesses
 
 
 def _capture(header: Header) -> tuple[Source, Member]:

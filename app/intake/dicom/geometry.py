@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
+from pydicom.tag import Tag
 
 from app.domain.study import Floats
 from app.intake import limits
@@ -67,13 +68,9 @@ def geometry_of(headers: Sequence[Header], name: str) -> Geometry:
         order, affine = _from_vectors(dataset, frames)
     else:
         order, affine = _from_positions([_plane(header.dataset) for header in headers])
-    slices, gates = order.shape[1], len(order)
-    if slices < (stated := int(number(dataset, "NumberOfSlices") or 0)):
+    slices, stated = order.shape[1], int(number(dataset, "NumberOfSlices") or 0)
+    if slices < stated != order.size:  # some vendors count the slices of all gates
         raise UnusableError(_MISSING.format(f"it has {slices} of {stated}"))
-    if gates < (stated := int(number(dataset, "NumberOfTimeSlots") or 0)) and (
-        gates > 1 or numbers(dataset, "TimeSlotVector")
-    ):
-        raise UnusableError(f"is missing gates: it has {gates} of {stated}. Send the whole series")
     return Geometry(order, rows, columns, affine)
 
 
@@ -146,11 +143,13 @@ def _from_vectors(dataset: Dataset, frames: int) -> tuple[Order, Floats]:
     _plausible(abs(spacing_mm), "SpacingBetweenSlices")
     affine[:3, 0] = normal * spacing_mm
 
+    pointers = numbers(dataset, "FrameIncrementPointer")
+
     def vector(keyword: str, absent: Floats) -> Floats:
         values = np.array(numbers(dataset, keyword))
-        if len(values) not in (0, frames):
+        if len(values) not in (0, frames) and Tag(keyword) in pointers:
             raise UnusableError(_MISSING.format(f"{keyword} lists {len(values)}, not {frames}"))
-        return values if len(values) else absent
+        return values if len(values) == frames else absent
 
     ones = np.ones(frames)
     if np.ptp(vector("EnergyWindowVector", ones)):

@@ -42,7 +42,7 @@ class Header:
 
     @property
     def frames(self) -> int:
-        return int(number(self.dataset, "NumberOfFrames") or 1)
+        return frame_count(self.dataset)
 
 
 def damaged(name: str) -> str:
@@ -129,6 +129,11 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
 def number(dataset: Dataset, keyword: str) -> float | None:
     """An attribute's first value."""
     return next(iter(numbers(dataset, keyword)), None)
+
+
+def frame_count(dataset: Dataset) -> int:
+    """How many frames the header promises."""
+    return int(number(dataset, "NumberOfFrames") or 1)
 
 
 def items(dataset: Dataset, keyword: str) -> list[Dataset]:

@@ -50,13 +50,16 @@ def is_reconstruction(header: Header) -> bool:
 
 def why_not_perfusion(header: Header) -> str | None:
     """Why a file is not what we analyse, worded to follow its name. The tracer is judged apart."""
-    return _why_no_reconstruction(header) or _why_not_heart(header)
+    reason = _why_no_reconstruction(header)
+    if reason and header.sop_class not in NUCLEAR_CLASSES:
+        return reason
+    return ", and ".join(filter(None, (reason, _why_not_heart(header)))) or None
 
 
 def why_not_tracer(tracer: str | None) -> str | None:
     """Why a tracer does not show perfusion. An unknown one is given the benefit of the doubt."""
     if tracer and _OTHER_TRACERS.search(words(tracer)):
-        return f"was made with {tracer}, which does not show perfusion. If that is wrong, state `tracer`"
+        return f"was made with {tracer}, not a perfusion tracer. If that is wrong, state `tracer`"
     return None
 
 

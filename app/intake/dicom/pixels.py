@@ -1,6 +1,7 @@
 """Pixels: checked for completeness in the request, and decoded once in the worker."""
 
 import io
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,23 +11,20 @@ from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels import pixel_array
-from pydicom.pixels.utils import get_expected_length
+from pydicom.pixels.utils import get_expected_length, pixel_dtype
 
 from app.domain.errors import RefusedError
 from app.intake import limits
 from app.intake.archives import Member
 from app.intake.dicom.geometry import Geometry, functional_group
-from app.intake.dicom.header import damaged, first, items, number
+from app.intake.dicom.header import damaged, first, frame_count, items, number
 from app.intake.errors import refusing
 
-# Named, so that the result does not depend on which other plug-ins happen to be installed.
-_DECODERS = {
-    uid.RLELossless: "pydicom",
-    uid.JPEGBaseline8Bit: "pillow",
-    uid.JPEGLossless: "gdcm",
-    uid.JPEGLosslessSV1: "gdcm",
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
+# pydicom's plug-ins for lossless JPEG are under the GPL, or abort the process on a damaged file.
+_CODECS = {
+    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg8_decode"),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
 }
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
@@ -44,8 +42,8 @@ def read_whole(member: Member) -> Dataset:
             if len(stored) in (expected, expected + expected % 2):
                 return dataset
             fault = f"it has {len(stored):,} bytes of pixels where its header needs {expected:,}"
-        elif syntax in _DECODERS:
-            frames = int(number(dataset, "NumberOfFrames") or 1)
+        elif syntax in _CODECS or syntax == uid.RLELossless:
+            frames = frame_count(dataset)
             if sum(1 for _ in generate_frames(stored, number_of_frames=frames)) == frames:
                 return dataset
             fault = "its compressed frames are incomplete"
@@ -60,7 +58,31 @@ def read_whole(member: Member) -> Dataset:
 def decode(dataset: Dataset, name: str) -> NDArray[Any]:
     """The stored values of a dataset that `read_whole` gave."""
     with refusing(f"{name} has pixels that cannot be decoded. Export it again, uncompressed."):
-        return pixel_array(dataset, decoding_plugin=_DECODERS.get(_syntax(dataset), ""))
+        if codec := _CODECS.get(_syntax(dataset)):
+            return _decompress(dataset, codec)
+        return pixel_array(dataset)
+
+
+def _decompress(dataset: Dataset, codec: str) -> NDArray[Any]:
+    import imagecodecs
+
+    samples = int(dataset.SamplesPerPixel)
+    shape = (dataset.Rows, dataset.Columns, *([samples] if samples > 1 else []))
+    frames = generate_frames(dataset.PixelData, number_of_frames=frame_count(dataset))
+    decoder, dtype = getattr(imagecodecs, codec), pixel_dtype(dataset)
+
+    def decoded(frame: bytes) -> NDArray[Any]:
+        # Given a buffer, a codec refuses a frame that is larger than the header says.
+        pixels: NDArray[Any] = decoder(frame, out=bytearray(math.prod(shape) * dtype.itemsize))
+        if pixels.shape != shape:
+            raise ValueError("the frame and the header disagree")
+        return pixels
+
+    pixels = np.stack([decoded(frame) for frame in frames]).astype(dtype)
+    # JPEG knows no sign: shifting the stored bits to the top and back restores it.
+    unused = pixels.itemsize * 8 - int(dataset.BitsStored)
+    pixels = (pixels << unused) >> unused
+    return pixels if len(pixels) > 1 else pixels[0]
 
 
 def read_values(members: Sequence[Member], geometry: Geometry) -> NDArray[np.float32]:

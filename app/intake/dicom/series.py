@@ -11,7 +11,7 @@ from pydicom import Dataset
 from app.domain.study import Voxels
 from app.intake.dicom.conditions import conditions_of
 from app.intake.dicom.geometry import Geometry, geometry_of
-from app.intake.dicom.header import Header, UnusableError, text
+from app.intake.dicom.header import Header, UnusableError, number, text
 from app.intake.dicom.perfusion import is_gated, label_of
 from app.intake.dicom.pixels import read_values
 from app.intake.statements import Source
@@ -51,9 +51,11 @@ class Series:
         geometry = geometry_of(headers, source.name)
         if geometry.gates > 1 and not is_gated(dataset):
             raise UnusableError("is a dynamic series. Send the static reconstruction")
-        if "RECON GATED" in text(dataset, "ImageType") and geometry.gates == 1:
-            if not text(dataset, "TimeSlotVector"):
-                raise UnusableError("is gated but has no TimeSlotVector. Export it again")
+        stated = int(number(dataset, "NumberOfTimeSlots") or 0)
+        if is_gated(dataset) and geometry.gates < stated:
+            raise UnusableError(
+                f"is missing gates: it has {geometry.gates} of {stated}. Send the whole series"
+            )
         return cls(headers, source, geometry)
 
     @property

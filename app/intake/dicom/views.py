@@ -31,6 +31,11 @@ class _View:
     def series(self) -> list[Series]:
         return [series for series in (self.summed, self.gated) if series]
 
+    def check(self) -> None:
+        for series in self.series:
+            for header in series.headers:
+                read_whole(header.member)
+
     def decode(self) -> Volume:
         summed, gated = (
             series.voxels() if series else None for series in (self.summed, self.gated)
@@ -39,7 +44,7 @@ class _View:
 
 
 def add_volumes(found: Contents, usable: Sequence[Series]) -> None:
-    """Add the chosen series, after checking that their pixels are all there."""
+    """Add the chosen series, and note why each other one is left."""
     if not usable:
         return
     _check_one_visit(usable)
@@ -51,12 +56,10 @@ def add_volumes(found: Contents, usable: Sequence[Series]) -> None:
     found.poses = ()
     for view in views:
         for series in view.series:
-            for header in series.headers:
-                read_whole(header.member)
             kind = "gated" if series.gated else "summed"
             _note(found, series, f"is the {kind} {_in_words(view.acquisition)} volume", used=True)
             _check_slicing(found, series)
-        found.encoded.append(Encoded(view.acquisition, view.decode))
+        found.encoded.append(Encoded(view.acquisition, view.check, view.decode))
     _identify(found, used)
 
 

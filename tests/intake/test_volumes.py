@@ -1,0 +1,346 @@
+import io
+import logging
+import subprocess
+
+import numpy as np
+import pydicom
+import pytest
+from pydicom import uid
+
+from app import intake
+from app.domain.errors import RefusedError, TooLargeError
+from app.intake.dicom.instance import describe_instance
+from app.intake.paths import read_paths
+from tests.intake.exports import (
+    CODECS,
+    COUNTS,
+    ORIGIN_MM,
+    code,
+    compressed,
+    encoded,
+    image,
+    inspect,
+    item,
+    pet,
+    read,
+    spect,
+    state,
+    tracer,
+)
+
+GATES = np.stack([COUNTS + gate for gate in range(4)])
+SLOPES = np.arange(1, 9)[:, None, None]
+
+
+def place_mm(voxels, index):
+    return (voxels.affine @ [*index, 1])[:3] - ORIGIN_MM
+
+
+def test_spacing_is_signed_and_rows_come_before_columns():
+    voxels = read([spect()]).volumes[0].summed
+    np.testing.assert_array_equal(voxels.counts, COUNTS)
+    np.testing.assert_allclose(place_mm(voxels, (1, 2, 3)), [18, 10, -4])
+
+
+def test_an_oblique_volume_keeps_its_orientation():
+    voxels = read([spect(orientation=(0.6, 0.8, 0, 0, 0, -1))]).volumes[0].summed
+    np.testing.assert_allclose(place_mm(voxels, (1, 0, 0)), [3.2, -2.4, 0])
+    np.testing.assert_allclose(place_mm(voxels, (0, 1, 1)), [3.6, 4.8, -5])
+
+
+def test_frames_in_any_order_follow_their_vectors():
+    dataset, order = spect(counts=GATES), np.random.default_rng(1).permutation(32)
+    dataset.PixelData = GATES.reshape(32, 12, 10)[order].tobytes()
+    dataset.SliceVector = np.take(dataset.SliceVector, order).tolist()
+    dataset.TimeSlotVector = np.take(dataset.TimeSlotVector, order).tolist()
+    (volume,) = read([dataset]).volumes
+    assert volume.summed is None
+    np.testing.assert_array_equal(volume.gated.counts, GATES)
+
+
+def test_rejected_beats_are_left_out():
+    slots = np.repeat([1, 2, 1, 2], 8).tolist()
+    beats = [1] * 16 + [2] * 16
+    dataset = spect(counts=GATES, TimeSlotVector=slots, RRIntervalVector=beats, NumberOfTimeSlots=2)
+    np.testing.assert_array_equal(read([dataset]).volumes[0].gated.counts, GATES[:2])
+
+
+def test_real_world_scale_is_applied_and_undershoot_is_zero():
+    mapping = [item(RealWorldValueSlope=0.5, RealWorldValueIntercept=0.0)]
+    signed = COUNTS.astype(np.int16) - 500
+    voxels = read([spect(counts=signed, RealWorldValueMappingSequence=mapping)]).volumes[0].summed
+    np.testing.assert_array_equal(voxels.counts, signed.clip(0) / 2)
+
+
+def test_pet_slices_are_sorted_scaled_and_counted_once():
+    slices = pet()
+    (volume,) = read([*slices[::-1], slices[2]]).volumes
+    np.testing.assert_array_equal(volume.summed.counts, COUNTS * SLOPES)
+    np.testing.assert_allclose(place_mm(volume.summed, (2, 0, 0)), [0, 0, 6])
+    view = volume.acquisition
+    assert (view.modality, view.tracer, view.attenuation_corrected) == ("PET", "Rb-82", True)
+
+
+def test_gated_pet_is_ordered_by_trigger_time():
+    kind = ["GATED", "IMAGE"]
+    files = [
+        f for g in (2, 0, 1) for f in pet(counts=GATES[g], SeriesType=kind, TriggerTime=g * 90)
+    ]
+    np.testing.assert_array_equal(read(files).volumes[0].gated.counts, GATES[:3] * SLOPES)
+
+
+def test_spect_stored_as_pet_is_spect():
+    files = pet(RadiopharmaceuticalInformationSequence=tracer("Tc-99m MIBI"))
+    assert inspect(files).acquisitions[0].modality == "SPECT"
+
+
+def test_enhanced_pet():
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+        PixelMeasuresSequence=[item(PixelSpacing=[5, 6])],
+    )
+    frames = [
+        item(
+            PlanePositionSequence=[item(ImagePositionPatient=[0, 0, -3 * index])],
+            PixelValueTransformationSequence=[item(RescaleSlope=index + 1, RescaleIntercept=0)],
+        )
+        for index in range(8)
+    ]
+    dataset = image(
+        uid.EnhancedPETImageStorage,
+        COUNTS,
+        SeriesDescription="Rest",
+        NumberOfFrames=8,
+        SharedFunctionalGroupsSequence=[shared],
+        PerFrameFunctionalGroupsSequence=frames,
+    )
+    voxels = read([dataset]).volumes[0].summed
+    np.testing.assert_array_equal(voxels.counts, (COUNTS * SLOPES)[::-1])
+    np.testing.assert_allclose(voxels.affine[2], [3, 0, 0, -21])
+
+
+def converted(command, dataset, folder):
+    (folder / "in").write_bytes(encoded(dataset))
+    subprocess.run([*command.split(), folder / "in", folder / "out"], check=True)
+    return (folder / "out").read_bytes()
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.int16])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "dcmconv +ti",
+        "dcmconv +tb",
+        "dcmconv +td",
+        "dcmconv +ti -F",
+        "dcmconv +te -F",
+        "dcmcrle",
+        "dcmcjpeg +e1",
+        "dcmcjpeg +el",
+        "dcmcjpeg +e1 -ot",
+        "dcmcjpls +el",
+    ],
+)
+def test_every_lossless_encoding_gives_the_same_counts(command, dtype, tmp_path):
+    data = converted(command, spect(counts=COUNTS.astype(dtype)), tmp_path)
+    np.testing.assert_array_equal(read([data]).volumes[0].summed.counts, COUNTS)
+    for cut in (10, 300):
+        with pytest.raises(RefusedError, match="truncated"):
+            inspect([data[:-cut]])
+
+
+@pytest.mark.parametrize("command", ["dcmcjpeg +eb", "dcmcjpeg +ee", "dcmcjpls +en"])
+def test_lossy_encodings_are_close(command, tmp_path):
+    smooth = np.broadcast_to(np.linspace(0, 3000, 32), (8, 32, 32)).astype(np.uint16)
+    counts = read([converted(command, spect(counts=smooth), tmp_path)]).volumes[0].summed.counts
+    np.testing.assert_allclose(counts / counts.max(), smooth / 3000, atol=0.02)
+
+
+def test_an_encoding_without_a_decoder_is_named():
+    dataset = spect()
+    dataset.compress(uid.RLELossless)
+    dataset.file_meta.TransferSyntaxUID = uid.MPEG2MPML
+    with pytest.raises(RefusedError, match="MPEG2"):
+        inspect([dataset])
+
+
+@pytest.mark.parametrize("syntax", CODECS)
+def test_signed_twelve_bit_counts_survive_compression(syntax):
+    signed = COUNTS.astype(np.int16) - 1000
+    dataset = compressed(spect(counts=signed, BitsStored=12, HighBit=11), syntax)
+    np.testing.assert_array_equal(read([dataset]).volumes[0].summed.counts, signed.clip(0))
+
+
+def posture(value, modifier):
+    return [code(value, PatientOrientationModifierCodeSequence=[code(modifier)])]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "view"),
+    [
+        ({"ImageID": "ReconRest-1"}, ("rest", None, None)),
+        ({"ImageID": "ReconStress pron", "PatientPosition": "FFS"}, ("stress", "prone", None)),
+        ({"label": "Rest IQ-Gated", "PatientPosition": "FFS"}, ("rest", "supine", None)),
+        ({"label": "Stress/Rest", "ImageID": "REST_IRAC"}, ("rest", None, True)),
+        ({"label": "STRESS_IRNC_SA"}, ("stress", None, False)),
+        ({"label": "Stress [Recon - NoAC]"}, ("stress", None, False)),
+        ({"label": "Stress [Recon - AC ]"}, ("stress", None, True)),
+        ({"label": "PRESTRESS Upright"}, ("stress", "upright", None)),
+        ({"label": "Belastung", "CorrectedImage": ["UNIF", "ATTN"]}, ("stress", None, True)),
+        ({"label": "Cardiac rest", "CorrectedImage": "UNIF"}, ("rest", None, False)),
+        ({"AcquisitionContextSequence": state("F-01604")}, ("rest", None, None)),
+        ({"AcquisitionContextSequence": state("432655005")}, ("stress", None, None)),
+        (
+            {"label": "rst", "PatientOrientationCodeSequence": posture("F-10450", "F-10310")},
+            ("rest", "prone", None),
+        ),
+        (
+            {"label": "rst", "PatientOrientationCodeSequence": posture("F-10460", "F-10340")},
+            ("rest", "upright", None),
+        ),
+    ],
+)
+def test_the_view_comes_from_the_header(attributes, view):
+    assert inspect([spect(**{"label": "Series 2"} | attributes)]).acquisitions[0].view == view
+
+
+def test_the_patient_comes_from_the_header_unless_the_request_says():
+    dataset = spect(
+        PatientSex="F",
+        PatientBirthDate="19600615",
+        StudyDate="20240614",
+        PatientSize=1.6,
+        PatientWeight=64,
+        AccessionNumber="7781",
+    )
+    identity = inspect([dataset]).identity
+    patient = identity.patient
+    assert (patient.id, patient.sex, patient.age, patient.bmi) == ("P1", "F", 63, 25)
+    assert (identity.accession, identity.study_uid, identity.origin) == ("7781", "1.2.3", "patient")
+    study = read([dataset], patient={"id": "pseudonym", "age": 70})
+    assert study.identity.patient == patient.model_copy(update={"id": "pseudonym", "age": 70})
+    assert [finding.code for finding in study.findings] == ["patient-overridden"]
+
+
+def test_implausible_patient_details_are_unknown():
+    dataset = spect(PatientAge="000Y", PatientSize=0, PatientWeight=70, PatientSex="O")
+    patient = inspect([dataset]).identity.patient
+    assert (patient.age, patient.bmi, patient.sex) == (None, None, None)
+
+
+def test_a_phantom_stays_simulated():
+    dataset = spect(Manufacturer="myopolar", ManufacturerModelName="phantom")
+    assert inspect([dataset], origin="patient").identity.origin == "simulated"
+
+
+def kind(value, detail="EMISSION"):
+    return ["ORIGINAL", "PRIMARY", value, detail]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ([spect(ImageType=kind("TOMO"))], "raw projections"),
+        ([spect(ImageType=kind("GATED TOMO"))], "raw projections"),
+        ([spect(ImageType=kind("STATIC"))], "planar"),
+        ([spect(ImageType=kind("RECON TOMO", "TRANSMISSION"))], "attenuation map"),
+        ([spect(BodyPartExamined="BRAIN")], "another body part"),
+        ([spect(StudyDescription="Parathyroid SPECT")], "another body part"),
+        ([spect(RadiopharmaceuticalInformationSequence=tracer("PYP"))], "not a perfusion tracer"),
+        (pet("WB", RadiopharmaceuticalInformationSequence=None), "no sign of being a heart"),
+        ([spect(orientation=())], "no orientation"),
+        ([spect(orientation=(1, 0, 0, 1, 0, 0))], "impossible ImageOrientation"),
+        ([spect(PixelSpacing=None)], "no pixel size"),
+        ([spect(PixelSpacing=[0, 0])], "impossible PixelSpacing"),
+        ([spect(SpacingBetweenSlices=None)], "no slice spacing"),
+        ([spect("Region of interest", StudyDescription="Stress MPI")], "neither rest nor stress"),
+        ([spect("Rest", ImageID="Stress")], "contradictory"),
+        ([spect("Rest", AcquisitionContextSequence=state("109091"))], "contradictory"),
+        ([spect(NumberOfSlices=9)], "missing slices: it has 8 of 9"),
+        ([spect(SliceVector=[1, 2, 3, 4, 6, 7, 8, 9])], "missing slices"),
+        ([spect(SliceVector=[1, 2, 3])], "missing slices"),
+        ([spect(counts=GATES, NumberOfTimeSlots=8)], "missing gates"),
+        ([spect(counts=GATES, TimeSlotVector=None)], "missing slices"),
+        (pet()[:-1], "missing slices: it has 7 of 8"),
+        (pet()[:3] + pet()[4:], "missing slices: the gaps"),
+        (pet() + pet(FrameReferenceTime=60), "dynamic"),
+        ([spect(Rows=11)], "bytes of pixels"),
+        ([spect(PixelData=None)], "truncated"),
+        ([spect(), spect("Rest", PatientID="P2")], "two patients"),
+        ([spect(), spect("Rest", PatientName="OTHER^PHANTOM")], "two patients"),
+        ([spect(IssuerOfPatientID="A"), spect("Rest", IssuerOfPatientID="B")], "two patients"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(files, cause):
+    with pytest.raises(RefusedError, match=f"IM0.*{cause}|{cause}.*IM0"):
+        inspect(files)
+
+
+def test_the_request_can_correct_the_tracer():
+    files = pet("Cardiac rest", RadiopharmaceuticalInformationSequence=tracer("FDG"))
+    assert inspect(files, tracer="N-13 ammonia").acquisitions[0].tracer == "N-13 ammonia"
+
+
+def test_voxels_are_limited_by_the_header():
+    with pytest.raises(TooLargeError, match="voxels"):
+        inspect([spect(Rows=4096, Columns=4096)])
+
+
+def test_a_file_cut_anywhere_is_refused_even_beside_a_good_one():
+    good, data = encoded(spect("Rest")), encoded(spect())
+    for length in range(0, len(data), 13):
+        with pytest.raises(RefusedError, match=r"cut\.dcm.*truncated"):
+            inspect({"good.dcm": good, "cut.dcm": data[:length]})
+
+
+def test_a_long_header_is_read():
+    dataset = spect()
+    dataset.private_block(0x0011, "VENDOR", create=True).add_new(1, "OB", bytes(100_000))
+    np.testing.assert_array_equal(read([dataset]).volumes[0].summed.counts, COUNTS)
+
+
+def test_nothing_in_a_header_reaches_a_log(caplog):
+    caplog.set_level(logging.DEBUG)
+    data = encoded(spect(SpecificCharacterSet="ISO_IR 192")).replace(b"PHANTOM", b"PHANT\xff\xfe")
+    assert read([data]).identity.patient.name.startswith("SIMULATED^PHANT")
+    assert not caplog.records
+
+
+def test_one_instance_is_described_for_a_listener():
+    dataset = pet()[0]
+    instance = describe_instance(encoded(dataset))
+    assert (instance.sop_instance_uid, instance.study_uid) == (dataset.SOPInstanceUID, "1.2.3")
+    assert (instance.usable, instance.phase, instance.identity.patient.id) == (True, "rest", "P1")
+    assert not describe_instance(encoded(spect(ImageType=kind("TOMO")))).usable
+    with pytest.raises(RefusedError):
+        describe_instance(b"not DICOM")
+
+
+def test_real_volumes(real_data):
+    files = sorted((real_data / "spect").glob("*.dcm"))
+    assert files
+    for file in files:
+        (volume,) = intake.read(read_paths([file])).volumes
+        assert file.name.startswith(volume.acquisition.phase)
+        assert (volume.acquisition.position == "prone") == ("prone" in file.name)
+        assert volume.summed.affine[2, 0] == -4
+        stored = pydicom.dcmread(io.BytesIO(data := file.read_bytes())).pixel_array
+        np.testing.assert_array_equal(volume.summed.counts, stored.clip(0))
+        for length in (100, 200, 700, 1500, 2400, len(data) // 2, len(data) - 1):
+            with pytest.raises(RefusedError, match="truncated"):
+                inspect({file.name: data[:length]})
+
+
+@pytest.mark.parametrize("phase", [None, "stress"])
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("projections.dcm", "raw projections"),
+        ("bone-scan.dcm", "planar image.*another body part"),
+        ("pet-not-cardiac.dcm", "no sign of being a heart study"),
+        ("long-axis-no-geometry", "no orientation"),
+    ],
+)
+def test_real_refusals(real_data, name, cause, phase):
+    with pytest.raises(RefusedError, match=cause):
+        intake.inspect(read_paths([real_data / "spect-refuse" / name], phase))
