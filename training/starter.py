@@ -14,12 +14,13 @@ from app.domain.acquisition import Phase
 from app.domain.anatomy import NODES
 from app.domain.study import Floats
 from app.imaging.channels import CHANNELS, Inputs, network_input
-from app.imaging.limits import NormalLimits, scale_to
+from app.imaging.limits import NormalLimits
 from app.imaging.segments import Flags
 from app.inference.bundle import Bundle
 from app.inference.manifest import Calibration, Dataset, Network, PerfusionManifest
 from app.inference.normal_database import Group, NormalDatabase
 from app.inference.scoring import OnnxNetwork, score
+from app.inference.views import given_stress
 from training.calibration import calibrate
 from training.export import to_onnx, to_safetensors
 from training.fitting import Batch, fit
@@ -27,7 +28,8 @@ from training.networks.chebyshev import Architecture, ChebyshevNetwork
 from training.simulation.studies import PHASES, Simulated, simulate
 
 INPUTS: Inputs = "deviation"
-_THRESHOLD = 0.5
+# A missed defect is taken to cost as much as two to three false alarms.
+_THRESHOLD = 0.3
 _BATCH = 128
 _STUDIES_AT_ONCE = 4 * _BATCH
 
@@ -56,14 +58,14 @@ def build_starter(recipe: Recipe, backgrounds: Floats | None) -> Bundle:
     fit(shared, batches(*PHASES), recipe.shared_steps, 3e-3, "Both phases")
     held_out = simulate(for_calibration, recipe.held_out_studies, backgrounds)
     files = {"limits.json": normals.to_json()}
-    networks, logits = {}, []
+    networks, logits = {}, {}
     for phase in PHASES:
         network = copy.deepcopy(shared)
         fit(network, batches(phase), recipe.phase_steps, 3e-4, phase.capitalize())
         file, weights = f"{phase}.onnx", f"{phase}.safetensors"
         files |= {file: to_onnx(network, CHANNELS[INPUTS]), weights: to_safetensors(network)}
         served = OnnxNetwork(files[file], "cpu")
-        scores = score(served, INPUTS, "head", *scaled_maps(held_out, phase, normals))
+        scores = score(served, INPUTS, "head", *held_out.scaled(phase, normals))
         truth = held_out.maps[phase]
         networks[phase] = Network(
             file=file,
@@ -78,13 +80,14 @@ def build_starter(recipe: Recipe, backgrounds: Floats | None) -> Bundle:
             vessels=_calibrate(scores.vessels, truth.vessels),
             segments=_calibrate(scores.segments, truth.segments),
         )
-        logits.append(networks[phase].map.logit(scores.map))
+        logits[phase] = networks[phase].map.logit(scores.map)
+    likelier = np.maximum(logits["stress"], given_stress(logits["rest"], logits["stress"]))
     manifest = PerfusionManifest(
         name="starter",
         version="1",
         data=_datasets(recipe, backgrounds),
         networks=networks,
-        study=_calibrate_study(np.max(logits, axis=0), held_out.abnormal),
+        study=_calibrate_study(likelier, held_out.abnormal),
         limits="limits.json",
     )
     return Bundle.seal(manifest, files)
@@ -101,15 +104,6 @@ def fit_normals(simulated: Simulated) -> NormalDatabase:
     return NormalDatabase(groups)
 
 
-def scaled_maps(
-    simulated: Simulated, phase: Phase, normals: NormalDatabase
-) -> tuple[Floats, Floats]:
-    """One phase's (n, 460) maps scaled to their normal means, and those means."""
-    groups = zip(simulated.sexes, simulated.segmental.tolist(), strict=True)
-    normal = np.array([normals.limits_for(phase, *group).mean for group in groups])
-    return scale_to(normal, simulated.maps[phase].values.reshape(-1, NODES)), normal
-
-
 def _batches(
     rng: Generator, backgrounds: Floats | None, normals: NormalDatabase, phases: Sequence[Phase]
 ) -> Iterator[Batch]:
@@ -118,7 +112,7 @@ def _batches(
         simulated = simulate(rng, _STUDIES_AT_ONCE, backgrounds)
         parts = [
             (
-                network_input(INPUTS, *scaled_maps(simulated, phase, normals)),
+                network_input(INPUTS, *simulated.scaled(phase, normals)),
                 simulated.maps[phase].abnormal,
                 simulated.maps[phase].vessels,
                 simulated.maps[phase].segments,
@@ -131,7 +125,7 @@ def _batches(
 
 
 def _calibrate(scores: Floats, truth: Flags) -> Calibration:
-    return calibrate(scores, truth, "simulated", _THRESHOLD, "more likely than not")
+    return calibrate(scores, truth, "simulated", _THRESHOLD, "a miss weighs 7 to a false alarm's 3")
 
 
 def _calibrate_study(logits: Floats, truth: Flags) -> Calibration:

@@ -5,16 +5,29 @@ import numpy as np
 from app.domain.anatomy import RINGS, SECTORS, SEGMENTS
 from app.domain.study import Floats
 from app.imaging.limits import healthy_level
-from app.imaging.segments import SHARES, Flags, segment_values
+from app.imaging.segments import SEGMENT_BOUNDS, Flags, segment_values
 
 _LEAST_RANGE = 0.01  # of the maximum
 _LEAST_WALL = 0.12  # the healthy wall, as a fraction of the hottest node
 _LEAST_COHERENCE = 0.25  # correlation of neighbouring nodes; white noise has 0 ± 0.05
-_MOST_PATCHINESS = 0.245
+# Passes all but about 1 in 3,000 simulated hearts, and stops 9 in 10 sets of 17 random numbers.
+_MOST_PATCHINESS = 0.12
 
-_TOUCHING = (SHARES @ SHARES.T > 0.05) & ~np.eye(SEGMENTS, dtype=bool)
-_ONE, _OTHER = np.nonzero(np.triu(_TOUCHING))
 
+def _unexplained() -> Floats:
+    """Projects 17 values onto what a level for each ring and waves round the wall leave over."""
+    inner, _, angle_deg, _ = np.array(SEGMENT_BOUNDS).T
+    angle = np.radians(angle_deg)
+    waves = [
+        wave(turns * angle) * (inner >= from_radius)
+        for wave in (np.sin, np.cos)
+        for turns, from_radius in ((1, 0.25), (1, 0.75), (2, 0.5))
+    ]
+    basis = np.array([*(inner == radius for radius in set(inner)), *waves]).T
+    return np.eye(SEGMENTS) - basis @ np.linalg.pinv(basis)
+
+
+_UNEXPLAINED = _unexplained()
 _FAULTS = (
     "it is constant",
     "nearly all its counts lie in one spot",
@@ -25,13 +38,12 @@ _FAULTS = (
 
 def faults(nodes: Floats, segmental: Flags) -> list[str | None]:
     """For (n, 460) maps with a maximum of 1 (or all zero): why each is no heart, or None."""
-    level = healthy_level(nodes)
     failed = np.array(
         [
             np.ptp(nodes, axis=1) < _LEAST_RANGE,
-            level[:, 0] < _LEAST_WALL,
+            healthy_level(nodes)[:, 0] < _LEAST_WALL,
             _coherence(nodes) < _LEAST_COHERENCE,
-            patchiness(segment_values(nodes, segmental) / level.clip(1e-9)) > _MOST_PATCHINESS,
+            _patchiness(segment_values(nodes, segmental)) > _MOST_PATCHINESS,
         ]
     )
     return [_FAULTS[row.index(True)] if any(row) else None for row in failed.T.tolist()]
@@ -45,8 +57,7 @@ def _coherence(nodes: Floats) -> Floats:
     return coherence
 
 
-def patchiness(segments: Floats) -> Floats:
-    """The typical step between touching segments. A defect has an edge; noise is all edges."""
-    steps = np.sort(np.abs(segments[:, _ONE] - segments[:, _OTHER]), axis=1)
-    typical: Floats = steps[:, len(_ONE) // 4 : len(_ONE) * 3 // 5].mean(axis=1)
-    return typical
+def _patchiness(segments: Floats) -> Floats:
+    brightest = np.sort(segments, axis=1)[:, -4:].sum(axis=1) / 4
+    patchiness: Floats = np.abs(segments @ _UNEXPLAINED).sum(axis=1) / SEGMENTS / (brightest + 1e-9)
+    return patchiness

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
 from app.domain.anatomy import TERRITORIES, Vessel
 from app.domain.report import Opinion
+from app.domain.study import Floats
 from app.imaging.quantification import segment_scores
 from app.inference.manifest import Calibration, PerfusionManifest
-from app.inference.views import STEP, View, moved, rounded
+from app.inference.views import STEP, View, given_stress, moved, rounded
 
 # A segment named in one view scores in any other that shows this share of its deficit.
 _SAME_DEFECT = 0.7
@@ -23,6 +25,8 @@ class Reading:
     """The calls on one view."""
 
     view: View
+    logit: float
+    segment_probabilities: list[float]
     abnormal: Opinion
     vessels: dict[Vessel, Opinion]
     defects: dict[Vessel, list[int]]  # the segment numbers of each positive territory
@@ -50,7 +54,11 @@ def opinion(probability: float, positive: bool, threshold: float, basis: Calibra
 def read_views(views: Sequence[View], manifest: PerfusionManifest) -> list[Reading]:
     """Call each view, then score and compare them together."""
     paired = len({view.phase for view in views}) > 1
-    readings = [_read(view, manifest, paired) for view in views]
+    logits = [view.logits for view in views]
+    if paired:
+        stress = reduce(np.maximum, (view.logits for view in views if view.phase == "stress"))
+        logits = [given_stress(v.logits, stress) if v.phase == "rest" else v.logits for v in views]
+    readings = [_read(*each, manifest, paired) for each in zip(views, logits, strict=True)]
     _score(readings)
     _clear(readings)
     return readings
@@ -67,26 +75,28 @@ def study_opinion(readings: Sequence[Reading], manifest: PerfusionManifest) -> O
     return opinion(float(rounded(np.array(logit))), positive, basis.threshold, basis)
 
 
-def _read(view: View, manifest: PerfusionManifest, paired: bool) -> Reading:
+def _read(view: View, logits: Floats, manifest: PerfusionManifest, paired: bool) -> Reading:
     network, study = manifest.networks[view.phase], manifest.study
+    probability, *parts = rounded(logits).tolist()
+    of_vessels, of_segments = parts[: len(TERRITORIES)], parts[len(TERRITORIES) :]
     threshold = network.map.threshold
     if paired:  # the maps take the study's operating point
         odds = math.exp((_logit(study.threshold) - study.intercept) / study.slope)
         threshold = round(odds / (1 + odds), 3)
-    positive = view.probability >= threshold
+    positive = probability >= threshold
     # An abnormal map names at least its likeliest territory, and that its likeliest segment.
     vessel_threshold = max(network.vessels.threshold, threshold)
     if positive:
-        vessel_threshold = min(vessel_threshold, max(view.vessel_probabilities))
+        vessel_threshold = min(vessel_threshold, max(of_vessels))
     vessels, defects = {}, {}
-    for (vessel, numbers), p in zip(TERRITORIES.items(), view.vessel_probabilities, strict=True):
+    for (vessel, numbers), p in zip(TERRITORIES.items(), of_vessels, strict=True):
         vessels[vessel] = opinion(p, p >= vessel_threshold, vessel_threshold, network.vessels)
         if vessels[vessel].positive:
-            chances = {number: view.segment_probabilities[number - 1] for number in numbers}
+            chances = {number: of_segments[number - 1] for number in numbers}
             least = min(network.segments.threshold, max(chances.values()))
             defects[vessel] = [number for number in numbers if chances[number] >= least]
-    abnormal = opinion(view.probability, positive, threshold, network.map)
-    return Reading(view, abnormal, vessels, defects)
+    abnormal = opinion(probability, positive, threshold, network.map)
+    return Reading(view, logits.item(0), of_segments, abnormal, vessels, defects)
 
 
 def _score(readings: Sequence[Reading]) -> None:
@@ -128,7 +138,7 @@ def _escapes_attenuation(view: View, suspect: View) -> bool:
 
 def _standing_logit(reading: Reading) -> float:
     if not reading.cleared_by or reading.defects.keys() - reading.cleared_by.keys():
-        return reading.view.logit
+        return reading.logit
     left = [v.probability for name, v in reading.vessels.items() if name not in reading.cleared_by]
     return _logit(max(left, default=STEP))
 

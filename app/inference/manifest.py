@@ -8,8 +8,8 @@ from app.domain.acquisition import Phase
 from app.domain.report import Evidence
 from app.domain.study import Floats
 from app.imaging.channels import Inputs
-from app.imaging.logistic import expit
 from app.imaging.localization import Occlusion
+from app.imaging.logistic import expit
 
 FORMAT_VERSION: Final = 1
 _ENOUGH_OF_EACH_CLASS = 100

@@ -17,7 +17,7 @@ from app.inference.bundle import Bundle
 from app.inference.normal_database import NormalDatabase
 from app.inference.runtime import Device
 from app.inference.scoring import OnnxNetwork, score
-from app.inference.views import View, rounded
+from app.inference.views import View
 
 
 class Subject(NamedTuple):
@@ -63,7 +63,7 @@ class Measurer:
         uptake = (100 * segment_values(values, limits.segmental)).round(1) + 0.0  # no minus zero
         deficits, scoring_from = segment_deficits(scaled, limits)
         tpd = total_perfusion_deficit(scaled, limits).round(1).tolist()
-        logits, probabilities = self._probabilities(subjects, scaled, limits.mean)
+        logits = self._logits(subjects, scaled, limits.mean)
         return [
             View(
                 source=subject.map,
@@ -74,18 +74,12 @@ class Measurer:
                 deficits=deficits[row],
                 scoring_from=scoring_from[row],
                 tpd=tpd[row],
-                logit=logits[row],
-                probability=probabilities[row][0],
-                vessel_probabilities=probabilities[row][1:-SEGMENTS],
-                segment_probabilities=probabilities[row][-SEGMENTS:],
+                logits=logits[row],
             )
             for row, subject in enumerate(subjects)
         ]
 
-    def _probabilities(
-        self, subjects: Sequence[Subject], scaled: Floats, normal: Floats
-    ) -> tuple[list[float], list[list[float]]]:
-        """Each map's logit, and the probabilities of the map, its vessels and its segments."""
+    def _logits(self, subjects: Sequence[Subject], scaled: Floats, normal: Floats) -> Floats:
         logits = np.empty((len(subjects), 1 + len(VESSELS) + SEGMENTS))
         for phase, network in self._networks.items():
             rows = [r for r, s in enumerate(subjects) if s.map.acquisition.phase == phase]
@@ -101,4 +95,4 @@ class Measurer:
         vessels, segments = logits[:, 1:-SEGMENTS], logits[:, -SEGMENTS:]
         np.minimum(vessels, logits[:, :1], out=vessels)
         np.minimum(segments, vessels @ IN_TERRITORY, out=segments)
-        return logits[:, 0].tolist(), rounded(logits).tolist()
+        return logits

@@ -51,7 +51,7 @@ def build_report(
 def _map_report(reading: Reading, primary: bool) -> MapReport:
     view, acquisition = reading.view, reading.view.acquisition
     named = {number for numbers in reading.defects.values() for number in numbers}
-    columns = SEGMENT_NAMES, view.uptake.tolist(), reading.scores, view.segment_probabilities
+    columns = SEGMENT_NAMES, view.uptake.tolist(), reading.scores, reading.segment_probabilities
     # One validation of plain data takes half the time of seventeen constructor calls.
     return MapReport.model_validate(
         {

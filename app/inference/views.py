@@ -11,6 +11,8 @@ from app.domain.study import Floats, PolarMap
 from app.imaging.logistic import expit
 
 STEP = 0.001
+# In logits: 20 to 1. A clear defect at rest alone is still reported.
+_REST_DISCOUNT = 3.0
 
 
 def rounded(logits: Floats) -> Floats:
@@ -20,7 +22,7 @@ def rounded(logits: Floats) -> Floats:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class View:
-    """One map, quantified and scored. Probabilities are calibrated and rounded."""
+    """One map, quantified and scored."""
 
     source: PolarMap
     ventricle: VentricleReport | None
@@ -30,10 +32,7 @@ class View:
     deficits: Floats  # (17,), loss as a fraction of normal uptake
     scoring_from: Floats  # (17,), the deficit at the lower limit of normal
     tpd: float
-    logit: float
-    probability: float
-    vessel_probabilities: list[float]
-    segment_probabilities: list[float]
+    logits: Floats  # (21,), calibrated: the map, its 3 territories, its 17 segments
 
     @property
     def acquisition(self) -> Acquisition:
@@ -46,6 +45,11 @@ class View:
     def deficit(self, numbers: Sequence[int]) -> float:
         """The mean loss of uptake in these segments."""
         return sum(self.deficits.item(number - 1) for number in numbers) / len(numbers)
+
+
+def given_stress(rest_logits: Floats, stress_logits: Floats) -> Floats:
+    """Scar shows at stress too, so what only rest shows is discounted as a likely artefact."""
+    return np.maximum(np.minimum(rest_logits, stress_logits), rest_logits - _REST_DISCOUNT)
 
 
 def view_name(acquisition: Acquisition) -> str:

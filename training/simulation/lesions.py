@@ -15,6 +15,8 @@ from training.simulation.fields import ANGLE_DEG, RADIUS, Draw, distance_from
 # In the order LAD, LCx, RCA.
 _PREVALENCE = (0.40, 0.27, 0.33)
 _BED_ANGLE_DEG = np.array([25.0, 268.0, 168.0])
+# Readers pass over one mildly low segment: a defect is two mild ones or a moderate one, at least.
+_LEAST_SUMMED_LOSS = 0.25
 _SOFTEN = blur(rings=1.5, sectors=0.8)
 
 
@@ -28,7 +30,9 @@ class Lesion(NamedTuple):
         """A segment is abnormal from a mean loss of 10%, or up to 20% at a deep defect's rim."""
         depth = self.depth[:, 0]
         least = np.clip(0.35 * depth, MILD_DEFICIT, 2 * MILD_DEFICIT)
-        return segment_means(self.shape) * depth >= least
+        loss = segment_means(self.shape) * depth
+        abnormal = loss >= least
+        return abnormal & ((loss * abnormal).sum(axis=1, keepdims=True) >= _LEAST_SUMMED_LOSS)
 
 
 def lesions(draw: Draw, present: Flags) -> tuple[Lesion, Lesion]:

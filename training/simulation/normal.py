@@ -13,7 +13,8 @@ _SOFTEN = blur(rings=1.5, sectors=0.8)
 
 def normal_hearts(draw: Draw, female: Flags) -> Floats:
     """What a patient's rest and stress maps have in common."""
-    return _profile(draw) * _attenuation(draw, female) * _unevenness(draw)
+    corrected = draw.chance(0.25)
+    return _profile(draw, corrected) * _attenuation(draw, female, corrected) * _unevenness(draw)
 
 
 def acquired(draw: Draw, hearts: Floats) -> Floats:
@@ -30,12 +31,13 @@ def acquired(draw: Draw, hearts: Floats) -> Floats:
     )
 
 
-def _profile(draw: Draw) -> Floats:
+def _profile(draw: Draw, corrected: Flags) -> Floats:
     fall_off = draw.chance(0.85) * draw.uniform(0, 0.33) * ramp(draw.uniform(0.5, 0.8))
     # Under a flat valve plane the map runs on into the membranous septum.
     membranous = np.where(draw.chance(0.25), draw.uniform(0.15, 0.65), draw.skewed(0.2))
     septum = wall(draw.normal(95, 12), draw.uniform(30, 50)) * ramp(draw.uniform(0.65, 0.85))
-    thinning = draw.skewed(0.24) - draw.skewed(0.1)
+    # Attenuation hides the thinness of the apex, and correction brings it out.
+    thinning = draw.skewed(np.where(corrected, 0.22, 0.08)) - draw.skewed(0.08)
     apex = bell(distance_from(draw.skewed(0.2), draw.uniform(0, 360)), draw.uniform(0.25, 0.6))
     lateral = draw.normal(0.025, 0.03) * np.cos(np.radians(ANGLE_DEG - draw.normal(285, 25)))
     return (
@@ -46,21 +48,23 @@ def _profile(draw: Draw) -> Floats:
     )
 
 
-def _attenuation(draw: Draw, female: Flags) -> Floats:
+def _attenuation(draw: Draw, female: Flags, corrected: Flags) -> Floats:
     """Men are lower inferiorly and women anteriorly (Cuberas-Borrós et al., 2010)."""
-    uncorrected = np.where(draw.chance(0.25), 0.3, 1)
+    uncorrected = np.where(corrected, 0.3, 1)
     diaphragm = uncorrected * draw.uniform(0, np.where(female, 0.10, 0.18))
     inferior = wall(draw.normal(175, 15), draw.uniform(28, 50)) * (0.5 + 0.6 * RADIUS)
-    breast = uncorrected * draw.skewed(np.where(female, 0.20, 0.07))
-    anterior = distance_from(draw.uniform(0.35, 0.85), draw.normal(5, 25))
-    return (1 - diaphragm * inferior) * (1 - breast * bell(anterior, draw.uniform(0.5, 0.9)))
+    breast = uncorrected * draw.skewed(np.where(female, 0.32, 0.12))
+    anterior = distance_from(draw.uniform(0.5, 0.9), draw.normal(5, 20))
+    return (1 - diaphragm * inferior) * (1 - breast * bell(anterior, draw.uniform(0.45, 0.8)))
 
 
 def _unevenness(draw: Draw) -> Floats:
-    by_segment = segments_to_grid(draw.rng.standard_normal((draw.n, SEGMENTS)))
+    by_segment = segments_to_grid(draw.rng.standard_t(5, (draw.n, SEGMENTS)).clip(-4, 4))
     by_segment = np.where(draw.chance(0.5), by_segment, 1.3 * _SOFTEN(by_segment))
-    return np.exp(
+    field = (
         draw.uniform(0.01, 0.035) * draw.smooth(0.9)
         + draw.uniform(0.01, 0.045) * draw.smooth(0.4)
-        + draw.chance(0.5) * draw.uniform(0, 0.07) * by_segment
+        + draw.chance(0.6) * draw.uniform(0, 0.06) * by_segment
     )
+    # The apex is nearest the camera, and far from the valve plane, the diaphragm and the gut.
+    return np.exp(field * np.minimum(0.5 + 1.2 * RADIUS, 1))

@@ -11,17 +11,18 @@ from app.domain.acquisition import Acquisition, Phase
 from app.domain.anatomy import NODES
 from app.domain.patient import Patient, Sex, StudyIdentity
 from app.domain.study import Floats, PolarMap, Study
-from app.imaging.limits import healthy_level
+from app.imaging.limits import scale_to
 from app.imaging.segments import IN_TERRITORY, Flags, segment_means, segments_to_grid
+from app.inference.normal_database import NormalDatabase
 from training.simulation.fields import Draw
 from training.simulation.lesions import Lesion, lesions
 from training.simulation.normal import acquired, normal_hearts
 
 PHASES: tuple[Phase, ...] = get_args(Phase)
 
-_DISEASED = 0.52  # leaves about 47% of stress maps abnormal, as in Spier et al., 2019
+_DISEASED = 0.5  # leaves about 47% of stress maps abnormal, as in Spier et al., 2019
 _SEGMENTAL = 0.4
-_SCALED_BY_SLICE = 0.12
+_SCALED_BY_SLICE = 0.35  # of those
 _FROM_VOLUMES = 0.15
 
 
@@ -52,6 +53,12 @@ class Simulated:
     @property
     def abnormal(self) -> Flags:
         return self.maps["stress"].abnormal | self.maps["rest"].abnormal
+
+    def scaled(self, phase: Phase, normals: NormalDatabase) -> tuple[Floats, Floats]:
+        """One phase's (n, 460) maps scaled to their normal means, and those means."""
+        groups = zip(self.sexes, self.segmental.tolist(), strict=True)
+        normal = np.array([normals.limits_for(phase, *group).mean for group in groups])
+        return scale_to(normal, self.maps[phase].values.reshape(-1, NODES)), normal
 
     def studies(self) -> Iterator[Study]:
         for row, sex in enumerate(self.sexes):
@@ -88,9 +95,10 @@ def simulate(rng: Generator, n: int, backgrounds: Floats | None = None) -> Simul
     def phase_maps(of_phase: tuple[Lesion, ...]) -> LabelledMaps:
         loss = np.max([lesion.shape * lesion.depth for lesion in of_phase], axis=0)
         values = acquired(draw, hearts) * (1 - loss)
-        values = np.where(by_slice, _scaled_by_slice(values), values)
         values = np.abs(values + draw.skewed(0.05) * draw.white() * np.sqrt(values))
-        values = np.where(segmental, segments_to_grid(segment_means(values)), values)
+        as_segments = segments_to_grid(segment_means(values))
+        as_segments = np.where(by_slice, _read_from_slices(draw, values), as_segments)
+        values = np.where(segmental, as_segments, values)
         abnormal = np.any([lesion.abnormal_segments() for lesion in of_phase], axis=0)
         return LabelledMaps(values / values.max(axis=(1, 2), keepdims=True), np.asarray(abnormal))
 
@@ -102,10 +110,17 @@ def simulate(rng: Generator, n: int, backgrounds: Floats | None = None) -> Simul
     return Simulated(maps, sexes, segmental.ravel())
 
 
-def _scaled_by_slice(values: Floats) -> Floats:
-    """Some programs scale each short-axis slice to its own maximum; the apex is cut lengthwise."""
-    level = healthy_level(values.reshape(-1, NODES))[..., None]
-    peaks = np.maximum(values.max(axis=2, keepdims=True), 0.6 * level)
-    apex_rings = values.shape[1] // 4 + 1
-    peaks[:, :apex_rings] = peaks.max(axis=1, keepdims=True)
-    return values / peaks
+def _read_from_slices(draw: Draw, values: Floats) -> Floats:
+    """17 values from regions on a few slices, each slice scaled to its own maximum.
+
+    Such maps have no basal fall-off, and are noisier than means over whole segments.
+    """
+    segments = segment_means(values)
+    noise = draw.uniform(0.02, 0.055)[:, 0] * draw.rng.standard_t(5, segments.shape).clip(-4, 4)
+    noise[:, -1] /= 2  # the apex shows in both long-axis slices
+    segments = segments * np.exp(noise)
+    least = 0.6 * segments.max(axis=1, keepdims=True)
+    for in_slice in np.split(segments[:, :-1], (6, 12), axis=1):
+        in_slice /= np.maximum(in_slice.max(axis=1, keepdims=True), least)
+    segments[:, -1] /= np.sort(segment_means(values))[:, -3]
+    return segments_to_grid(segments)

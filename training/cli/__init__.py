@@ -1,0 +1,13 @@
+"""`myopolar-train`. Each command has its own module, and imports PyTorch only when it runs."""
+
+import click
+
+from app.cli.group import Commands
+from training.cli.figures import figures
+from training.cli.simulate import samples, simulate
+from training.cli.starter import starter
+
+
+@click.group(cls=Commands, commands=[figures, samples, simulate, starter])
+def main() -> None:
+    """Simulate studies, and build and measure bundles."""

@@ -1,0 +1,1 @@
+"""The measurements behind the tables of docs/model.md."""
