@@ -1,0 +1,53 @@
+"""`myopolar-train phantom`: simulated volumes, and the network that is trained on them."""
+
+from pathlib import Path
+
+import click
+
+from training.cli.extra import train_extra
+
+
+@click.group()
+def phantom() -> None:
+    """Write phantoms as DICOM; train and measure the ventricle network."""
+
+
+@phantom.command()
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--gates", type=click.IntRange(6, 32), help="Gate the scans. Summed by default.")
+def sample(out: Path, gates: int | None) -> None:
+    """Write stress.dcm and rest.dcm of a simulated patient with LAD ischaemia."""
+    from training.phantom.dicom import to_dicom
+    from training.phantom.sample import sample_scans
+    from training.phantom.scan import beat
+
+    out.mkdir(parents=True, exist_ok=True)
+    for phase, scan in sample_scans(contractions=beat(gates) if gates else None).items():
+        path = out / f"{phase}.dcm"
+        path.write_bytes(to_dicom(scan.voxels, phase))
+        click.echo(f"{path}: EDV {scan.edv_ml:.0f} mL, ESV {scan.esv_ml:.0f} mL, EF {scan.ef:.0f}%")
+
+
+@phantom.command()
+@click.option("--count", type=click.IntRange(1), default=300, show_default=True)
+def accuracy(count: int) -> None:
+    """Print how well fits, EF and TID recover phantoms kept apart from training."""
+    from tqdm import trange
+
+    from training.phantom.accuracy import table, trial
+
+    click.echo(table([trial("evaluation", number) for number in trange(count, disable=None)]))
+
+
+@phantom.command()
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+@click.option("--phantoms", type=click.IntRange(1), default=14_000, show_default=True)
+@click.option("--steps", type=click.IntRange(30), default=11_000, show_default=True)
+def train(out: Path, phantoms: int, steps: int) -> None:
+    """Train the ventricle network and write it as ONNX. The defaults made the shipped one."""
+    with train_extra():
+        from training.ventricle.examples import examples
+        from training.ventricle.fit import export, fit
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    export(fit(examples(0, phantoms), steps), out)
