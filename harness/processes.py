@@ -52,13 +52,14 @@ class Process:
         stop_signal: int = signal.SIGTERM,
     ) -> None:
         self.log = log
-        self._command, self._ready, self._env = command, ready, env
+        self.command = command
+        self._ready, self._env = ready, env
         self._user, self._stop_signal = user, stop_signal
 
     def start(self, wait: bool = True) -> Self:
         with self.log.open("ab") as log:
             self._popen = subprocess.Popen(
-                self._command,
+                self.command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -75,8 +76,8 @@ class Process:
     def wait_until_up(self) -> None:
         eventually(self._is_up)
 
-    def stop(self) -> None:
-        self._popen.send_signal(self._stop_signal)
+    def stop(self, with_signal: int | None = None) -> None:
+        self._popen.send_signal(with_signal or self._stop_signal)
         with suppress(subprocess.TimeoutExpired):
             self._popen.wait(20)
         self.kill()
@@ -99,5 +100,5 @@ class Process:
 
     def _is_up(self) -> object:
         if self._popen.poll() is not None:
-            raise RuntimeError(f"{self._command} ended:\n{self.log.read_text()[-4000:]}")
+            raise RuntimeError(f"{self.command} ended:\n{self.log.read_text()[-4000:]}")
         return self._ready()

@@ -73,7 +73,7 @@ def postgres() -> Iterator[Server]:
             Path(folder, "log"),
             lambda: not subprocess.call([initdb.with_name("pg_isready"), "-q", *address]),
             user=user,
-            stop_signal=signal.SIGINT,
+            stop_signal=signal.SIGQUIT,  # its data is thrown away, so it needs no checkpoint
         ).start()
         try:
             yield Server(process, f"postgresql://myopolar@127.0.0.1:{port}")

@@ -1,0 +1,23 @@
+"""Loaded through PYTHONPATH: the analysis process chokes on certain accessions."""
+
+import os
+import signal
+import sys
+import time
+
+if "app.jobs.child" in sys.orig_argv:
+    from app import intake
+
+    read = intake.read
+
+    def poisoned(submission):
+        study = read(submission)
+        if study.identity.accession == "CRASH":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if study.identity.accession == "HANG":
+            time.sleep(600)
+        if study.identity.accession == "RAISE":
+            raise ValueError("SECRET")
+        return study
+
+    intake.read = poisoned
