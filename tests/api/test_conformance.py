@@ -1,0 +1,23 @@
+import subprocess
+
+from harness.deployment import PROGRAMS
+
+
+def test_generated_requests_never_get_a_server_error(site, tmp_path):
+    options = {
+        "--checks": "not_a_server_error,response_schema_conformance",
+        "--phases": "examples,coverage,fuzzing",
+        "--max-examples": "15",
+        "--seed": "1",
+        "--generation-database": "none",
+        "--suppress-health-check": "all",
+        "--header": f"Authorization: {site.admin.headers['authorization']}",
+    }
+    done = subprocess.run(
+        [PROGRAMS / "schemathesis", "run", f"{site.url}/openapi.json"]
+        + [f"{option}={value}" for option, value in options.items()],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-6000:]

@@ -1,0 +1,76 @@
+import io
+import zipfile
+
+import psutil
+import pydicom
+import pytest
+
+from harness import servers
+from tests.sites import SAMPLES, Site, request_of
+
+HEADROOM_BYTES = 400_000_000
+
+
+@pytest.fixture(scope="module")
+def capped(tmp_path_factory):
+    """A service that cannot allocate what any of these inputs would unpack to."""
+    with Site(tmp_path_factory.mktemp("capped"), max_upload_mb=20) as site:
+        site.admin.post("/classify", files={"files": a_volume()})  # brings in the DICOM libraries
+        api = psutil.Process(site.api.pid)
+        cap = api.memory_info().data + HEADROOM_BYTES
+        api.rlimit(psutil.RLIMIT_DATA, (cap, cap))
+        yield site
+
+
+def a_volume():
+    return min((SAMPLES / "dicom").glob("*")).read_bytes()
+
+
+def zipped(members, repeats=1):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, data in members.items():
+            with archive.open(name, "w") as member:
+                for _ in range(repeats):
+                    member.write(data)
+    return buffer.getvalue()
+
+
+def nested(depth):
+    return zipped({"inner.zip": nested(depth - 1)}) if depth else a_volume()
+
+
+def vast_volume():
+    dataset, buffer = pydicom.dcmread(io.BytesIO(a_volume())), io.BytesIO()
+    dataset.Rows = dataset.Columns = 8192
+    dataset.save_as(buffer)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: bytes(21_000_000), "20 MB"),
+        (lambda: zipped({"a.dcm": bytes(10_000_000)}, repeats=101), "bytes"),
+        (lambda: zipped({f"{n}.dcm": b"x" for n in range(10_001)}), "10,000 files"),
+        (lambda: nested(5), "zips inside"),
+        (vast_volume, "voxels"),
+    ],
+    ids=["body", "unzipped", "files", "nesting", "voxels"],
+)
+def test_input_past_a_limit_is_refused_within_a_memory_cap(capped, make, cause):
+    answer = capped.admin.post("/classify", files={"files": ("export.zip", make())})
+    assert answer.status_code == 413, answer.text
+    assert cause in answer.json()["detail"]
+    assert capped.analysed()["status"] == "done"
+
+
+def test_a_full_queue_refuses_and_stores_nothing(tmp_path, postgres):
+    with servers.redis() as redis:
+        urls = {"database_url": servers.new_database(postgres), "broker_url": redis.url}
+        with Site(tmp_path, workers=0, max_queue=3, **urls) as site:
+            answers = [site.admin.post("/classify", json=request_of()) for _ in range(5)]
+            assert [answer.status_code for answer in answers] == [202, 202, 202, 429, 429]
+            assert answers[-1].headers["retry-after"]
+            assert len(site.admin.get("/studies").json()["items"]) == 3
+            assert "myopolar_queue_depth 3.0" in site.admin.get("/metrics").text
