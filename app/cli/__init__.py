@@ -3,14 +3,17 @@
 import click
 
 from app.cli.classify import classify
+from app.cli.database import backup, migrate
 from app.cli.group import Commands
 from app.cli.keys import keys
 from app.cli.models import models
-from app.cli.serve import migrate, serve
+from app.cli.serve import serve
 from app.cli.studies import audit, reanalyse
 
 
-@click.group(cls=Commands, commands=[audit, classify, keys, migrate, models, reanalyse, serve])
+@click.group(
+    cls=Commands, commands=[audit, backup, classify, keys, migrate, models, reanalyse, serve]
+)
 @click.version_option(package_name="myopolar")
 def main() -> None:
     """A second opinion on myocardial perfusion studies. Research software."""

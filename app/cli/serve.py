@@ -1,12 +1,10 @@
-"""`myopolar serve` and `myopolar migrate`."""
+"""`myopolar serve`."""
 
 import gc
 import signal
 import sys
 
 import click
-
-from app.cli.group import open_database
 
 
 @click.command()
@@ -40,13 +38,3 @@ def serve(host: str, port: int) -> None:
             timeout_graceful_shutdown=5,
             ws="none",
         )
-
-
-@click.command()
-def migrate() -> None:
-    """Bring the database up to this release, and store the shipped bundles in it."""
-    from app.jobs.starters import install_starters
-    from app.store.schema import VERSION
-
-    install_starters(open_database())
-    click.echo(f"The database has schema {VERSION}.")

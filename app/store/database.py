@@ -55,6 +55,18 @@ class Database:
             with self.read() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def back_up(self, path: Path) -> None:
+        """Copy a SQLite database, consistently even while it is in use, to a new file."""
+        if not self._sqlite:
+            raise RefusedError(
+                "This copies the embedded database. Back up PostgreSQL with pg_dump."
+            )
+        path.touch(mode=0o600, exist_ok=False)
+        with self.read() as connection, closing(sqlite3.connect(path)) as copy:
+            source = connection.connection.driver_connection
+            assert isinstance(source, sqlite3.Connection)
+            source.backup(copy)
+
     def close(self) -> None:
         self._writer.dispose()
         self._reader.dispose()
