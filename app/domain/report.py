@@ -77,6 +77,8 @@ class MapReport(Part):
     abnormal: Opinion
     tpd: float = Field(description="TPD-style total perfusion deficit, per cent.")
     segments: list[SegmentReport]
+    segments_evidence: Evidence = Field("simulated", description="Of the segments' probabilities.")
+    limits_evidence: Evidence = Field("simulated", description="Of the scores and the TPD.")
     ventricle: VentricleReport | None = None
 
 

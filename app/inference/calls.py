@@ -85,13 +85,13 @@ def _read(view: View, logits: Floats, manifest: PerfusionManifest, paired: bool)
         threshold = round(odds / (1 + odds), 3)
     positive = probability >= threshold
     # An abnormal map names at least its likeliest territory, and that its likeliest segment.
-    vessel_threshold = max(network.vessels.threshold, threshold)
-    if positive:
-        vessel_threshold = min(vessel_threshold, max(of_vessels))
+    likeliest = max(of_vessels)
     vessels, defects = {}, {}
     for (vessel, numbers), p in zip(TERRITORIES.items(), of_vessels, strict=True):
-        vessels[vessel] = opinion(p, p >= vessel_threshold, vessel_threshold, network.vessels)
-        if vessels[vessel].positive:
+        needed = threshold if p == likeliest else max(network.vessels.threshold, threshold)
+        named = p >= needed or (positive and p == likeliest)
+        vessels[vessel] = opinion(p, named, needed, network.vessels)
+        if named:
             chances = {number: of_segments[number - 1] for number in numbers}
             least = min(network.segments.threshold, max(chances.values()))
             defects[vessel] = [number for number in numbers if chances[number] >= least]

@@ -11,6 +11,8 @@ from app.imaging.channels import Inputs
 from app.imaging.localization import Occlusion
 from app.imaging.logistic import expit
 
+Use = Literal["weights", "limits", "calibration", "test"]
+
 FORMAT_VERSION: Final = 1
 _ENOUGH_OF_EACH_CLASS = 100
 
@@ -59,7 +61,7 @@ class Network(Entry):
 class Dataset(Entry):
     """Studies that went into a bundle, or that it was measured on."""
 
-    use: Literal["weights", "limits", "calibration", "test"]
+    use: Use
     origin: Literal["patient", "simulated"]
     studies: int
     description: str
@@ -82,6 +84,7 @@ class PerfusionManifest(Manifest):
     networks: dict[Phase, Network] = Field(min_length=2)
     study: Calibration = Field(description="Of the higher map logit, when there are both phases.")
     limits: str = Field(description="The file of normal limits.")
+    limits_evidence: Evidence = "simulated"
 
     def served_files(self) -> set[str]:
         return {self.limits, *(network.file for network in self.networks.values())}

@@ -34,7 +34,7 @@ def build_report(
     return Report(
         model=model,
         abnormal=abnormal,
-        maps=[_map_report(r, r is comparison.primary[r.view.phase]) for r in readings],
+        maps=[_map_report(r, r is comparison.primary[r.view.phase], manifest) for r in readings],
         vessels=vessels,
         sss=comparison.summed_score("stress"),
         srs=comparison.summed_score("rest"),
@@ -48,7 +48,7 @@ def build_report(
     )
 
 
-def _map_report(reading: Reading, primary: bool) -> MapReport:
+def _map_report(reading: Reading, primary: bool, manifest: PerfusionManifest) -> MapReport:
     view, acquisition = reading.view, reading.view.acquisition
     named = {number for numbers in reading.defects.values() for number in numbers}
     columns = SEGMENT_NAMES, view.uptake.tolist(), reading.scores, reading.segment_probabilities
@@ -80,6 +80,8 @@ def _map_report(reading: Reading, primary: bool) -> MapReport:
                     zip(*columns, strict=True), 1
                 )
             ],
+            "segments_evidence": manifest.networks[view.phase].segments.evidence,
+            "limits_evidence": manifest.limits_evidence,
             "ventricle": view.ventricle,
         }
     )
