@@ -1,0 +1,86 @@
+"""A report's maps, ready for `templates/drawings.svg` to draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+import numpy as np
+
+from app.domain.report import MapReport, Report
+from app.domain.stored import Images, MapImage
+from app.domain.study import Floats
+from app.reports import disc
+from app.reports.raster import data_uri, mask_uri
+from app.reports.wording import percent, view_name
+
+REVERSIBILITY_TOP: Final = 0.5  # of normal uptake; a full scale would leave most ischaemia dark
+
+_ATTENDED = 0.5
+_HATCH_PIXELS = 9
+
+
+@dataclass(frozen=True, slots=True)
+class Bullseye:
+    """`labels` holds sets of 17 short texts, of which a drawing shows one."""
+
+    title: str
+    picture: str
+    top_percent: int = 100
+    primary: bool = True
+    labels: dict[str, Sequence[str]] = field(default_factory=dict)
+    attention: str | None = None
+
+
+def bullseyes(shown: Report | Images, scale: str = "grey") -> list[Bullseye]:
+    """Stress, rest and reversibility, then any further views."""
+    if isinstance(shown, Images):
+        return [Bullseye(view_name(view), _picture(view, scale)) for view in shown.maps]
+    found = [_of_map(shown, view, scale) for view in shown.maps]
+    if shown.reversibility:
+        found.append(_reversibility(shown, scale))
+    return sorted(found, key=lambda bullseye: not bullseye.primary)
+
+
+def _of_map(report: Report, view: MapReport, scale: str) -> Bullseye:
+    labels: dict[str, Sequence[str]] = {
+        "scores": [str(segment.score) for segment in view.segments],
+        "uptake": [f"{segment.uptake:.0f}" for segment in view.segments],
+        "probabilities": [_bare(segment.probability) for segment in view.segments],
+    }
+    attention = None
+    if report.cad and view.primary and view.phase == "stress":
+        labels["cad"] = [*map(_bare, report.cad.segments)]
+        attention = _hatched(disc.painted(report.cad.attention) >= _ATTENDED)
+    return Bullseye(view_name(view), _picture(view, scale), 100, view.primary, labels, attention)
+
+
+def _reversibility(report: Report, scale: str) -> Bullseye:
+    stress, rest = (view.segments for view in report.maps if view.primary)
+    changes = [
+        f"{before.score}›{after.score}" if before.score != after.score else ""  # noqa: RUF001
+        for before, after in zip(stress, rest, strict=True)
+    ]
+    picture = _coloured(disc.painted(np.array(report.reversibility)) / REVERSIBILITY_TOP, scale)
+    top_percent = round(100 * REVERSIBILITY_TOP)
+    return Bullseye("Reversibility", picture, top_percent, labels={"scores": changes})
+
+
+def _picture(view: MapReport | MapImage, scale: str) -> str:
+    if isinstance(view, MapReport) and view.form == "segments":
+        return _coloured(disc.painted_segments([s.uptake / 100 for s in view.segments]), scale)
+    return _coloured(disc.painted(view.values), scale)
+
+
+def _coloured(fractions: Floats, scale: str) -> str:
+    return data_uri(np.rint(255 * fractions.clip(0, 1)).astype(np.uint8), scale)
+
+
+def _hatched(region: np.typing.NDArray[np.bool_]) -> str:
+    # An outline and hatching leave the uptake's own colours to be seen.
+    core = np.all([np.roll(region, step, axis) for step in (-2, 2) for axis in (0, 1)], axis=0)
+    hatch = np.indices(region.shape).sum(axis=0) % _HATCH_PIXELS == 0
+    return mask_uri(region & (hatch | ~core))
+
+
+def _bare(probability: float) -> str:
+    return percent(probability).removesuffix("%")

@@ -1,0 +1,40 @@
+// In the order of ASNC's standard report: patient, study, quality, perfusion, function, impression.
+
+#import "pictures.typ": bullseyes, slices
+#import "sheet.typ": facts, pictures, rows, section, sheet
+
+#let data = json(bytes(sys.inputs.content))
+#show: sheet.with(data, "Myocardial perfusion: automated second opinion")
+
+#let lines(texts) = texts.join(linebreak())
+
+#if data.protocol != () { section("Study", lines(data.protocol)) }
+#if data.quality != () { section("Quality", lines(data.quality)) }
+
+#pictures({
+  bullseyes(data, if data.planes == () { 54mm } else { 44mm })
+  if data.planes != () { block(above: .8em, slices(data.planes)) }
+})
+
+#if data.vessels != () {
+  section("Perfusion", {
+    let cells = data.vessels.map(row => (strong(row.first()), ..row.slice(1)))
+    let header = ("Territory", "Finding", "Segments", "Extent", "P(defect)", "P(CAD)")
+    rows(header, cells, columns: (auto, auto, 1fr, auto, auto, auto))
+    block(above: 1em, facts(data.sums))
+  })
+}
+
+#section("Function", {
+  if data.function == () [Not assessed: no volumes or gated figures were sent.] else {
+    rows(("View", "EF", "EDV", "ESV", "Ungated cavity"), data.function)
+  }
+  if data.tid != none { par[Transient ischaemic dilation ratio (TID): #data.tid] }
+})
+
+#section("Impression", {
+  text(size: 9.5pt, weight: 500, data.impression)
+  if data.calls.len() > 0 { block(above: 1em, facts(data.calls)) }
+})
+
+#if data.basis != () { section("Evidence", lines(data.basis)) }
