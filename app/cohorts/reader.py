@@ -13,6 +13,7 @@ from app.cohorts.rows import COLUMNS, SEGMENT_COLUMNS, CohortRow
 from app.cohorts.spreadsheet import unguarded
 from app.cohorts.study import CohortStudy, Folder
 from app.domain.errors import RefusedError
+from app.domain.fields import Place, explain
 from app.intake import limits
 from app.intake.errors import listing
 from app.intake.numerals import MISSING, parse_numbers
@@ -38,8 +39,8 @@ def read_cohort(path: Path | str) -> list[CohortStudy]:
     refusals: dict[str, str] = {}
     for line, cells in rows:
         where = f"{path.name}, line {line},"
-        if cells == heading or (len(cells) == 1 and study_place == 0 and " " in cells[0]):
-            continue  # a repeated heading, or a note
+        if cells == heading or _is_footer(cells, columns["phase"]):
+            continue
         extra = len(cells) - len(heading)
         cells += [""] * -extra
         if not (name := unguarded(cells[study_place])):
@@ -76,6 +77,13 @@ def _table(path: Path) -> tuple[list[str], Iterator[Row]]:
     return tables[0]
 
 
+def _is_footer(cells: list[str], phase_place: int) -> bool:
+    """A sentence or a row of totals, which has no phase."""
+    if "".join(cells[phase_place : phase_place + 1]) and len(cells) > 1:
+        return False
+    return (len(cells) == 1 and " " in cells[0]) or cells[0].lower() in ("total", "sum", "mean")
+
+
 def _column_name(heading: str) -> str:
     name = re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
     return _SYNONYMS.get(name) or re.sub(r"^seg(?:ment)?_?0?(?=\d)", "seg", name)
@@ -83,6 +91,7 @@ def _column_name(heading: str) -> str:
 
 def _columns(heading: list[str], name: str) -> dict[str, int]:
     """Where each known column lies."""
+    limits.COHORT_COLUMNS.check(len(heading), name)
     names = list(map(_column_name, heading))
     columns: dict[str, int] = {}
     for place, column in enumerate(names):
@@ -123,14 +132,11 @@ def _row(cells: list[str], columns: dict[str, int], segments: list[str], where: 
     try:
         return CohortRow.model_validate(fields)
     except ValidationError as error:
-        causes = (
-            f"{_column_of(problem['loc'])}: {problem['msg'].removeprefix('Value error, ')}"
-            for problem in error.errors(include_input=False)
-        )
-        raise RefusedError(f"{where} needs correcting. {listing([*causes], '; ')}.") from None
+        causes = explain(error, name_of=_column_of)
+        raise RefusedError(f"{where} needs correcting. {causes}.") from None
 
 
-def _column_of(place: tuple[int | str, ...]) -> str:
+def _column_of(place: Place) -> str:
     if place[0] == "segments":
         return SEGMENT_COLUMNS[int(place[1])]
     path = tuple(part for part in place if isinstance(part, str))

@@ -1,6 +1,6 @@
 """Building blocks for what callers send: read tolerantly, never guessed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Annotated
 
@@ -13,10 +13,11 @@ from pydantic import (
     ValidationError,
 )
 
+Place = tuple[int | str, ...]  # the way to a field in a nested input
+
 # Control characters are refused because PostgreSQL, DICOM and HTTP headers cannot all hold them.
-Text = Annotated[
-    str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
-]
+_ONE_LINE = r"^[^\x00-\x1f\x7f]*$"
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=_ONE_LINE)]
 OptionalText = Annotated[Text | None, AfterValidator(lambda text: text or None)]
 
 
@@ -56,11 +57,16 @@ def spelled(synonyms: Mapping[str, str | None] | None = None) -> BeforeValidator
     return BeforeValidator(standard)
 
 
-def explain(error: ValidationError, most: int = 5) -> str:
+def _path(place: Place) -> str:
+    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in place).lstrip(".")
+
+
+def explain(error: ValidationError, most: int = 5, name_of: Callable[[Place], str] = _path) -> str:
     """Name each wrong field and what is wrong with it, without quoting its value."""
     causes = []
     for problem in error.errors(include_input=False, include_url=False)[:most]:
-        place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
         message = problem["msg"].removeprefix("Value error, ")
-        causes.append(f"{place.lstrip('.')}: {message}" if place else message)
+        if _ONE_LINE in message:
+            message = "remove line breaks, tabs and other control characters"
+        causes.append(f"{name_of(problem['loc'])}: {message}" if problem["loc"] else message)
     return "; ".join(causes)

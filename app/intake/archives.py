@@ -28,7 +28,6 @@ class Member:
     name: str
     size: int
     phase: Phase | None  # the caller's word for the upload that it came in
-    zipped: bool
     leading: bytes
     head: Callable[[int], bytes]  # up to this many bytes from the start
 
@@ -72,9 +71,7 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
             name = _printable(f"{member.name}/{entry.filename}")
             if not is_system_file(name):
                 head = partial(_unzip, archive, entry, name)
-                inner = Member(
-                    name, entry.file_size, member.phase, True, head(_LEADING_BYTES), head
-                )
+                inner = Member(name, entry.file_size, member.phase, head(_LEADING_BYTES), head)
                 yield from expand(inner, depth + 1)
 
     outer = [as_member(upload) for upload in uploads if not is_system_file(upload.name)]
@@ -106,7 +103,7 @@ def as_member(upload: Upload) -> Member:
     """An upload as one file, whatever it holds."""
     data = upload.data
     name = _printable(upload.name) or "unnamed file"
-    return Member(name, len(data), upload.phase, False, data[:_LEADING_BYTES], lambda n: data[:n])
+    return Member(name, len(data), upload.phase, data[:_LEADING_BYTES], lambda n: data[:n])
 
 
 def _is_archive(member: Member) -> bool:

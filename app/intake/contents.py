@@ -7,6 +7,7 @@ from app.domain.acquisition import Acquisition
 from app.domain.patient import StudyIdentity
 from app.domain.report import Finding, SeriesChoice
 from app.domain.study import PolarMap, Volume
+from app.intake.errors import listing
 from app.intake.request import ViewPose
 
 
@@ -36,6 +37,11 @@ class Contents:
 
     def has_phase(self, phase: str | None) -> bool:
         return any(view.phase == phase for view in self.acquisitions)
+
+    def why_left(self) -> str:
+        return listing(
+            [f"{left.name} {left.reason}." for left in self.series if not left.used], " "
+        )
 
     def note(self, name: str, reason: str, *, used: bool, series_uid: str | None = None) -> None:
         self.series.append(SeriesChoice(name=name, used=used, reason=reason, series_uid=series_uid))

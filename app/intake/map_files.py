@@ -16,7 +16,7 @@ from app.intake.statements import Source
 from app.intake.tables import read_sheets
 from app.intake.wording import phase_in, view_in
 
-_REQUEST_KEYS = ("maps", "patient", "phase", "poses", "accession")
+_REQUEST_KEYS = ("maps", "patient", "phase", "poses", "accession", "raw_uptake")
 _DATA_KEYS = ("values", "segments")
 
 
@@ -57,11 +57,14 @@ def request_in(member: Member) -> StudyRequest | None:
         return None  # it is refused later, unless it is only part of an export
     if isinstance(value, list) and value and isinstance(value[0], dict) and "phase" in value[0]:
         value = {"maps": value}
-    if not isinstance(value, dict) or value.keys().isdisjoint(_REQUEST_KEYS + _DATA_KEYS):
+    # Inside a folder or zip, keys such as `scale` could be some viewer's settings.
+    telling = _REQUEST_KEYS if "/" in member.name else tuple(StudyRequest.model_fields)
+    if not isinstance(value, dict) or value.keys().isdisjoint(telling + _DATA_KEYS):
         return None
     if "maps" not in value and (entry := {k: value.pop(k) for k in _DATA_KEYS if k in value}):
         value["maps"] = [entry]
-    return parse_request(json.dumps(value).encode(), member.name)
+    with refusing(f"{member.name} is nested too deeply to be a request. Send only the request."):
+        return parse_request(json.dumps(value).encode(), member.name)
 
 
 def maps_of_request(request: StudyRequest, member: Member) -> list[RawMap]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.domain.anatomy import SEGMENT_NAMES, SEGMENTS
+from app.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS
 from app.domain.errors import RefusedError
 from app.domain.study import Floats
+from app.intake import limits
 from app.intake.maps import FEWEST_RINGS, FEWEST_SECTORS
 from app.intake.numerals import MISSING, is_number, parse_numbers
 from app.intake.tables import Row
@@ -36,6 +37,7 @@ def find_maps(rows: list[Row], name: str) -> list[Block]:
     if not any(counts):
         return []
     width = max(len(cells) for _, cells in rows)
+    limits.TABLE_CELLS.check(width * len(rows), name)
     table = [cells + [""] * (width - len(cells)) for _, cells in rows]
     for labelled in (table, _transposed(table)):
         if blocks := _labelled_segments(labelled, name):
@@ -143,7 +145,16 @@ def _numbers(body: Cells, rows: list[Row], name: str) -> Floats:
     for (line, _), cells in zip(rows, body, strict=True):
         if not all(map(is_number, cells)):
             parse_numbers(cells, f"{name}, line {line},")
-    return parse_numbers([cell for cells in body for cell in cells], name).reshape(len(body), -1)
+    cells = [cell for cells in body for cell in cells]
+    if _step(cells) == 1 and float(cells[0]) in (0, 1):
+        raise RefusedError(f"{name} has only numbering, and no uptake. Add the values.")
+    if (len(body), len(body[0])) == (RINGS, SECTORS - 1):
+        # An empty last column cannot be told from a delimiter at the end of each line.
+        raise RefusedError(
+            f"{name} is {RINGS} × {SECTORS - 1}, so a sector is probably missing. Add it, or send "
+            "the map as JSON or .npy if it is whole."
+        )
+    return parse_numbers(cells, name).reshape(len(body), -1)
 
 
 def _is_numbering(cells: list[str], neighbours: list[str]) -> bool:

@@ -21,18 +21,15 @@ _STANDARD_LAYOUT = Layout()
 def as_numbers(data: object, name: str) -> Floats:
     """A list, a list of lists or an array as floats."""
     try:
-        array = np.asarray(data)
-    except ValueError:
-        raise RefusedError(
-            f"{name} has rings of different lengths. Give every ring the same number of sectors."
-        ) from None
+        if isinstance(data, np.ndarray) and data.dtype.kind not in "iuf":
+            raise TypeError(data.dtype)
+        array = np.asarray(data, dtype=float)  # null, which is how JSON writes NaN, becomes NaN
+    except (ValueError, TypeError, OverflowError):
+        ragged = isinstance(data, list) and len({len(r) for r in data if isinstance(r, list)}) > 1
+        fault = "has rings of different lengths" if ragged else "holds what is not a number"
+        raise RefusedError(f"{name} {fault}. Give one number for every place.") from None
     limits.MAP_VALUES.check(array.size, name)
-    if array.dtype.kind not in "iuf":
-        raise RefusedError(
-            f"{name} holds something that is not a number, such as text, null or NaN. "
-            "Give a number for every place."
-        )
-    return array.astype(float, copy=False)
+    return array
 
 
 def polar_map(

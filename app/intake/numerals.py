@@ -39,10 +39,10 @@ def parse_numbers(cells: Sequence[str], name: str) -> Floats:
 
 
 def _parse_marked(cells: Sequence[str], name: str) -> Floats:
-    for cell in cells:
+    for place, cell in enumerate(cells, 1):
         if not is_number(cell):
             found = f"{cell[:40]!r}" if cell else "an empty cell"
-            raise RefusedError(f"{name} has {found} where a number is needed. Fill in its value.")
+            raise RefusedError(f"{name} has {found} as value {place}. Put a number there.")
     bare = [cell.translate(_ORNAMENTS) for cell in cells]
     decimal = {mark for cell in bare if (mark := _decimal_mark(cell))}
     if len(decimal) > 1:
@@ -71,7 +71,8 @@ def _check_thousands(cells: Sequence[str], values: Floats, name: str) -> None:
     if not marked.any() or marked.all():
         return
     if np.median(values[marked]) * _THOUSANDFOLD_HINT < values[~marked].max():
+        example = cells[int(marked.argmax())]
         raise RefusedError(
-            f"{name} has {cells[marked.argmax()]!r}, whose mark could be decimal or could group "
-            "thousands. Save the numbers without thousands marks."
+            f"{name} has {example!r}, whose mark could be decimal or could group thousands. "
+            "Save the numbers without thousands marks."
         )

@@ -40,7 +40,7 @@ def _check(member: Member) -> None:
 
 
 def _colour_table(scale: Scale, member: Member) -> ColourTable:
-    if scale and not isinstance(scale, str):
+    if scale is not None and not isinstance(scale, str):
         return blend(scale)
     name = (scale or "grey").lower()
     for spelling, standard in _SPELLINGS.items():

@@ -44,7 +44,8 @@ def add_maps(found: Contents, raw_maps: Sequence[RawMap], statements: Statements
     for raw in raw_maps:
         found.maps.append(_polar_map(raw))
         if raw.source.aliases:
-            found.note(raw.source.name, f"is the {raw.source.phase} map", used=True)
+            size = " × ".join(map(str, as_numbers(raw.data, raw.source.name).shape))
+            found.note(raw.source.name, f"is the {raw.source.phase} map ({size})", used=True)
 
 
 def check_phases(sources: Sequence[Source]) -> None:

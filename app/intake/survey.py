@@ -3,7 +3,6 @@
 from app.domain.errors import RefusedError
 from app.domain.submission import Submission
 from app.intake.contents import Contents
-from app.intake.errors import listing
 from app.intake.maps import check_views
 from app.intake.polar import add_maps, inline_maps
 from app.intake.request import parse_request
@@ -21,10 +20,9 @@ def survey(submission: Submission) -> Contents:
         found, statements = Contents(request.identity, poses=request.poses), Statements(request)
         add_maps(found, inline_maps(request), statements)
     if not found.acquisitions and found.series:
-        causes = listing([f"{left.name} {left.reason}." for left in found.series], " ")
         raise RefusedError(
-            f"Nothing here can be analysed. {causes} Send a reconstructed myocardial perfusion "
-            "series, or a polar map."
+            f"Nothing here can be analysed. {found.why_left()} Send a reconstructed myocardial "
+            "perfusion series, or a polar map."
         )
     statements.check_all_applied()
     if not found.acquisitions:

@@ -81,7 +81,7 @@ def _worksheets(data: bytes, name: str, cells: Limit) -> list[tuple[str, Iterabl
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         for sheet in book.worksheets:
             if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()  # type: ignore[union-attr]  # the stated size may be wrong
+                sheet.reset_dimensions()  # the stated size may be wrong
                 sheets.append((sheet.title, (map(_cell_text, row) for row in sheet.values)))
     return sheets
 

@@ -1,6 +1,7 @@
 """Sort a submission's files and hand each kind to its reader."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from app.domain.errors import RefusedError
 from app.domain.patient import StudyIdentity
@@ -41,22 +42,25 @@ def survey_uploads(uploads: Sequence[Upload], request: StudyRequest) -> tuple[Co
 
     def wanted(member: Member) -> bool:
         phase = member.phase or source_of(member).phase
-        fills_a_gap = phase is not None and not member.zipped and not found.has_phase(phase)
+        sent_alone = "/" not in member.name
+        fills_a_gap = sent_alone and phase is not None and not found.has_phase(phase)
         return not is_export or statements.names(member.name) or fills_a_gap
 
-    left: list[tuple[str, str]] = []
-    for member, kind in kinds.items():
-        if kind not in ("dicom", "picture"):
-            maps = _read_maps(member, kind) if wanted(member) else []
+    others = {member: kind for member, kind in kinds.items() if kind not in ("dicom", "picture")}
+    readable = [member for member, kind in others.items() if kind != "other" and wanted(member)]
+    limits.MAP_BYTES.check(sum(member.size for member in readable), "The study")
+    for member in readable:
+        if maps := _read_maps(member, others[member]):
+            del others[member]
             raw_maps += maps
             limits.VIEWS.check(len(raw_maps), "The study")
-            if not maps:
-                left.append((member.name, _why_left(kind, is_export)))
+    left = [(member.name, _why_left(kind, is_export)) for member, kind in others.items()]
     left += [(source.name, _NOT_STATED_RAW) for source, member in pictures if not wanted(member)]
     pictures = [(source, member) for source, member in pictures if wanted(member)]
     add_maps(found, raw_maps, statements)
-    left += _add_pictures(found, pictures, statements, is_export)
+    left += _add_pictures(found, pictures, statements)
     _note_left(found, left)
+    _check_each_phase_arrived(uploads, request, found)
     _identify(found, request, witnesses)
     return found, statements
 
@@ -76,7 +80,7 @@ def _take_requests(
         del kinds[member]
         maps = maps_of_request(held, member)
         raw_maps += maps
-        fields = {
+        fields: dict[str, list[Any]] = {
             "maps": [*request.maps, *(entry for entry in held.maps if not entry.has_data)],
             "poses": [*held.poses, *request.poses],
         }
@@ -94,7 +98,7 @@ def _take_requests(
 
 
 def _read_maps(member: Member, kind: Kind) -> list[RawMap]:
-    maps = [] if kind == "other" else read_map_file(member, kind)
+    maps = read_map_file(member, kind)
     if not maps and member.suffix in (".csv", ".tsv", ".xlsx", ".json"):
         raise RefusedError(
             f"{member.name} holds no map. Give rings by sectors, or 17 segments, as numbers."
@@ -109,7 +113,7 @@ def _why_left(kind: Kind, is_export: bool) -> str:
 
 
 def _add_pictures(
-    found: Contents, pictures: list[tuple[Source, Member]], statements: Statements, is_export: bool
+    found: Contents, pictures: list[tuple[Source, Member]], statements: Statements
 ) -> list[tuple[str, str]]:
     """Add those stated to be raw uptake, and return the others."""
     limits.ENTRIES.check(len(pictures), "The study")
@@ -124,9 +128,6 @@ def _add_pictures(
         acquisition = acquisition_of(source.facts, source.name)
         found.encoded.append(encoded_picture(member, source.facts.get("scale"), acquisition))
         found.note(source.name, f"is the {source.phase} bull's-eye", used=True)
-    for source in left:
-        if source.upload_phase and not is_export and not found.has_phase(source.phase):
-            raise RefusedError(f"{source.name} {_NOT_STATED_RAW}.")
     return [(source.name, _NOT_STATED_RAW) for source in left]
 
 
@@ -135,6 +136,20 @@ def _note_left(found: Contents, left: list[tuple[str, str]]) -> None:
         found.note(name, reason, used=False)
     if len(left) > _MOST_LISTED:
         found.note(f"{len(left) - _MOST_LISTED} more files", "were not used either", used=False)
+
+
+def _check_each_phase_arrived(
+    uploads: Sequence[Upload], request: StudyRequest, found: Contents
+) -> None:
+    """A study sent as two phases is not quietly analysed as one."""
+    sent = {upload.phase for upload in uploads} | {e.phase for e in request.maps if e.has_data}
+    for phase in ("stress", "rest"):
+        by_upload = any(upload.phase == phase for upload in uploads)
+        if by_upload and len(sent) > 1 and not found.has_phase(phase):
+            raise RefusedError(
+                f"Nothing sent as `{phase}` can be analysed. {found.why_left()} Send that phase's "
+                "reconstruction or polar map, or leave the phase out."
+            )
 
 
 def _identify(found: Contents, request: StudyRequest, witnesses: list[Witness]) -> None:

@@ -35,6 +35,7 @@ def cohort(folder, data):
     [
         table(ROWS),
         table(ROWS, ";", "\r\n").replace(".", ",").encode("utf-8-sig"),
+        table([*ROWS, ["Total", "", "", "", 64.5]]),
         table(ROWS, "\t").encode("utf-16"),
         "Cohort, 2024\n\n" + table(ROWS, ", ", "\n,,\n") + "Exported by the registry\n",
         table([[cell.upper().replace("_", " ") for cell in ROWS[0]], *ROWS[1:]]),
@@ -42,7 +43,7 @@ def cohort(folder, data):
         table([["notes", *row[::-1]] for row in ROWS]),
         workbook(Notes=[["About"]], Data=[["Cohort"], *ROWS]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_cohort_as_people_save_it(tmp_path, data):
     first, second = cohort(tmp_path, data)
@@ -69,6 +70,7 @@ def test_a_cohort_as_people_save_it(tmp_path, data):
         ("cad", "2", "line 5.*cad"),
         ("abnormal_segments", "18", "line 5.*abnormal_segments"),
         ("phase", "stress", "2 stress maps"),
+        ("reader", "A\x1b", "line 5.*reader: remove line breaks"),
         ("seg3", "", "line 5.*empty cell"),
         ("seg3", "nan", "line 5.*seg3"),
         ("seg3", "-1", "negative value at segment 3"),

@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+import subprocess
 import zipfile
 
 import imagecodecs
@@ -144,6 +145,13 @@ def encoded(dataset):
     stream = io.BytesIO()
     copy.deepcopy(dataset).save_as(stream, enforce_file_format=True)
     return stream.getvalue()
+
+
+def converted(command, dataset, folder):
+    """The file as one of DCMTK's commands rewrites it."""
+    (folder / "in").write_bytes(encoded(dataset))
+    subprocess.run([*command.split(), folder / "in", folder / "out"], check=True)
+    return (folder / "out").read_bytes()
 
 
 def zipped(files, compression=zipfile.ZIP_DEFLATED):

@@ -133,6 +133,8 @@ def with_ring(index, ring):
         (table([["1,234"] * 16 + [987]], ";"), "thousands"),
         (table([["1.234"] * 16 + [987]], ";"), "thousands"),
         (table([["1.5"] * 16 + ["1,5"]], ";"), "mixes"),
+        (table([[*ring[:-1], ""] for ring in GRID]), "a sector is probably missing"),
+        (table([["segment", "uptake"], *([n, ""] for n in range(1, 18))]), "only numbering"),
         ("just words", "holds no map"),
         (b"", "holds no map"),
         (b"\0\1\2" * 50, "not a table"),
@@ -158,6 +160,11 @@ def test_a_far_cell_costs_no_more_than_the_limit():
     book.save(stream := io.BytesIO())
     with pytest.raises(TooLargeError, match="cells"):
         inspect({"rest.xlsx": stream.getvalue()})
+
+
+def test_one_long_row_above_many_short_ones_is_past_the_limit():
+    with pytest.raises(TooLargeError, match="cells"):
+        inspect({"rest.csv": "1," * 2000 + "\n1" * 2000})
 
 
 def test_an_unknown_phase_names_the_files_and_can_be_answered():

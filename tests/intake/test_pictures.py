@@ -7,7 +7,7 @@ from pydicom import uid
 from app.domain.errors import RefusedError, TooLargeError
 from app.imaging.segments import segment_means
 from tests.intake.drawing import draw, saved, uptake
-from tests.intake.exports import image, inspect, read, spect
+from tests.intake.exports import converted, image, inspect, read, spect
 
 
 def error(data, scale=None, **defect):
@@ -56,6 +56,13 @@ def test_a_supplied_scale_sixteen_bits_and_secondary_capture():
     assert error(capture(draw("hot")), "Hot") < 0.02
 
 
+@pytest.mark.parametrize(
+    "command", ["dcmcjpeg +eb", "dcmcjpeg +e1", "dcmcjpls", "dcmcrle", "dcmquant +pc 256"]
+)
+def test_a_compressed_or_palette_capture(command, tmp_path):
+    assert error(converted(command, capture(draw("jet", size=200)), tmp_path), "jet") < 0.025
+
+
 def side_by_side():
     both = Image.new("RGBA", (680, 340), "black")
     for left in (0, 340):
@@ -85,6 +92,11 @@ def test_other_pictures_are_refused(picture, scale, cause):
 def test_a_picture_must_be_stated_raw_uptake():
     with pytest.raises(RefusedError, match="raw_uptake"):
         inspect({"stress.png": saved(draw())})
+
+
+def test_the_statement_can_come_in_a_file():
+    files = {"stress.png": saved(draw("hot")), "m.json": '{"raw_uptake": true, "scale": "hot"}'}
+    assert inspect(files).heavy
 
 
 def test_a_picture_in_an_export_is_used_only_by_name():

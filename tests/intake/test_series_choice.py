@@ -129,6 +129,21 @@ def test_a_faulty_phase_is_not_dropped_silently():
         inspect([spect("Rest"), spect("Stress", orientation=())])
 
 
+@pytest.mark.parametrize(
+    "junk",
+    [b"%PDF", spect("Rest", ImageType=PROJECTIONS), saved(draw(size=60))],
+    ids=["pdf", "raw", "png"],
+)
+def test_an_unusable_upload_does_not_leave_half_a_study(junk):
+    uploads = (Upload("a", encoded(spect()), "stress"), Upload("b", encoded(junk), "rest"))
+    with pytest.raises(RefusedError, match=r"Nothing sent as `rest` can be analysed\. b "):
+        intake.inspect(Submission(uploads=uploads))
+
+
+def test_a_series_labelled_with_the_phase_outranks_one_that_is_only_said_to_have_it():
+    assert used(read([spect(), spect("Tomo", AcquisitionTime="120000")], "stress")) == ["IM0"]
+
+
 def test_two_studies_are_filed_under_the_stress_study():
     rest = spect("Rest", StudyInstanceUID="1.2.4", StudyDate="20240101", PatientSex="M")
     study = read([rest, spect(StudyInstanceUID="1.2.5", StudyDate="20240301")])

@@ -1,6 +1,5 @@
 import io
 import logging
-import subprocess
 
 import numpy as np
 import pydicom
@@ -17,6 +16,7 @@ from tests.intake.exports import (
     ORIGIN_MM,
     code,
     compressed,
+    converted,
     encoded,
     image,
     inspect,
@@ -117,12 +117,6 @@ def test_enhanced_pet():
     voxels = read([dataset]).volumes[0].summed
     np.testing.assert_array_equal(voxels.counts, (COUNTS * SLOPES)[::-1])
     np.testing.assert_allclose(voxels.affine[2], [3, 0, 0, -21])
-
-
-def converted(command, dataset, folder):
-    (folder / "in").write_bytes(encoded(dataset))
-    subprocess.run([*command.split(), folder / "in", folder / "out"], check=True)
-    return (folder / "out").read_bytes()
 
 
 @pytest.mark.parametrize("dtype", [np.uint16, np.int16])

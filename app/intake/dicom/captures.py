@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 from pydicom import Dataset
-from pydicom.pixels import apply_color_lut
+from pydicom.pixels.processing import apply_color_lut
 
 from app.domain.errors import RefusedError
 from app.intake import limits

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from pydicom import uid
 
+from app.domain.acquisition import Phase
 from app.domain.errors import RefusedError
 from app.domain.patient import Patient, StudyIdentity
 from app.intake import limits
 from app.intake.archives import Member
 from app.intake.contents import Contents
 from app.intake.dicom.conditions import phases_of
-from app.intake.dicom.header import Header, UnusableError, damaged, read_header, text
+from app.intake.dicom.header import Header, UnusableError, damaged, read_headers, text
 from app.intake.dicom.patient import identity_of
 from app.intake.dicom.perfusion import (
     NUCLEAR_CLASSES,
@@ -48,7 +49,7 @@ class Export:
 
 def survey_export(members: Sequence[Member], found: Contents, statements: Statements) -> Export:
     """Add the volumes that will be used, and note every other series."""
-    groups = _grouped([_sound_header(member) for member in members])
+    groups = _grouped([_sound(header) for header in read_headers(members)])
     limits.SERIES.check(len(groups), "The study")
     witnesses = _witnesses(groups)
     check_one_patient(witnesses)
@@ -68,13 +69,12 @@ def survey_export(members: Sequence[Member], found: Contents, statements: Statem
     return Export(witnesses, captures)
 
 
-def _sound_header(member: Member) -> Header:
+def _sound(header: Header) -> Header:
     """A broken file is refused if it might have been a reconstruction, lest a phase go missing."""
-    header = read_header(member)
     might_be_nuclear = any(kind.startswith(header.sop_class) for kind in NUCLEAR_CLASSES)
     known_otherwise = text(header.dataset, "SeriesInstanceUID") and not is_reconstruction(header)
     if might_be_nuclear and not header.reaches_pixels and not known_otherwise:
-        raise RefusedError(damaged(member.name))
+        raise RefusedError(damaged(header.member.name))
     return header
 
 
@@ -115,7 +115,7 @@ def _leave(found: Contents, group: Sequence[Header], reason: str) -> None:
 
 def _share_phases(candidates: Sequence[tuple[Source, Group]], groups: Sequence[Group]) -> None:
     """An unlabelled reconstruction has the phase of what was acquired in the same second."""
-    phases = defaultdict(set)
+    phases: dict[tuple[str, str], set[Phase]] = defaultdict(set)
     for group in groups:
         if group[0].sop_class in NUCLEAR_CLASSES:
             phases[acquired(group[0].dataset)] |= phases_of(group[0].dataset)

@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,7 @@ class Header:
     member: Member
     dataset: Dataset
     reaches_pixels: bool
+    inflated_bytes: int = 0  # of a file in the deflated transfer syntax
 
     @property
     def sop_class(self) -> str:
@@ -55,7 +57,7 @@ def read_header(member: Member) -> Header:
     with refusing(damaged(member.name)):
         start = member.head(_USUAL_HEADER_BYTES)
         if _is_deflated(start):
-            return Header(member, _read_deflated(member), reaches_pixels=True)
+            return _read_deflated(member)
         if member.size <= _USUAL_HEADER_BYTES:
             return _parse(member, start)
         with contextlib.suppress(Exception):
@@ -83,7 +85,7 @@ def _is_deflated(start: bytes) -> bool:
     return syntax == DeflatedExplicitVRLittleEndian
 
 
-def _read_deflated(member: Member) -> Dataset:
+def _read_deflated(member: Member) -> Header:
     # pydicom inflates the whole file at once, so its size is measured first.
     stream = io.BytesIO(member.read(limits.FILE_BYTES))
     _meta(stream)
@@ -92,7 +94,17 @@ def _read_deflated(member: Member) -> Dataset:
         size += len(inflater.decompress(chunk))
         limits.FILE_BYTES.check(size, member.name)
     stream.seek(0)
-    return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    return Header(member, dataset, reaches_pixels=True, inflated_bytes=size)
+
+
+def read_headers(members: Iterable[Member]) -> Iterator[Header]:
+    """Many headers. What deflated files inflate to counts as unzipped."""
+    inflated_bytes = 0
+    for header in map(read_header, members):
+        inflated_bytes += header.inflated_bytes
+        limits.UNZIPPED_BYTES.check(inflated_bytes, "The study")
+        yield header
 
 
 def _values(value: Any) -> list[Any]:

@@ -144,7 +144,7 @@ def _why_not_heart(header: Header) -> str | None:
     fitting = _HEART.search(words(part)) or _CHEST.search(words(part))
     if part and not fitting and not (described and _AROUND_THE_HEART.search(words(part))):
         return f"shows another body part ({part}), not the heart"
-    if match := _ELSEWHERE.search(label) or (not is_heart and _ELSEWHERE.search(context)):
+    if match := _ELSEWHERE.search(label) or _ELSEWHERE.search("" if is_heart else context):
         return f"is a study of another body part ({match[0]}), not the heart"
     tracer = tracer_of(dataset)
     if is_pet(header) and not (is_heart or tracer in _PERFUSION_TRACERS or phase_in(label)):

@@ -10,8 +10,7 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
-from pydicom.pixels import pixel_array
-from pydicom.pixels.utils import get_expected_length, pixel_dtype
+from pydicom.pixels.utils import get_expected_length, pixel_array, pixel_dtype
 
 from app.domain.errors import RefusedError
 from app.intake import limits
@@ -81,8 +80,8 @@ def _decompress(dataset: Dataset, codec: str) -> NDArray[Any]:
     pixels = np.stack([decoded(frame) for frame in frames]).astype(dtype)
     # JPEG knows no sign: shifting the stored bits to the top and back restores it.
     unused = pixels.itemsize * 8 - int(dataset.BitsStored)
-    pixels = (pixels << unused) >> unused
-    return pixels if len(pixels) > 1 else pixels[0]
+    restored = (pixels << unused) >> unused
+    return np.asarray(restored if len(restored) > 1 else restored[0])
 
 
 def read_values(members: Sequence[Member], geometry: Geometry) -> NDArray[np.float32]:

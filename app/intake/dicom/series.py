@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from app.domain.study import Voxels
-from app.intake.dicom.conditions import conditions_of
+from app.intake.dicom.conditions import conditions_of, phases_of
 from app.intake.dicom.geometry import Geometry, geometry_of
 from app.intake.dicom.header import Header, UnusableError, number, text
 from app.intake.dicom.perfusion import is_gated, label_of
@@ -77,18 +77,22 @@ class Series:
 
     @property
     def slicing(self) -> int:
-        """2 for transaxial, 1 for short axis and 0 for long axis: reslicing blurs and crops."""
-        if _LONG_AXIS.search(words(label_of(self.dataset))):
+        """From 3 for transaxial to 0 for long axis: reslicing blurs and crops."""
+        label = words(label_of(self.dataset))
+        if _LONG_AXIS.search(label):
             return 0
-        return 2 if self.lies_transaxial and not self.labelled_resliced else 1
+        if _SHORT_AXIS.search(label):
+            return 2
+        return 3 if self.lies_transaxial else 1
 
     @property
     def preference(self) -> tuple[object, ...]:
         """Among series of one view the greatest is used. A repeated scan replaces the first."""
         dataset = self.dataset
         return (
-            acquired(dataset),
+            phases_of(dataset) == {self.source.phase},
             self.slicing,
+            acquired(dataset),
             bool(_MOTION_CORRECTED.search(words(label_of(dataset)))),
             text(dataset, "SeriesNumber").zfill(12),
             text(dataset, "SOPInstanceUID"),

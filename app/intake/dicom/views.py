@@ -13,7 +13,7 @@ from app.intake.contents import Contents, Encoded
 from app.intake.dicom.header import text
 from app.intake.dicom.patient import identity_of
 from app.intake.dicom.pixels import read_whole
-from app.intake.dicom.series import Series, acquired
+from app.intake.dicom.series import Series
 from app.intake.identity import combine
 from app.intake.request import ViewPose, acquisition_of
 
@@ -85,9 +85,8 @@ def _choose(rivals: list[Series], found: Contents) -> Series:
         elif other.slicing < best.slicing:
             reason = f"is resliced, and {best.source.name} shows the same view"
         else:
-            later = "acquired" if acquired(other.dataset) < acquired(best.dataset) else "made"
-            reason = f"shows the same view as {best.source.name}, which was {later} later"
-            message = f"{other.source.name} {reason} and is used. To use it instead, send it alone."
+            reason = f"shows the same view as {best.source.name}, which is preferred"
+            message = f"{other.source.name} {reason}. To use it instead, send it alone."
             found.findings.append(Finding(code="series-chosen", message=message))
         _note(found, other, reason, used=False)
     return best
