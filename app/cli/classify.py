@@ -30,6 +30,7 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 @click.option("--metadata", type=_FILE, help="JSON with the request's other fields.")
 @click.option("--bundle", type=_EXISTING, help="A bundle's folder. By default, the starter.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--pdf", type=_OUTPUT, help="Also write the report as a PDF.")
 @click.option("--cohort", type=_FILE, help="Analyse every study of this cohort file.")
 @click.option("--out", type=_OUTPUT, help="The CSV to write for --cohort.")
 def classify(
@@ -40,6 +41,7 @@ def classify(
     metadata: Path | None,
     bundle: Path | None,
     as_json: bool,
+    pdf: Path | None,
     cohort: Path | None,
     out: Path | None,
 ) -> None:
@@ -56,14 +58,14 @@ def classify(
     if one_study == bool(cohort) or bool(cohort) != bool(out):
         raise click.UsageError("Give one study's files, or else both --cohort and --out.")
     if cohort and out:
-        if phase or metadata or as_json:
-            raise click.UsageError("--phase, --metadata and --json are for one study.")
+        if phase or metadata or as_json or pdf:
+            raise click.UsageError("--phase, --metadata, --json and --pdf are for one study.")
         from app.cli.cohort import classify_cohort
 
         classify_cohort(cohort, out, _bundle(bundle, "perfusion"))
     else:
         submission = _submission(files, metadata)
-        _report(submission, _bundle(bundle, submission.kind), as_json)
+        _report(submission, _bundle(bundle, submission.kind), as_json, pdf)
 
 
 def _bundle(folder: Path | None, kind: "Kind") -> "Bundle":
@@ -82,7 +84,7 @@ def _submission(
     return Submission(metadata.read_bytes() if metadata else b"{}", tuple(uploads))
 
 
-def _report(submission: "Submission", bundle: "Bundle", as_json: bool) -> None:
+def _report(submission: "Submission", bundle: "Bundle", as_json: bool, pdf: Path | None) -> None:
     import json
 
     from app.jobs.pipeline import Pipeline
@@ -97,3 +99,8 @@ def _report(submission: "Submission", bundle: "Bundle", as_json: bool) -> None:
         click.echo(json.dumps(ending) if as_json else f"Nondiagnostic. {outcome.reason}")
         sys.exit(NONDIAGNOSTIC_EXIT)
     click.echo(outcome.report.model_dump_json() if as_json else as_text(outcome.report))
+    if pdf:
+        from app.intake import inspect
+        from app.reports.pdf import as_pdf
+
+        pdf.write_bytes(as_pdf(inspect(submission).identity, outcome.report, outcome.display))

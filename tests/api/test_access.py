@@ -13,6 +13,7 @@ ROLES = {
     "GET /studies": EVERYONE,
     "GET /studies/{study_id}": EVERYONE,
     "GET /studies/{study_id}/vessels/{vessel}": EVERYONE,
+    "GET /studies/{study_id}/report.pdf": EVERYONE,
     "POST /studies/{study_id}/revisions": EVERYONE,
     "PUT /studies/{study_id}/read": {"read", "admin"},
     "GET /studies/{study_id}/reads": {"read", "admin"},

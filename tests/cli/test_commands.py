@@ -22,7 +22,8 @@ def test_classify_prints_the_report_that_the_service_stores(run, tmp_path, embed
     printed = json.loads(run("classify", "study.json", "--json").stdout)
     with (tmp_path / "study.json").open("rb") as file:
         assert printed == embedded.analysed(files={"files": file})["report"]
-    text = run("classify", "study.json").stdout
+    text = run("classify", "study.json", "--pdf", "report.pdf").stdout
+    assert (tmp_path / "report.pdf").read_bytes().startswith(b"%PDF")
     assert "reversible" in next(line for line in text.splitlines() if line.startswith("LAD "))
     assert "simulated" in text
     assert not (tmp_path / "data").exists()
