@@ -1,6 +1,7 @@
 """The training loop."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,18 @@ Batch = tuple[Tensor, Sequence[Tensor]]
 _LOSS_WEIGHTS = (1.0, 1.5, 2.0)
 
 
+@contextmanager
+def _short_products() -> Iterator[None]:
+    """Multiply matrices in bfloat16 where the processor can, which halves the time of a step."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+@_short_products()
 def fit(
     network: nn.Module, batches: Iterable[Batch], steps: int, learning_rate: float, title: str
 ) -> None:

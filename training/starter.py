@@ -2,22 +2,27 @@
 
 import copy
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import asdict, dataclass
-from itertools import product
+from itertools import islice, product
+from typing import get_args
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from scipy.special import logit
+from tqdm import tqdm
 
 from app.domain.acquisition import Phase
 from app.domain.anatomy import NODES
+from app.domain.patient import Sex
 from app.domain.study import Floats
 from app.imaging.channels import CHANNELS, Inputs, network_input
 from app.imaging.limits import NormalLimits
+from app.imaging.plausibility import faults
 from app.imaging.segments import Flags
 from app.inference.bundle import Bundle
-from app.inference.manifest import Calibration, Dataset, Network, PerfusionManifest
+from app.inference.manifest import Calibration, Dataset, Network, PerfusionManifest, Use
 from app.inference.normal_database import Group, NormalDatabase
 from app.inference.scoring import OnnxNetwork, score
 from app.inference.views import given_stress
@@ -25,11 +30,17 @@ from training.calibration import calibrate
 from training.export import to_onnx, to_safetensors
 from training.fitting import Batch, fit
 from training.networks.chebyshev import Architecture, ChebyshevNetwork
+from training.phantom.pairs import mapped_pairs
 from training.simulation.studies import PHASES, Simulated, simulate
 
 INPUTS: Inputs = "deviation"
-# A missed defect is taken to cost as much as two to three false alarms.
-_THRESHOLD = 0.3
+_THRESHOLDS = {
+    "map": (1 / 3, "a missed defect weighs as much as two false alarms"),
+    "vessels": (0.5, "more likely than not"),
+    "segments": (0.3, "within a named territory, a missed segment weighs more than an extra one"),
+}
+_HELD_OUT_BACKGROUNDS = 0.25
+_ARCHITECTURE = Architecture(CHANNELS[INPUTS])
 _BATCH = 128
 _STUDIES_AT_ONCE = 4 * _BATCH
 
@@ -38,25 +49,36 @@ _STUDIES_AT_ONCE = 4 * _BATCH
 class Recipe:
     """How much work goes into a bundle."""
 
-    shared_steps: int = 6000
-    phase_steps: int = 600
+    shared_steps: int = 16_000
+    phase_steps: int = 1000
     held_out_studies: int = 12_000
-    architecture: Architecture = Architecture(CHANNELS[INPUTS])
+    phantom_patients: int = 400
+    architecture: Architecture = _ARCHITECTURE
     seed: int = 2019
 
 
-def build_starter(recipe: Recipe, backgrounds: Floats | None) -> Bundle:
+def phantom_backgrounds(recipe: Recipe) -> Floats:
+    """(m, 23, 20) normal maps that went through the volume path, and that a report would accept."""
+    pairs = islice(mapped_pairs(recipe.seed, diseased_share=0), recipe.phantom_patients)
+    progress = tqdm(pairs, "Phantoms", recipe.phantom_patients, disable=None)
+    maps = np.array([values for pair in progress for values in (pair.stress, pair.rest)])
+    found = faults(maps.reshape(-1, NODES), np.zeros(len(maps), bool))
+    return maps[[fault is None for fault in found]]
+
+
+def build_starter(recipe: Recipe, backgrounds: Floats) -> Bundle:
     """Fit limits, then one network on both phases, then a copy for each, then calibrators."""
     for_limits, for_weights, for_calibration = np.random.default_rng(recipe.seed).spawn(3)
-    normals = fit_normals(simulate(for_limits, recipe.held_out_studies, backgrounds))
+    normals = fit_normals(simulate(for_limits, recipe.held_out_studies))
+    unseen, seen = np.split(backgrounds, [int(len(backgrounds) * _HELD_OUT_BACKGROUNDS)])
 
     def batches(*phases: Phase) -> Iterator[Batch]:
-        return _batches(for_weights, backgrounds, normals, phases)
+        return _batches(for_weights, seen, normals, phases)
 
     torch.manual_seed(recipe.seed)
     shared = ChebyshevNetwork(recipe.architecture)
     fit(shared, batches(*PHASES), recipe.shared_steps, 3e-3, "Both phases")
-    held_out = simulate(for_calibration, recipe.held_out_studies, backgrounds)
+    held_out = simulate(for_calibration, recipe.held_out_studies, unseen)
     files = {"limits.json": normals.to_json()}
     networks, logits = {}, {}
     for phase in PHASES:
@@ -76,16 +98,16 @@ def build_starter(recipe: Recipe, backgrounds: Floats | None) -> Bundle:
             },
             inputs=INPUTS,
             localization="head",
-            map=_calibrate(scores.map, truth.abnormal),
-            vessels=_calibrate(scores.vessels, truth.vessels),
-            segments=_calibrate(scores.segments, truth.segments),
+            map=_calibrate("map", scores.map, truth.abnormal),
+            vessels=_calibrate("vessels", scores.vessels, truth.vessels),
+            segments=_calibrate("segments", scores.segments, truth.segments),
         )
         logits[phase] = networks[phase].map.logit(scores.map)
     likelier = np.maximum(logits["stress"], given_stress(logits["rest"], logits["stress"]))
     manifest = PerfusionManifest(
         name="starter",
         version="1",
-        data=_datasets(recipe, backgrounds),
+        data=_datasets(recipe, seen, unseen),
         networks=networks,
         study=_calibrate_study(likelier, held_out.abnormal),
         limits="limits.json",
@@ -97,7 +119,7 @@ def fit_normals(simulated: Simulated) -> NormalDatabase:
     """Limits by sex and form. The phases share them, so equal maps get equal scores."""
     maps = simulated.maps["stress"].values.reshape(-1, NODES)
     groups: dict[Group, NormalLimits] = {}
-    for sex, segmental in product(("F", "M", None), (False, True)):
+    for sex, segmental in product((*get_args(Sex), None), (False, True)):
         of_sex = np.array([stated == sex for stated in simulated.sexes])
         chosen = of_sex & ~simulated.abnormal & (simulated.segmental == segmental)
         groups[None, sex, segmental] = NormalLimits.fit(maps[chosen], segmental)
@@ -105,7 +127,7 @@ def fit_normals(simulated: Simulated) -> NormalDatabase:
 
 
 def _batches(
-    rng: Generator, backgrounds: Floats | None, normals: NormalDatabase, phases: Sequence[Phase]
+    rng: Generator, backgrounds: Floats, normals: NormalDatabase, phases: Sequence[Phase]
 ) -> Iterator[Batch]:
     """Endless fresh studies: no map is seen twice, so there is nothing to overfit."""
     while True:
@@ -120,33 +142,32 @@ def _batches(
             for phase in phases
         ]
         maps, *truths = (torch.tensor(np.concatenate(p)).float() for p in zip(*parts, strict=True))
-        for rows in torch.randperm(len(maps)).split(_BATCH):
+        for rows in torch.randperm(len(maps)).view(-1, _BATCH):
             yield maps[rows], [truth[rows] for truth in truths]
 
 
-def _calibrate(scores: Floats, truth: Flags) -> Calibration:
-    return calibrate(scores, truth, "simulated", _THRESHOLD, "a miss weighs 7 to a false alarm's 3")
+def _calibrate(output: str, scores: Floats, truth: Flags) -> Calibration:
+    threshold, rule = _THRESHOLDS[output]
+    return calibrate(scores, truth, "simulated", round(threshold, 3), rule)
 
 
 def _calibrate_study(logits: Floats, truth: Flags) -> Calibration:
-    fitted = _calibrate(logits, truth)
-    threshold = fitted.probability(np.log(np.array(_THRESHOLD / (1 - _THRESHOLD))))
+    fitted = _calibrate("map", logits, truth)
+    threshold = round(float(fitted.probability(logit(fitted.threshold))), 3)
     rule = "where the likelier map reaches its own threshold"
-    return fitted.model_copy(
-        update={"threshold": round(float(threshold), 3), "threshold_rule": rule}
-    )
+    return fitted.model_copy(update={"threshold": threshold, "threshold_rule": rule})
 
 
-def _datasets(recipe: Recipe, backgrounds: Floats | None) -> list[Dataset]:
-    source = f"The polar-map simulator, seed {recipe.seed}"
-    if backgrounds is not None:
-        source += f", partly on {len(backgrounds)} maps sampled from phantom volumes"
+def _datasets(recipe: Recipe, for_weights: Floats, for_calibration: Floats) -> list[Dataset]:
+    def simulated(use: Use, studies: int, backgrounds: Sized) -> Dataset:
+        description = (
+            f"Seed {recipe.seed}; {len(backgrounds)} maps of phantom volumes as backgrounds"
+        )
+        return Dataset(use=use, origin="simulated", studies=studies, description=description)
+
     trained = _BATCH * (recipe.shared_steps // 2 + 2 * recipe.phase_steps)
     return [
-        Dataset(use=use, origin="simulated", studies=studies, description=source)
-        for use, studies in (
-            ("limits", recipe.held_out_studies),
-            ("weights", trained),
-            ("calibration", recipe.held_out_studies),
-        )
+        simulated("limits", recipe.held_out_studies, ()),
+        simulated("weights", trained, for_weights),
+        simulated("calibration", recipe.held_out_studies, for_calibration),
     ]

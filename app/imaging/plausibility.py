@@ -10,8 +10,10 @@ from app.imaging.segments import SEGMENT_BOUNDS, Flags, segment_values
 _LEAST_RANGE = 0.01  # of the maximum
 _LEAST_WALL = 0.12  # the healthy wall, as a fraction of the hottest node
 _LEAST_COHERENCE = 0.25  # correlation of neighbouring nodes; white noise has 0 ± 0.05
-# Passes all but about 1 in 3,000 simulated hearts, and stops 9 in 10 sets of 17 random numbers.
 _MOST_PATCHINESS = 0.12
+# Dense focal defects are patchy too, but they leave most of the wall intact.
+_INTACT_SEGMENTS = 10
+_INTACT_UPTAKE = 0.65
 
 
 def _unexplained() -> Floats:
@@ -43,7 +45,7 @@ def faults(nodes: Floats, segmental: Flags) -> list[str | None]:
             np.ptp(nodes, axis=1) < _LEAST_RANGE,
             healthy_level(nodes)[:, 0] < _LEAST_WALL,
             _coherence(nodes) < _LEAST_COHERENCE,
-            _patchiness(segment_values(nodes, segmental)) > _MOST_PATCHINESS,
+            _patchy(segment_values(nodes, segmental)),
         ]
     )
     return [_FAULTS[row.index(True)] if any(row) else None for row in failed.T.tolist()]
@@ -57,7 +59,9 @@ def _coherence(nodes: Floats) -> Floats:
     return coherence
 
 
-def _patchiness(segments: Floats) -> Floats:
-    brightest = np.sort(segments, axis=1)[:, -4:].sum(axis=1) / 4
-    patchiness: Floats = np.abs(segments @ _UNEXPLAINED).sum(axis=1) / SEGMENTS / (brightest + 1e-9)
-    return patchiness
+def _patchy(segments: Floats) -> Flags:
+    ordered = np.sort(segments, axis=1)
+    brightest = ordered[:, -4:].sum(axis=1) / 4
+    uneven = np.abs(segments @ _UNEXPLAINED).sum(axis=1) / SEGMENTS > _MOST_PATCHINESS * brightest
+    patchy: Flags = uneven & (ordered[:, -_INTACT_SEGMENTS] < _INTACT_UPTAKE * brightest)
+    return patchy

@@ -49,25 +49,26 @@ def _disagreement(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[st
         for reading in comparison.readings
         if sum(reading.scores) >= ABNORMAL_SUMMED_SCORE or reading.view.tpd >= ABNORMAL_TPD
     ]
-    unnamed = [reading for reading in beyond if not reading.defects]
-    defective = any(vessel.defect.positive for vessel in vessels.values())
-    if defective and not beyond:
+    named = {number for vessel in vessels.values() for number in vessel.segments}
+    if named and not beyond:
         yield (
             "disagreement",
             "The network and the quantification disagree: summed scores and TPD are within normal "
             "limits, so the finding is borderline.",
         )
-    for reading in unnamed:
-        # A fixed defect can be named in one phase alone; the scores then tell the same story.
-        named = {number for vessel in vessels.values() for number in vessel.segments}
-        if not any(reading.scores[number - 1] for number in named):
-            yield (
-                "disagreement",
-                f"The network and the quantification disagree: the network finds no defect on the "
-                f"{view_name(reading.view.acquisition)} map, but it is outside normal limits "
-                f"(summed score {sum(reading.scores)}, TPD {reading.view.tpd:g}%). "
-                "Review the images.",
-            )
+    # A fixed defect can be named in one phase alone; the scores then tell the same story.
+    missed = [
+        f"the {view_name(reading.view.acquisition)} map (summed score {sum(reading.scores)}, "
+        f"TPD {reading.view.tpd:g}%)"
+        for reading in beyond
+        if not reading.defects and not any(reading.scores[number - 1] for number in named)
+    ]
+    if missed:
+        yield (
+            "disagreement",
+            "The network and the quantification disagree: the network names no defect on "
+            f"{' or '.join(missed)}, where uptake is outside normal limits. Review the images.",
+        )
 
 
 def _mirroring(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[str, str]]:

@@ -49,7 +49,7 @@ class View:
 
 def given_stress(rest_logits: Floats, stress_logits: Floats) -> Floats:
     """Scar shows at stress too, so what only rest shows is discounted as a likely artefact."""
-    return np.maximum(np.minimum(rest_logits, stress_logits), rest_logits - _REST_DISCOUNT)
+    return stress_logits.clip(rest_logits - _REST_DISCOUNT, rest_logits)
 
 
 def view_name(acquisition: Acquisition) -> str:

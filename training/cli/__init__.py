@@ -4,10 +4,11 @@ import click
 
 from app.cli.group import Commands
 from training.cli.figures import figures
+from training.cli.phantom import phantom
 from training.cli.simulate import samples, simulate
 from training.cli.starter import starter
 
 
-@click.group(cls=Commands, commands=[figures, samples, simulate, starter])
+@click.group(cls=Commands, commands=[figures, phantom, samples, simulate, starter])
 def main() -> None:
     """Simulate studies, and build and measure bundles."""

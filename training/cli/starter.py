@@ -18,8 +18,12 @@ from training.cli.extra import train_extra
 def starter(out: Path) -> None:
     """Rebuild the starter bundle from simulation."""
     with train_extra():
-        from training.starter import Recipe, build_starter
+        import torch
 
-    bundle = build_starter(Recipe(), None)
+        from training.starter import Recipe, build_starter, phantom_backgrounds
+
+    torch.set_num_threads(1)  # the matrices are too small to share out
+    recipe = Recipe()
+    bundle = build_starter(recipe, phantom_backgrounds(recipe))
     bundle.write(out)
     click.echo(f"Wrote {out}, SHA-256 {bundle.sha256}.")

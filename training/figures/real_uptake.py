@@ -8,10 +8,9 @@ from app.domain.acquisition import Phase
 from app.domain.anatomy import SEGMENTS, VESSELS
 from app.domain.report import Report
 from app.domain.study import Floats
-from app.imaging.grid import blur
 from app.imaging.segments import IN_TERRITORY, segment_means, segments_to_grid
 from app.inference.analyser import Analyser
-from training.simulation.fields import Draw, distance_from
+from training.simulation.fields import Draw, distance_from, soften
 from training.simulation.studies import study_of
 
 # Per cent of the maximum, in AHA order, in 12 maps of 6 patients, model-labelled as near-uniform.
@@ -22,7 +21,6 @@ SD = np.array([8.0, 9, 6, 6, 6, 5, 8, 7, 6, 6, 5, 8, 7, 5, 4, 6, 5])
 Spread = Literal["independent", "smooth"]
 DEPTHS = (0.35, 0.20)
 
-_SOFTEN = blur(rings=1.5, sectors=0.8)
 _PATCH_ANGLES_DEG = np.array([18.0, 270.0, 162.0])
 
 
@@ -38,10 +36,11 @@ def normal_maps(draw: Draw, spread: Spread) -> Floats:
     """Each segment has the table's mean and about its standard deviation."""
     if spread == "independent":
         segments = MEAN + SD * draw.rng.standard_normal((draw.n, SEGMENTS))
-        return segments_to_grid(segments) + 2 * draw.smooth(0.3)
+        maps: Floats = segments_to_grid(segments) + 2 * draw.smooth(0.3)
+        return maps
     field = draw.smooth(0.5)
     field = field / segment_means(field).std()
-    return _SOFTEN(segments_to_grid(MEAN)) + field * _SOFTEN(segments_to_grid(SD))
+    return soften(segments_to_grid(MEAN)) + field * soften(segments_to_grid(SD))
 
 
 def measure_real_uptake(
@@ -63,7 +62,7 @@ def measure_real_uptake(
         hits = zip(reports(loss), vessels, strict=True)
         return sum(bool(r and r.vessels[VESSELS[v]].defect.positive) for r, v in hits) / draw.n
 
-    territory = _SOFTEN(segments_to_grid(1.0 * IN_TERRITORY[vessels]))
+    territory = soften(segments_to_grid(1.0 * IN_TERRITORY[vessels]))
     patch = np.exp2(-((distance_from(np.full(draw.n, 0.6), _PATCH_ANGLES_DEG[vessels]) / 0.9) ** 4))
     return Detection(
         sum(bool(report and not report.abnormal.positive) for report in reports(0)) / draw.n,

@@ -11,6 +11,7 @@ import numpy as np
 from app.inference.analyser import Analyser
 from app.inference.bundle import Bundle
 from training.figures.patients import measure_patients
+from training.figures.phantoms import measure_phantoms
 from training.figures.real_uptake import DEPTHS, Spread, measure_real_uptake
 from training.figures.simulated import SimulatedFigures, compare_localization, measure_simulated
 from training.simulation.fields import Draw
@@ -20,6 +21,7 @@ _SEED = 91  # used for nothing else
 _STUDIES = 10_000
 _LOCALIZED_STUDIES = 1000
 _TABLE_STUDIES = 900
+_PHANTOM_PATIENTS = 200
 
 
 def starter_tables(bundle: Bundle, spectf: Path | None) -> dict[str, str]:
@@ -29,6 +31,7 @@ def starter_tables(bundle: Bundle, spectf: Path | None) -> dict[str, str]:
     methods = compare_localization(bundle, simulate(rng, _LOCALIZED_STUDIES))
     tables = {
         "real-uptake": _real_uptake(analyser, Draw(rng, _TABLE_STUDIES)),
+        "phantoms": _phantoms(analyser),
         "simulated": _simulated(simulated),
         "calibration": table(
             ["Probability (simulated)", "Calibration error"],
@@ -67,9 +70,9 @@ def _patients(analyser: Analyser, spectf: Path) -> str:
         ),
     )
     return (
-        f"{aucs}\n\nAt the starter's threshold, {found.calls.specificity:.1%} of the normal patients "
-        f"are called normal and {found.calls.sensitivity:.1%} of the abnormal ones abnormal. "
-        f"Of the {found.studies} studies, {found.nondiagnostic} are nondiagnostic."
+        f"{aucs}\n\nAt the starter's threshold, {found.calls.specificity:.1%} of the normal "
+        f"patients are called normal and {found.calls.sensitivity:.1%} of the abnormal ones "
+        f"abnormal. Of the {found.studies} studies, {found.nondiagnostic} are nondiagnostic."
     )
 
 
@@ -81,6 +84,14 @@ def _real_uptake(analyser: Analyser, draw: Draw) -> str:
         rows.append([spread, "segments" if segmental else "grid", *(f"{r:.1%}" for r in rates)])
     defects = [f"{depth:.0%} {shape}" for shape in ("territory", "patch") for depth in DEPTHS]
     return table(["Spread (simulated)", "Sent as", "Normal called normal", *defects], rows)
+
+
+def _phantoms(analyser: Analyser) -> str:
+    found = measure_phantoms(analyser, _SEED, _PHANTOM_PATIENTS)
+    return table(
+        ["Phantom volumes (simulated)", "Cases", "Right"],
+        ([name, str(len(right)), f"{right.mean():.1%}"] for name, right in found.items()),
+    )
 
 
 def _simulated(found: SimulatedFigures) -> str:

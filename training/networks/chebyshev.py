@@ -21,7 +21,7 @@ class Architecture:
     channels: int
     orders: tuple[int, int] = (16, 32)
     filters: tuple[int, int] = (8, 16)
-    hidden: int = 128
+    hidden: tuple[int, int] = (128, 64)
     graph_seed: int = 0
 
 
@@ -106,11 +106,14 @@ class ChebyshevNetwork(nn.Module):
             layers.append(ChebyshevLayer(adjacency, clusters, order, channels, filters))
             adjacency, channels = coarsened(adjacency, clusters), filters
         self.layers = nn.Sequential(*layers)
+        first, second = architecture.hidden
         self.head = nn.Sequential(
             nn.Flatten(),
-            nn.Linear(channels * len(adjacency), architecture.hidden),
+            nn.Linear(channels * len(adjacency), first),
             nn.ReLU(),
-            nn.Linear(architecture.hidden, 1 + len(VESSELS) + SEGMENTS),
+            nn.Linear(first, second),
+            nn.ReLU(),
+            nn.Linear(second, 1 + len(VESSELS) + SEGMENTS),
         )
 
     def forward(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -7,11 +7,13 @@ from numpy.random import Generator
 
 from app.domain.anatomy import NODES, RINGS, SECTORS
 from app.domain.study import Floats
-from app.imaging.grid import RING_RADII, SECTOR_ANGLES_DEG, turn_deg
+from app.imaging.grid import RING_RADII, SECTOR_ANGLES_DEG, blur, turn_deg
 from app.imaging.segments import Flags
 
 RADIUS = RING_RADII[:, None]
 ANGLE_DEG = SECTOR_ANGLES_DEG[None, :]
+
+soften = blur(rings=1.5, sectors=0.8)
 
 
 def _wall() -> Floats:

@@ -1,23 +1,26 @@
 """Perfusion defects, from those that shade into normal to dense ones over half the wall."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from app.domain.anatomy import SEGMENTS
+from app.domain.anatomy import RINGS, SECTORS, SEGMENTS
 from app.domain.study import Floats
-from app.imaging.grid import blur, turn_deg
+from app.imaging.grid import turn_deg
 from app.imaging.logistic import expit
 from app.imaging.quantification import MILD_DEFICIT
 from app.imaging.segments import IN_TERRITORY, Flags, segment_means, segments_to_grid
-from training.simulation.fields import ANGLE_DEG, RADIUS, Draw, distance_from
+from training.simulation.fields import ANGLE_DEG, RADIUS, Draw, distance_from, soften
+
+Vessels = NDArray[np.int_]
 
 # In the order LAD, LCx, RCA.
 _PREVALENCE = (0.40, 0.27, 0.33)
 _BED_ANGLE_DEG = np.array([25.0, 268.0, 168.0])
 # Readers pass over one mildly low segment: a defect is two mild ones or a moderate one, at least.
 _LEAST_SUMMED_LOSS = 0.25
-_SOFTEN = blur(rings=1.5, sectors=0.8)
 
 
 class Lesion(NamedTuple):
@@ -37,27 +40,26 @@ class Lesion(NamedTuple):
 
 def lesions(draw: Draw, present: Flags) -> tuple[Lesion, Lesion]:
     """A defect at stress in the hearts that have one, and what is left of it at rest."""
-    rows = np.flatnonzero(present)
-    shape = np.zeros((draw.n, RADIUS.size, ANGLE_DEG.size))
-    shape[rows] = _shapes(Draw(draw.rng, len(rows)))
-    depth = present * (0.12 + 0.85 * draw.rng.beta(1.35, 2.1, present.shape))
+    shape = np.zeros((draw.n, RINGS, SECTORS))
+    kinds = draw.rng.choice(3, draw.n, p=(0.45, 0.3, 0.25))
+    for kind, outline in enumerate((_bed, _patch, _block)):
+        rows = np.flatnonzero(present.ravel() & (kinds == kind))
+        shape[rows] = _shapes(Draw(draw.rng, len(rows)), outline)
+    depth = present * (0.12 + 0.85 * draw.rng.beta(1.15, 2.1, present.shape))
     # Deep defects are more often scar. Of the rest, most clear and some improve.
     scar = draw.chance(0.15 + 0.5 * depth)
     left = np.where(scar, draw.uniform(0.9, 1.05), draw.chance(0.35) * draw.uniform(0.3, 0.8))
     return Lesion(shape, depth), Lesion(shape, np.minimum(depth * left, 0.98))
 
 
-def _shapes(draw: Draw) -> Floats:
+def _shapes(draw: Draw, outline: Callable[[Draw, Vessels], Floats]) -> Floats:
     vessel = draw.rng.choice(len(_PREVALENCE), draw.n, p=_PREVALENCE)
-    kind = draw.uniform(0, 1)
-    shapes = np.select(
-        [kind < 0.45, kind < 0.75], [_bed(draw, vessel), _patch(draw, vessel)], _block(draw, vessel)
-    )
+    shapes = outline(draw, vessel)
     mottled = shapes * np.exp(draw.uniform(0, 0.2) * draw.smooth(0.4))
     return np.minimum(mottled / shapes.max(axis=(1, 2), keepdims=True), 1)
 
 
-def _bed(draw: Draw, vessel: np.ndarray) -> Floats:
+def _bed(draw: Draw, vessel: Vessels) -> Floats:
     """A strip of wall beyond a stenosis. The LAD's usually wraps the apex; the others' seldom."""
     lad = (vessel == 0)[:, None, None]
     centre_deg = draw.normal(_BED_ANGLE_DEG[vessel, None, None], 20)
@@ -74,7 +76,7 @@ def _bed(draw: Draw, vessel: np.ndarray) -> Floats:
     return np.maximum(around * along, apex)
 
 
-def _patch(draw: Draw, vessel: np.ndarray) -> Floats:
+def _patch(draw: Draw, vessel: Vessels) -> Floats:
     """A rounded defect anywhere in a bed, as from a branch."""
     nearest = np.where(vessel == 0, 0.0, 0.35)[:, None, None]
     centre_deg = draw.normal(_BED_ANGLE_DEG[vessel, None, None], 28)
@@ -82,11 +84,11 @@ def _patch(draw: Draw, vessel: np.ndarray) -> Floats:
     return np.exp2(-((distance / draw.uniform(0.55, 1.25)) ** draw.uniform(2, 6)))
 
 
-def _block(draw: Draw, vessel: np.ndarray) -> Floats:
+def _block(draw: Draw, vessel: Vessels) -> Floats:
     """Whole segments of one territory, from a single one to all of them."""
     territory = IN_TERRITORY[vessel]
     nearness = segment_means(-distance_from(draw.uniform(0, 1), draw.uniform(0, 360)))
     rank = np.where(territory, -nearness, np.inf).argsort(axis=1).argsort(axis=1)
-    count = np.where(draw.chance(0.35)[:, 0], SEGMENTS, draw.rng.integers(1, 6, (draw.n, 1)))
+    count = np.where(draw.chance(0.45)[:, 0], SEGMENTS, draw.rng.integers(1, 6, (draw.n, 1)))
     block = segments_to_grid((territory & (rank < count)).astype(float))
-    return np.where(draw.chance(0.5), block, _SOFTEN(block))
+    return np.where(draw.chance(0.5), block, soften(block))

@@ -14,7 +14,7 @@ from app.domain.study import Floats, PolarMap, Study
 from app.imaging.limits import scale_to
 from app.imaging.segments import IN_TERRITORY, Flags, segment_means, segments_to_grid
 from app.inference.normal_database import NormalDatabase
-from training.simulation.fields import Draw
+from training.simulation.fields import Draw, soften
 from training.simulation.lesions import Lesion, lesions
 from training.simulation.normal import acquired, normal_hearts
 
@@ -23,7 +23,7 @@ PHASES: tuple[Phase, ...] = get_args(Phase)
 _DISEASED = 0.5  # leaves about 47% of stress maps abnormal, as in Spier et al., 2019
 _SEGMENTAL = 0.4
 _SCALED_BY_SLICE = 0.35  # of those
-_FROM_VOLUMES = 0.15
+_FROM_VOLUMES = 0.1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,25 +80,25 @@ def study_of(maps: dict[Phase, Floats], sex: Sex | None = None, segmental: bool 
 def simulate(rng: Generator, n: int, backgrounds: Floats | None = None) -> Simulated:
     """`backgrounds` are normal maps from elsewhere, (m, 23, 20), on which some hearts are built."""
     draw = Draw(rng, n)
-    female = draw.chance(0.45)
+    female, stated = draw.chance(0.45), draw.chance(0.6)
     hearts = normal_hearts(draw, female)
-    stated = draw.chance(0.6)
     if backgrounds is not None:
         borrowed = draw.chance(_FROM_VOLUMES)
         hearts = np.where(borrowed, rng.choice(backgrounds, n), hearts)
-        stated &= ~borrowed
     first = draw.chance(_DISEASED)
     second = first & draw.chance(0.3)
     defects = [lesions(draw, present) for present in (first, second, second & draw.chance(0.2))]
     by_slice, segmental = draw.chance(_SCALED_BY_SLICE), draw.chance(_SEGMENTAL)
+    coarse = draw.chance(0.15)
 
     def phase_maps(of_phase: tuple[Lesion, ...]) -> LabelledMaps:
         loss = np.max([lesion.shape * lesion.depth for lesion in of_phase], axis=0)
         values = acquired(draw, hearts) * (1 - loss)
         values = np.abs(values + draw.skewed(0.05) * draw.white() * np.sqrt(values))
-        as_segments = segments_to_grid(segment_means(values))
-        as_segments = np.where(by_slice, _read_from_slices(draw, values), as_segments)
-        values = np.where(segmental, as_segments, values)
+        segments = segment_means(values)
+        segments = np.where(by_slice[:, 0], _read_from_slices(draw, segments), segments)
+        values = np.where(coarse, soften(values), values)
+        values = np.where(segmental, segments_to_grid(segments), values)
         abnormal = np.any([lesion.abnormal_segments() for lesion in of_phase], axis=0)
         return LabelledMaps(values / values.max(axis=(1, 2), keepdims=True), np.asarray(abnormal))
 
@@ -110,17 +110,16 @@ def simulate(rng: Generator, n: int, backgrounds: Floats | None = None) -> Simul
     return Simulated(maps, sexes, segmental.ravel())
 
 
-def _read_from_slices(draw: Draw, values: Floats) -> Floats:
+def _read_from_slices(draw: Draw, means: Floats) -> Floats:
     """17 values from regions on a few slices, each slice scaled to its own maximum.
 
     Such maps have no basal fall-off, and are noisier than means over whole segments.
     """
-    segments = segment_means(values)
-    noise = draw.uniform(0.02, 0.055)[:, 0] * draw.rng.standard_t(5, segments.shape).clip(-4, 4)
+    noise = draw.uniform(0.02, 0.055)[:, 0] * draw.rng.standard_t(5, means.shape).clip(-4, 4)
     noise[:, -1] /= 2  # the apex shows in both long-axis slices
-    segments = segments * np.exp(noise)
+    segments = means * np.exp(noise)
     least = 0.6 * segments.max(axis=1, keepdims=True)
     for in_slice in np.split(segments[:, :-1], (6, 12), axis=1):
         in_slice /= np.maximum(in_slice.max(axis=1, keepdims=True), least)
-    segments[:, -1] /= np.sort(segment_means(values))[:, -3]
-    return segments_to_grid(segments)
+    segments[:, -1] /= np.sort(means)[:, -3]
+    return segments

@@ -1,0 +1,236 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from app.domain.anatomy import TERRITORIES, VESSELS
+from app.domain.report import Report
+from app.imaging.grid import SECTOR_ANGLES_DEG, turn_deg
+from app.imaging.segments import segments_to_grid
+from app.inference.measuring import Measurer, Subject
+from app.inference.reporting import build_report
+from tests.inference.hearts import (
+    NORMAL,
+    analyser,
+    codes,
+    outcome,
+    positive_vessels,
+    report,
+    starter,
+    study,
+    view,
+    with_defect,
+)
+from training.figures.real_uptake import MEAN
+
+RNG = np.random.default_rng(0)
+INFERIOR = with_defect("RCA", 0.4)
+
+
+def test_a_normal_study_is_called_normal():
+    found = report(view("stress", NORMAL), view("rest", NORMAL))
+    assert not found.abnormal.positive
+    assert (found.sss, found.srs, found.sds, found.ischaemic_percent) == (0, 0, 0, 0)
+    assert found.impression == "Normal perfusion at stress and rest. SSS 0, SRS 0, SDS 0."
+    assert (found.model.sha256, found.model.provider) == (starter().sha256, "CPUExecutionProvider")
+    assert found.abnormal.evidence == "simulated"
+    assert Report.model_validate_json(found.model_dump_json()) == found
+
+
+@pytest.mark.parametrize("vessel", VESSELS)
+@pytest.mark.parametrize(
+    ("at_rest", "pattern"), [(0, "reversible"), (0.33, "partly-reversible"), (0.6, "fixed")]
+)
+def test_a_defect_has_its_place_size_severity_and_pattern(vessel, at_rest, pattern):
+    found = report(
+        view("stress", with_defect(vessel, 0.6)), view("rest", with_defect(vessel, at_rest))
+    )
+    assert positive_vessels(found) == [vessel]
+    defect = found.vessels[vessel]
+    assert (defect.pattern, defect.severity) == (pattern, "severe")
+    assert defect.segments == list(TERRITORIES[vessel])
+    assert defect.extent > 85
+    assert (found.sds == 0) == (pattern == "fixed")
+    assert found.ischaemic_percent == round(100 * found.sds / 68, 1)
+    assert f"{pattern.replace('-', ' ')} defect in the {vessel} territory" in found.impression
+
+
+@pytest.mark.parametrize("depth", np.arange(0.1, 0.3, 0.02))
+def test_equal_maps_never_show_ischaemia(depth):
+    values = with_defect("LCx", depth)
+    found = report(view("stress", values), view("rest", values))
+    assert found.sds == 0
+    assert found.vessels["LCx"].pattern in ("none", "fixed")
+
+
+def test_ischaemia_beside_a_large_scar_is_not_called_fixed():
+    scar = with_defect((7, 8, 13, 14, 17), 0.8)
+    found = report(view("stress", with_defect((1, 2), 0.4, scar)), view("rest", scar))
+    assert found.vessels["LAD"].pattern == "partly-reversible"
+
+
+def test_rest_alone_says_that_ischaemia_was_not_assessed():
+    found = report(view("rest", NORMAL))
+    assert (found.sss, found.srs, found.sds, found.reversibility) == (None, 0, None, None)
+    assert "ischaemia was not assessed" in found.impression
+
+
+def test_abnormal_stress_alone_cannot_tell_scar_from_ischaemia():
+    found = report(view("stress", INFERIOR))
+    assert found.vessels["RCA"].pattern == "undetermined"
+    assert "scar cannot be told from ischaemia" in found.impression
+    assert codes(report(view("stress", NORMAL))) == []
+
+
+def test_a_clear_defect_at_rest_alone_is_reported_and_questioned():
+    found = report(view("stress", NORMAL), view("rest", with_defect("LAD", 0.5)))
+    assert positive_vessels(found) == ["LAD"]
+    assert codes(found) == ["worse-at-rest"]
+
+
+@pytest.mark.parametrize(
+    "other", [{"position": "prone"}, {"attenuation_corrected": True}, {"modality": "PET"}]
+)
+def test_unlike_views_are_not_compared(other):
+    found = report(view("stress", INFERIOR, **other), view("rest", NORMAL, modality="SPECT"))
+    assert (found.sds, found.vessels["RCA"].pattern) == (None, "undetermined")
+    assert codes(found) == ["unlike-views"]
+
+
+@pytest.mark.parametrize("other", [{"position": "prone"}, {"attenuation_corrected": True}])
+def test_a_defect_that_clears_in_another_view_is_possible_attenuation(other):
+    found = report(
+        view("stress", INFERIOR, position="supine"),
+        view("rest", INFERIOR, position="supine"),
+        view("stress", NORMAL, **{"position": "supine", **other}),
+    )
+    assert not found.abnormal.positive
+    assert found.abnormal.probability < 0.3
+    assert positive_vessels(found) == []
+    assert [m.primary for m in found.maps] == [True, True, False]
+    assert "possible attenuation" in found.impression
+    assert "Normal" not in found.impression
+
+
+def test_a_defect_in_every_position_or_only_after_correction_counts():
+    everywhere = report(*(view("stress", INFERIOR, position=p) for p in ("supine", "prone")))
+    corrected = report(view("stress", NORMAL), view("stress", INFERIOR, attenuation_corrected=True))
+    for found in (everywhere, corrected):
+        assert positive_vessels(found) == ["RCA"]
+        assert "possible-attenuation" not in codes(found)
+
+
+def test_attenuation_in_one_territory_does_not_hide_a_defect_in_another():
+    found = report(
+        view("stress", with_defect("LAD", 0.4, INFERIOR), position="upright"),
+        view("stress", with_defect("LAD", 0.4), position="supine"),
+    )
+    assert positive_vessels(found) == ["LAD"]
+    assert "possible-attenuation" in codes(found)
+
+
+def test_a_low_ef_is_named_beside_normal_perfusion():
+    found = report(view("stress", NORMAL, edv_ml=200, esv_ml=130))
+    assert not found.abnormal.positive
+    assert found.maps[0].ventricle.ef == 35
+    assert "ejection fraction is low (EF 35%)" in found.impression
+    assert codes(report(view("stress", NORMAL, edv_ml=100, esv_ml=40))) == []
+
+
+@pytest.mark.parametrize(("tid", "named"), [(1.35, True), (1.05, False)])
+def test_a_raised_tid_is_named_beside_normal_perfusion(tid, named):
+    maps = [Subject(view(phase, NORMAL), None) for phase in ("stress", "rest")]
+    views = Measurer(starter(), "cpu", 1).measure(maps)
+    model = report(view("rest", NORMAL)).model
+    found = build_report(views, starter().manifest, model, tid=tid, series=[], findings=[])
+    assert (found.tid, found.abnormal.positive) == (tid, False)
+    assert ("dilation is raised" in found.impression) == named
+
+
+def test_a_mirrored_map_is_questioned():
+    short_septum = with_defect((2, 3), 0.5, with_defect((5, 6), -0.1))
+    mirrored = np.roll(short_septum[:, ::-1], 1, axis=1)
+    assert "possibly-mirrored" in codes(report(view("stress", mirrored)))
+    assert "possibly-mirrored" not in codes(report(view("stress", with_defect("LCx", 0.4))))
+
+
+def test_segments_are_echoed_as_sent():
+    found = report(view("stress", segments_to_grid(MEAN), "segments"))
+    assert [s.uptake for s in found.maps[0].segments] == (100 * MEAN / MEAN.max()).round(1).tolist()
+
+
+def test_limits_follow_the_patients_sex():
+    anterior, inferior = with_defect((1, 7, 13), 0.22), with_defect((4, 10, 15), 0.22)
+
+    def tpd(values, sex):
+        return report(view("stress", values), sex=sex).maps[0].tpd
+
+    assert tpd(anterior, "M") > tpd(anterior, "F")
+    assert tpd(inferior, "F") > tpd(inferior, "M")
+
+
+NO_HEARTS = {
+    "zeros": np.zeros((23, 20)),
+    "constant": np.full((23, 20), 7.0),
+    "uniform noise": RNG.uniform(0, 1, (23, 20)),
+    "faint noise": RNG.normal(100, 3, (23, 20)),
+    "counts": RNG.poisson(5, (23, 20)),
+    "chequerboard": np.indices((23, 20)).sum(axis=0) % 2,
+    "spokes": np.indices((23, 20))[1] % 2,
+    "rings": np.indices((23, 20))[0] % 2,
+    "hot spot": np.pad(np.ones((3, 3)), ((10, 10), (8, 9))) + 0.01,
+    "alternating segments": segments_to_grid(np.resize([90.0, 15], 17)),
+}
+
+
+@pytest.mark.parametrize("values", NO_HEARTS.values(), ids=NO_HEARTS)
+def test_what_is_no_heart_is_nondiagnostic(values):
+    ended = outcome(view("stress", NORMAL), view("rest", values))
+    assert (ended.status, ended.report) == ("nondiagnostic", None)
+    assert ended.reason.startswith("The rest map cannot be read")
+
+
+def test_an_unusable_extra_view_is_dropped():
+    found = report(view("stress", NORMAL), view("stress", NO_HEARTS["counts"], position="prone"))
+    assert len(found.maps) == 1
+    assert codes(found) == ["view-dropped"]
+    assert "prone stress" in found.quality[0].message
+
+
+@pytest.mark.parametrize("width_deg", [120, 180])
+@pytest.mark.parametrize(("angle_deg", "vessel"), [(20, "LAD"), (165, "RCA"), (270, "LCx")])
+@pytest.mark.parametrize("left", [0, 0.15])
+def test_a_dense_defect_of_half_the_wall_is_a_heart(width_deg, angle_deg, vessel, left):
+    inside = np.abs(turn_deg(SECTOR_ANGLES_DEG, angle_deg)) <= width_deg / 2
+    found = report(view("stress", NORMAL * np.where(inside, left, 1)))
+    assert found.vessels[vessel].severity == "severe"
+    assert found.maps[0].tpd > 25
+
+
+def test_most_sets_of_17_random_numbers_are_nondiagnostic():
+    grids = segments_to_grid(np.random.default_rng(1).uniform(0, 100, (200, 17)))
+    outcomes = analyser().analyse([study(view("stress", grid, "segments")) for grid in grids])
+    assert np.mean([ended.status == "nondiagnostic" for ended in outcomes]) > 0.75
+
+
+@pytest.mark.parametrize("numbers", [(17,), (4, 15), (1, 8, 13), (5, 12, 16), (2, 7, 14, 17)])
+def test_scattered_dense_defects_are_a_heart(numbers):
+    assert report(view("stress", with_defect(numbers, 1))).abnormal.positive
+
+
+def test_no_studies_give_no_outcomes():
+    assert analyser().analyse([]) == []
+
+
+def test_bundles_open_without_onnx_runtime_and_maps_need_no_scipy():
+    script = """
+import sys
+from app.inference.bundle import STARTERS, Bundle
+bundle = Bundle.read(STARTERS["perfusion"])
+assert "onnxruntime" not in sys.modules
+from app.inference.analyser import Analyser
+Analyser(bundle)
+assert not {"scipy", "torch", "onnx", "sklearn"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

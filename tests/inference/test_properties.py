@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.domain.acquisition import Layout
+from app.domain.anatomy import TERRITORIES, VESSELS
+from app.imaging.grid import resample
+from app.imaging.segments import segment_means, segments_to_grid
+from tests.inference.hearts import (
+    NORMAL,
+    analyser,
+    codes,
+    outcome,
+    positive_vessels,
+    report,
+    study,
+    view,
+    with_defect,
+)
+from training.simulation.fields import Draw
+from training.simulation.normal import acquired, normal_hearts
+from training.simulation.studies import simulate
+
+SIMULATED = simulate(np.random.default_rng(7), 600)
+STUDIES = list(SIMULATED.studies())
+STRESS = SIMULATED.maps["stress"].values
+rows = st.integers(0, len(STUDIES) - 1)
+
+
+def normal_heart(seed):
+    draw = Draw(np.random.default_rng(seed), 1)
+    return acquired(draw, normal_hearts(draw, draw.chance(0.5)))[0]
+
+
+@given(rows, st.floats(-100, 100))
+def test_scaling_a_map_changes_nothing(row, exponent):
+    rest = view("rest", NORMAL)
+    scaled = outcome(view("stress", STRESS[row] * 10**exponent), rest)
+    assert scaled == outcome(view("stress", STRESS[row]), rest)
+
+
+@given(rows, st.integers(0, 19), st.booleans(), st.booleans())
+def test_another_layout_gives_the_same_report(row, first, clockwise, base_first):
+    sectors = (first + np.arange(20) * (-1 if clockwise else 1)) % 20
+    table = STRESS[row][:: -1 if base_first else 1, sectors]
+    layout = Layout(
+        first_angle_deg=18 * first,
+        direction="clockwise" if clockwise else "counterclockwise",
+        ring_order="base-first" if base_first else "apex-first",
+    )
+    assert outcome(view("stress", resample(table, layout))) == outcome(view("stress", STRESS[row]))
+
+
+@given(st.integers(8, 100), st.integers(12, 120), st.sampled_from([None, *VESSELS]))
+def test_another_grid_size_or_form_gives_the_same_finding(rings, sectors, vessel):
+    values = with_defect(vessel or (), 0.35)
+    # Each cell of the other grid takes the mean of a fine copy of the map over its area.
+    fine = np.roll(np.repeat(np.repeat(values, rings, 0), 2 * sectors, 1), 20 - sectors, axis=1)
+    table = fine.reshape(rings, 23, sectors, 40).mean(axis=(1, 3))
+    expected = [vessel] if vessel else []
+    assert positive_vessels(report(view("stress", resample(table, Layout())))) == expected
+    as_segments = view("stress", segments_to_grid(segment_means(values)), "segments")
+    assert positive_vessels(report(as_segments)) == expected
+
+
+@given(
+    st.integers(0, 10_000),
+    st.sampled_from(VESSELS),
+    st.integers(0, 4),
+    st.integers(1, 7),
+    st.sampled_from([("stress",), ("rest",), ("stress", "rest")]),
+)
+def test_deepening_a_defect_never_makes_its_vessel_less_likely(seed, vessel, first, count, phases):
+    heart, numbers = normal_heart(seed), TERRITORIES[vessel][first : first + count]
+    studies = [
+        study(*(view(phase, with_defect(numbers, depth, heart)) for phase in phases))
+        for depth in np.linspace(0, 0.95, 20)
+    ]
+    reports = [ended.report for ended in analyser().analyse(studies)]
+    chances = np.array([found.vessels[vessel].defect.probability for found in reports])
+    assert (np.maximum.accumulate(chances) - chances).max() <= 0.02
+
+
+@given(st.lists(rows, min_size=2, max_size=20))
+def test_a_result_does_not_depend_on_its_batch(chosen):
+    studies = [STUDIES[row] for row in chosen]
+    studies.insert(1, study(view("stress", np.ones((23, 20)))))
+    assert analyser().analyse(studies) == [analyser().analyse([one])[0] for one in studies]
+
+
+def mixed_views():
+    """Views of unrelated hearts, which disagree in every possible way."""
+    rng = np.random.default_rng(3)
+    kinds = [
+        {"phase": phase, "position": position, "attenuation_corrected": corrected}
+        for phase in ("stress", "rest")
+        for position in ("supine", "prone")
+        for corrected in (False, True)
+    ]
+    return [
+        study(*(view(values=rng.choice(STRESS), **k) for k in rng.choice(kinds, n, replace=False)))
+        for n in rng.integers(1, 6, 400)
+    ]
+
+
+@pytest.mark.parametrize("studies", [STUDIES, mixed_views()], ids=["pairs", "mixed views"])
+def test_a_report_never_contradicts_itself(studies):
+    reports = [ended.report for ended in analyser().analyse(studies) if ended.report]
+    assert len(reports) > 0.98 * len(studies)
+    for found in reports:
+        defects = [vessel.defect for vessel in found.vessels.values()]
+        for opinion in (found.abnormal, *defects, *(m.abnormal for m in found.maps)):
+            assert opinion.positive == (opinion.probability >= opinion.threshold)
+        assert found.abnormal.positive == bool(positive_vessels(found))
+        assert found.abnormal.positive == found.impression.startswith("Abnormal")
+        assert found.abnormal.probability >= max(defect.probability for defect in defects)
+        check_segments(found)
+        if not found.abnormal.positive and ((found.sss or 0) >= 4 or (found.srs or 0) >= 4):
+            assert {"disagreement", "possible-attenuation"} & set(codes(found))
+
+
+def check_segments(found):
+    named = {s.number for m in found.maps for s in m.segments if s.positive}
+    for m in found.maps:
+        assert m.abnormal.positive == any(s.positive for s in m.segments)
+        assert all(s.score > 0 for s in m.segments if s.positive)
+        assert all(s.probability <= m.abnormal.probability for s in m.segments)
+    for name, vessel in found.vessels.items():
+        described = (
+            vessel.segments,
+            vessel.extent,
+            vessel.severity != "none",
+            vessel.pattern != "none",
+        )
+        assert {bool(part) for part in described} == {vessel.defect.positive}
+        assert set(vessel.segments) <= named & set(TERRITORIES[name])
+        if named & set(TERRITORIES[name]) and not vessel.defect.positive:
+            assert "possible-attenuation" in codes(found)
