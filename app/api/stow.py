@@ -1,0 +1,129 @@
+"""STOW-RS (DICOM PS3.18 10.5)."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from email.message import Message
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from pydicom import Dataset
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from starlette.exceptions import HTTPException
+
+from app.api.dependencies import Submitter, TheService
+from app.domain.caller import Caller
+from app.domain.errors import BusyError, MyopolarError, RefusedError, UnavailableError
+from app.exchange.statuses import comment_on, status_of
+from app.intake import limits
+from app.service.core import Service
+from app.service.receiving import check_instance, receive
+
+router = APIRouter(prefix="/dicomweb/studies", tags=["exchange"])
+
+_ANSWER = "application/dicom+json"
+_BODY = {"multipart/related": {"schema": {"type": "string", "format": "binary"}}}
+_DESCRIBED: dict[str, Any] = {
+    "response_class": Response,
+    "openapi_extra": {"requestBody": {"required": True, "content": _BODY}},
+    "responses": {
+        status: {"description": text, "content": {_ANSWER: {}}}
+        for status, text in ((200, "All stored"), (202, "Some stored"), (409, "None stored"))
+    },
+}
+
+
+@router.post("", **_DESCRIBED)
+async def store_instances(request: Request, service: TheService, caller: Submitter) -> Response:
+    """Store DICOM instances. Each study is analysed once it has gone quiet."""
+    return await _stow(request, service, caller, None)
+
+
+@router.post("/{study_uid}", **_DESCRIBED)
+async def store_in_study(
+    request: Request, service: TheService, caller: Submitter, study_uid: str
+) -> Response:
+    """The same, refusing instances of any other study."""
+    return await _stow(request, service, caller, study_uid)
+
+
+async def _stow(
+    request: Request, service: Service, caller: Caller, study_uid: str | None
+) -> Response:
+    request.state.body_limit_mb = service.settings.max_upload_mb
+    stored: list[Dataset] = []
+    failed: list[Dataset] = []
+
+    def store(data: bytes) -> None:
+        item = Dataset()
+        item.ReferencedSOPClassUID = item.ReferencedSOPInstanceUID = None
+        try:
+            instance = check_instance(data)
+            item.ReferencedSOPClassUID = instance.sop_class_uid
+            item.ReferencedSOPInstanceUID = instance.sop_instance_uid
+            if study_uid not in (None, instance.study_uid):
+                raise RefusedError("The instance belongs to another study than the URL's.")
+            receive(service, caller, instance, data)
+        except MyopolarError as error:
+            if isinstance(error, BusyError | UnavailableError) and not stored:
+                raise  # as 429 or 503, which tell a client to try again
+            item.FailureReason, item.ErrorComment = status_of(error), comment_on(error)
+            failed.append(item)
+        else:
+            item.RetrieveURL = None  # images are not served back
+            stored.append(item)
+
+    async with service.submissions.large_uploads:
+        async for part in _parts(request):
+            limits.FILES.check(len(stored) + len(failed) + 1, "The request")
+            await asyncio.to_thread(store, part)
+    if not stored and not failed:
+        raise RefusedError("The body has no parts. Send each DICOM file as one.")
+    answer = Dataset()
+    answer.RetrieveURL = None
+    lists = {"ReferencedSOPSequence": stored, "FailedSOPSequence": failed}
+    answer.update({keyword: items for keyword, items in lists.items() if items})
+    status = (202 if failed else 200) if stored else 409
+    return Response(orjson.dumps(answer.to_json_dict()), status, media_type=_ANSWER)
+
+
+def _boundary(request: Request) -> str:
+    header = Message()
+    header["content-type"] = request.headers.get("content-type", "")
+    of_dicom = str(header.get_param("type", "application/dicom")).lower() == "application/dicom"
+    if header.get_content_type() == "multipart/related" and of_dicom:
+        return header.get_boundary("")
+    raise HTTPException(415, 'Send multipart/related; type="application/dicom", with a boundary.')
+
+
+async def _parts(request: Request) -> AsyncIterator[bytes]:
+    """Each part as soon as it is whole, so that one file at a time is in memory."""
+    part = bytearray()
+    whole: list[bytes] = []
+    ended: list[bool] = []
+
+    def on_part_data(data: bytes, start: int, end: int) -> None:
+        part.extend(data[start:end])
+        limits.FILE_BYTES.check(len(part), "A part")
+
+    def on_part_end() -> None:
+        whole.append(bytes(part))
+        part.clear()
+
+    callbacks: Any = {"on_part_data": on_part_data, "on_part_end": on_part_end}
+    try:
+        parser = MultipartParser(
+            _boundary(request), callbacks | {"on_end": lambda: ended.append(True)}
+        )
+        async for chunk in request.stream():
+            parser.write(chunk)
+            while whole:
+                yield whole.pop(0)
+    except FormParserError:
+        ended.clear()
+    if not ended:
+        raise RefusedError(
+            "The multipart body is cut short or does not match its boundary. Send it again: "
+            "parts that were already stored make no duplicates."
+        )

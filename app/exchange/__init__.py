@@ -1,0 +1,1 @@
+"""The DICOM network, and results on their way to other systems."""
