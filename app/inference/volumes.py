@@ -52,7 +52,9 @@ def map_volumes(study: Study) -> MappedVolumes:
         acquisition = volume.acquisition
         if reason := reasons[volume]:
             failures.append((acquisition, reason))
-            views.append(view_of(acquisition, voxels, fits[volume].wall, SEARCH_VOXEL_MM, None))
+            # A refused correction may point at nothing, and then its slices would show nothing.
+            guess = find(voxels, network()) if volume.pose else fits[volume]
+            views.append(view_of(acquisition, voxels, guess.wall, SEARCH_VOXEL_MM, None))
             continue
         fit = shared[volume]
         samples = sample_wall(voxels, fit.wall)
@@ -61,7 +63,9 @@ def map_volumes(study: Study) -> MappedVolumes:
         if volume.gated and not function:
             cautions["gating"] = _NO_FUNCTION
         uptake = samples.uptake
-        maps.append((PolarMap(acquisition, uptake, "volume"), _report(fit, function)))
+        maps.append(
+            (PolarMap(acquisition, uptake, "volume"), _report(fit, function or acquisition))
+        )
         findings += [_finding(acquisition, *caution) for caution in cautions.items()]
         views.append(view_of(acquisition, voxels, fit.wall, voxel_mm, float(uptake.max())))
     return MappedVolumes(maps, failures, _tid(maps), findings, Display(ventricles=views))
@@ -109,14 +113,16 @@ def _function(volume: Volume, fit: Fit) -> Function | None:
     return measure_function(volume.gated, fit.wall, network())
 
 
-def _report(fit: Fit, function: Function | None) -> VentricleReport:
+def _report(fit: Fit, function: Function | Acquisition) -> VentricleReport:
+    """Without usable gates, the volumes are those that the caller stated, if any."""
+    edv_ml, esv_ml = function.edv_ml, function.esv_ml
     return VentricleReport(
         pose=fit.wall.pose,
         corrected=fit.corrected,
         cavity_ml=round(fit.wall.cavity_ml, 1),
-        edv_ml=round(function.edv_ml, 1) if function else None,
-        esv_ml=round(function.esv_ml, 1) if function else None,
-        ef=round(function.ef, 1) if function else None,
+        edv_ml=edv_ml and round(edv_ml, 1),
+        esv_ml=esv_ml and round(esv_ml, 1),
+        ef=round(Function(edv_ml, esv_ml).ef, 1) if edv_ml and esv_ml else None,
     )
 
 

@@ -42,7 +42,7 @@ def accuracy(count: int) -> None:
 @phantom.command()
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
 @click.option("--phantoms", type=click.IntRange(1), default=14_000, show_default=True)
-@click.option("--steps", type=click.IntRange(30), default=11_000, show_default=True)
+@click.option("--steps", type=click.IntRange(30), default=8_000, show_default=True)
 def train(out: Path, phantoms: int, steps: int) -> None:
     """Train the ventricle network and write it as ONNX. The defaults made the shipped one."""
     with train_extra():

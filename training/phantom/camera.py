@@ -112,7 +112,7 @@ def reconstruct(rng: np.random.Generator, camera: Camera, activity: Voxels, shar
     expected = (1 - scatter) * blur(activity.counts, optics_mm)
     expected += scatter * blur(activity.counts, 55)
     expected *= camera.counts_per_ml * share * camera.voxel_mm**3 / 1000
-    counts = blur(rng.poisson(expected), camera.fwhm_mm * filtered)
+    counts = blur(rng.poisson(expected).astype(np.float32), camera.fwhm_mm * filtered)
     if camera.sharpening:
         counts += camera.sharpening * (counts - blur(counts, 1.6 * camera.fwhm_mm))
     if rng.random() < 0.25:  # back-projection leaves a cold halo round whatever is hot

@@ -108,7 +108,7 @@ def _geometry(affine: Floats) -> Dataset:
         DetectorInformationSequence=[detector],
         PixelSpacing=decimals(*spacing[1:]),
         SliceThickness=decimals(spacing[0]),
-        SpacingBetweenSlices=decimals(np.cross(across, down) @ affine[:3, 0]),
+        SpacingBetweenSlices=decimals(float(np.cross(across, down) @ affine[:3, 0])),
     )
 
 

@@ -108,7 +108,8 @@ def random_heart(rng: np.random.Generator, frame: Frame, defects: tuple[Defect, 
 
     def patch(radius: float, angle_deg: float, along: float, across_deg: float) -> Floats:
         turn = turn_deg(_ANGLES_DEG, angle_deg + roll_deg) / across_deg
-        return np.exp(-(((radii - radius) / along) ** 2 + turn**2) / 2)
+        bump: Floats = np.exp(-(((radii - radius) / along) ** 2 + turn**2) / 2)
+        return bump
 
     apex = np.exp(-((radii / rng.uniform(0.12, 0.25)) ** 2))
     thickness_mm = float(np.clip(rng.normal(7.5 + radius_mm / 9, 1.2), 7, 14))

@@ -19,7 +19,7 @@ def organs(rng: np.random.Generator, grid: Grid, voxel_mm: float, heart: Wall) -
         activity[part] += inside * (float(uptake) - activity[part])
 
     def about(*size_mm: float) -> Floats:
-        return np.array(size_mm) * rng.uniform(0.8, 1.2, 3)
+        return rng.uniform(0.8, 1.2, 3) * np.array(size_mm, dtype=np.float64)
 
     tissue = rng.uniform(0.02, 0.17)
     paint(centre_mm + about(-35, 45, 0), about(185, 135, 600), tissue)

@@ -10,6 +10,7 @@ from app.imaging.ventricle.frame import USUAL_AXIS, Frame, angle_between_deg
 from app.imaging.ventricle.rays import DEPTHS_MM, directions, profiles
 from app.imaging.ventricle.search import candidates
 from app.imaging.ventricle.wall import Wall
+from training.phantom.decoys import decoy
 from training.phantom.heart import SIDE
 from training.phantom.scan import random_subject, scan
 from training.phantom.seeds import generator
@@ -29,7 +30,20 @@ class Example(NamedTuple):
 def examples(first: int, phantoms: int) -> Example:
     """Several examples from each of a run of phantoms."""
     made = [example for n in range(first, first + phantoms) for example in _of_phantom(n)]
+    made += [example for n in range(first, first + phantoms, 12) for example in _of_decoy(n)]
     return Example(*map(np.stack, zip(*made, strict=True)))
+
+
+def _of_decoy(number: int) -> list[Example]:
+    rng = generator("training", number, 1)
+    voxels = decoy(rng)
+    nothing = np.zeros((3, *directions().shape[:2]), np.float16), np.zeros(9, np.float32)
+    places = candidates(voxels, 4)
+    frames = [Frame.along(place, USUAL_AXIS + rng.normal(0, 0.4, 3)) for place in places]
+    return [
+        Example(profiles(voxels, frame).astype(np.float16), *nothing, np.zeros((), np.float32))
+        for frame in frames
+    ]
 
 
 def _of_phantom(number: int) -> list[Example]:

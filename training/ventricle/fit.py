@@ -91,4 +91,4 @@ def _loss(surfaces: Tensor, pose: Tensor, true_mm: Tensor, true: Tensor, weight:
     doubt = (errors * torch.exp(-pose[:, 9:11].clamp(min=-2)) + pose[:, 9:11].clamp(min=-2)).sum(1)
     inside = (weight > 0).float()
     presence = functional.binary_cross_entropy_with_logits(pose[:, 11], inside)
-    return (weight * geometry + 0.3 * inside * doubt).mean() + presence
+    return torch.mean(weight * geometry + 0.3 * inside * doubt) + presence

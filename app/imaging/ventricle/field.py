@@ -46,7 +46,7 @@ def crop(voxels: Voxels, centre_mm: Floats, reach_mm: float) -> Voxels:
     part = box(voxels.affine, voxels.counts.shape[-3:], centre_mm, reach_mm)
     affine = voxels.affine.astype(float)
     affine[:, 3] = affine @ [*(side.start for side in part), 1]
-    return Voxels(voxels.counts[(..., *part)], affine)
+    return Voxels(voxels.counts[..., part[0], part[1], part[2]], affine)
 
 
 def regrid(voxels: Voxels, step_mm: Floats, sigma_mm: Floats) -> Voxels:

@@ -12,6 +12,7 @@ from app.imaging.ventricle.search import candidates
 from app.imaging.ventricle.wall import Wall
 
 _CANDIDATES = 8
+_FARTHEST_MM = 1e6  # beyond any scanner, and short of overflow
 # Readings from slightly different frames are averaged: (shift in mm, tip of the axis).
 _CORNERS = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
 _NUDGES = [(1.5 * a, 0.04 * b) for a, b in zip(_CORNERS, np.roll(_CORNERS, 1, 1), strict=True)]
@@ -59,7 +60,7 @@ def refine(voxels: Voxels, frame: Frame, network: Network) -> Fit:
 def follow(voxels: Voxels, pose: Pose, network: Network) -> Fit:
     """The wall about a caller's axis and base, both of which are kept exactly."""
     axis = np.array(pose.axis) / np.abs(pose.axis).max()
-    frame = Frame.along(np.array(pose.centre_mm), axis)
+    frame = Frame.along(np.clip(pose.centre_mm, -_FARTHEST_MM, _FARTHEST_MM), axis)
     base_mm = pose.base_mm
     for _ in range(4):
         ahead_mm = float(read(voxels, [frame], network).centre_mm[0, 2])

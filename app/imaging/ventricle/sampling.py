@@ -38,7 +38,7 @@ class Samples:
     @property
     def overshadowed(self) -> Floats:
         """1 where something at least as hot as good wall lies just outside, else 0."""
-        outside = self.across[[_BESIDE, _BEYOND]].max(axis=0)
+        outside: Floats = self.across[[_BESIDE, _BEYOND]].max(axis=0)
         return (outside > self.level).astype(float)
 
     @property

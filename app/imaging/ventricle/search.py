@@ -45,7 +45,8 @@ def _sheets(counts: Floats) -> tuple[Floats, Floats, Floats]:
     places = np.argwhere(ridge > floor) + 1
 
     def at(offset: Floats) -> Floats:
-        return counts[tuple((places + offset).T)]
+        shifted: Floats = counts[tuple((places + offset).T)]
+        return shifted
 
     unit = np.eye(3, dtype=int)
     hessian = np.empty((len(places), 3, 3))
@@ -60,7 +61,7 @@ def _sheets(counts: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _peaks(tally: Floats, most: int) -> Floats:
     reach = int(_APART_MM / _STEP_MM)
-    peaks = []
+    peaks: list[tuple[np.intp, ...]] = []
     while len(peaks) < most and tally.max() > 0:
         peak = np.unravel_index(tally.argmax(), tally.shape)
         tally[tuple(slice(max(int(i) - reach, 0), i + reach + 1) for i in peak)] = 0

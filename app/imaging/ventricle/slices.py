@@ -31,7 +31,8 @@ class Slice:
 
     def to_patient(self, x: float, y: float) -> Floats:
         """A point in patient coordinates. The difference of two is a direction."""
-        return self.origin_mm + np.array([x, y]) @ self.steps_mm
+        point_mm: Floats = self.origin_mm + np.array([x, y]) @ self.steps_mm
+        return point_mm
 
 
 def cut(view: VentricleView, plane: Plane, index: int) -> Slice:

@@ -84,7 +84,8 @@ class Wall:
 def _refined(radii_mm: Floats) -> Floats:
     # A meridian and the one opposite make a closed curve, which a Fourier series interpolates.
     opposite = np.roll(radii_mm, radii_mm.shape[1] // 2, axis=1)[::-1]
-    return _interpolator(len(radii_mm)) @ np.concatenate([radii_mm, opposite])
+    refined: Floats = _interpolator(len(radii_mm)) @ np.concatenate([radii_mm, opposite])
+    return refined
 
 
 @cache
