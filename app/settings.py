@@ -5,18 +5,21 @@ from typing import Literal
 
 from platformdirs import user_data_path
 from pydantic import Field, RedisDsn, Secret, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from app.domain.errors import RefusedError
 from app.domain.fields import explain
+from app.exchange_settings import ExchangeSettings
 
 Device = Literal["auto", "cpu", "cuda"]
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, ExchangeSettings):
     """With nothing set: SQLite under `data_dir`, and analysis on this machine."""
 
-    model_config = SettingsConfigDict(env_prefix="MYOPOLAR_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="MYOPOLAR_", env_ignore_empty=True, env_nested_delimiter="__", frozen=True
+    )
 
     data_dir: Path = Field(default_factory=lambda: user_data_path("myopolar", appauthor=False))
     database_url: SecretStr | None = None
@@ -38,3 +41,5 @@ def load_settings() -> Settings:
         return Settings()
     except ValidationError as error:
         raise RefusedError(f"A MYOPOLAR_ setting is wrong. {explain(error)}") from None
+    except SettingsError:
+        raise RefusedError("MYOPOLAR_DESTINATIONS is not valid JSON.") from None

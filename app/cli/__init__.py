@@ -4,6 +4,7 @@ import click
 
 from app.cli.classify import classify
 from app.cli.database import backup, migrate
+from app.cli.exchange import deliveries, listen, pairs
 from app.cli.group import Commands
 from app.cli.keys import keys
 from app.cli.models import models
@@ -11,9 +12,15 @@ from app.cli.serve import serve
 from app.cli.studies import audit, reanalyse
 
 
-@click.group(
-    cls=Commands, commands=[audit, backup, classify, keys, migrate, models, reanalyse, serve]
-)
+@click.group(cls=Commands)
 @click.version_option(package_name="myopolar")
 def main() -> None:
     """A second opinion on myocardial perfusion studies. Research software."""
+
+
+for _command in (
+    *(classify, serve, listen),
+    *(keys, models, reanalyse, deliveries, pairs),
+    *(migrate, backup, audit),
+):
+    main.add_command(_command)

@@ -14,6 +14,7 @@ def serve(host: str, port: int) -> None:
     """Run the service. With no settings it keeps its data in SQLite and analyses by itself."""
     import uvicorn
 
+    from app.exchange.background import running
     from app.logs import configure_logs
     from app.server import create_app
     from app.service.core import Service
@@ -22,7 +23,8 @@ def serve(host: str, port: int) -> None:
     configure_logs()
     # uvicorn raises the signal again once it has stopped; this lets the service close too.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with Service(load_settings()) as service:
+    service = Service(load_settings())
+    with running(service), service:  # destinations are recorded before anything is saved
         if not service.keys.every():
             click.echo("No key exists yet. Make one: myopolar keys create NAME --role admin")
         api = create_app(service)

@@ -183,7 +183,7 @@ def close(connection: Connection, gathering: Gathering, draft: Draft) -> None:
         connection.execute(revisions.update().where(*_latest(gathering)), queued | content)
         connection.execute(
             studies.update().where(studies.c.id == gathering.study_id),
-            stored._searchable(draft.identity),
+            stored.searchable(draft.identity),
         )
     else:
         stored.revise(connection, gathering.study_id, gathering.revision, draft)

@@ -25,6 +25,7 @@ from sqlalchemy import (
 
 from app.domain.outcome import Result
 from app.domain.submission import Submission
+from app.store import deliveries
 from app.store.columns import now
 from app.store.studies import uploads_of
 from app.store.tables import activations, revisions
@@ -113,7 +114,9 @@ def save(connection: Connection, held: Claim, results: Sequence[Result]) -> int:
         | {name: getattr(result, name) for name in Result.__slots__}
         for job, result in zip(held.jobs, results, strict=True)
     ]
-    return connection.execute(_SAVE, rows).rowcount
+    saved = connection.execute(_SAVE, rows).rowcount
+    deliveries.owe(connection, [job.id for job in held.jobs])
+    return saved
 
 
 def renew(connection: Connection, held: Claim, lease_s: float) -> None:
@@ -152,13 +155,17 @@ def _lose(connection: Connection, which: ColumnElement[bool]) -> int:
         f"The analysis crashed or ran out of time on each of {MAX_ATTEMPTS} attempts. "
         "The study is kept; give its id to the operator."
     )
-    change = revisions.update().where(_RUNNING, which)
-    return connection.execute(
-        change.values(
+    change = (
+        revisions.update()
+        .where(_RUNNING, which)
+        .values(
             status=case((spent, "failed"), else_="queued"),
             reason=case((spent, reason)),
             attempts=attempts,
             alone=True,
             updated_at=now(),
         )
-    ).rowcount
+    )
+    if lost := connection.scalars(change.returning(_r.id)).all():
+        deliveries.owe(connection, lost)
+    return len(lost)

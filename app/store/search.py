@@ -1,13 +1,13 @@
 """Finding stored studies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, bindparam, or_, select
+from sqlalchemy import Connection, bindparam, select
 
 from app.domain.display import Display
 from app.domain.stored import Page, StoredStudy, StudyFilter
+from app.store.filters import conditions
 from app.store.reads import is_read
-from app.store.studies import name_key
 from app.store.tables import revisions, studies
 
 _LATEST = revisions.c.revision == studies.c.revision
@@ -58,43 +58,15 @@ def page(
     For a blinded reader, "read" means read by them, and a finding matches only what they read.
     """
     read = is_read(blinded_reader)
-    # Ordering by the filtered table's own copy of the id lets its index give the order.
-    by_revision = wanted.status or wanted.finding
-    study_id = revisions.c.study_id if by_revision else studies.c.id
-    query = _SUMMARY.add_columns(read).where(_LATEST, *_conditions(wanted))
+    query = _SUMMARY.add_columns(read).where(_LATEST, *conditions(connection, wanted))
     if owner:
         query = query.where(studies.c.owner == owner)
     if wanted.unread:
         query = query.where(~read)
     if wanted.finding and blinded_reader:
         query = query.where(read)
-    if wanted.cursor:
-        query = query.where(study_id < wanted.cursor)
+    # Ordering by the filtered table's own copy of the id lets its index give the order.
+    study_id = revisions.c.study_id if wanted.status or wanted.finding else studies.c.id
     rows = connection.execute(query.order_by(study_id.desc()).limit(wanted.limit + 1)).all()
     items = [StoredStudy(*row[:-1], read=row[-1]) for row in rows[: wanted.limit]]  # type: ignore[misc]
     return Page(items, items[-1].id if len(rows) > wanted.limit else None)
-
-
-def _conditions(wanted: StudyFilter) -> Iterator[ColumnElement[bool]]:
-    for column, value in (
-        (studies.c.patient_id, wanted.patient),
-        (studies.c.patient_issuer, wanted.issuer),
-        (studies.c.accession, wanted.accession),
-        (revisions.c.status, wanted.status),
-        (revisions.c.abnormal, wanted.finding and wanted.finding == "abnormal"),
-    ):
-        if value is not None:
-            yield column == value
-    if wanted.search:
-        codes, name = [wanted.search, wanted.search.upper()], name_key(wanted.search)
-        yield or_(
-            studies.c.patient_id.in_(codes),
-            studies.c.accession.in_(codes),
-            (studies.c.patient_name >= name) & (studies.c.patient_name < name + "\U0010ffff"),
-        )
-    if wanted.date_from:
-        yield studies.c.day >= wanted.date_from
-    if wanted.date_to:
-        yield studies.c.day <= wanted.date_to
-    if wanted.updated_since:
-        yield revisions.c.updated_at >= wanted.updated_since

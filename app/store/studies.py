@@ -87,7 +87,7 @@ def add(connection: Connection, news: Sequence[NewStudy]) -> list[NewStudy]:
             "idempotency_key": new.idempotency_key,
             "content_digest": new.content_digest,
             "day": new.created_at.date(),
-            **_searchable(new.draft.identity),
+            **searchable(new.draft.identity),
         }
         # Replicas that take keys in one order cannot deadlock.
         for new in sorted(news, key=lambda new: (new.idempotency_key or "", new.owner))
@@ -112,7 +112,7 @@ def revise(connection: Connection, study_id: str, after: int, draft: Draft) -> b
     change = (
         studies.update()
         .where(studies.c.id == study_id, studies.c.revision == after)
-        .values(revision=after + 1, **_searchable(draft.identity))
+        .values(revision=after + 1, **searchable(draft.identity))
     )
     if not connection.execute(change).rowcount:
         return False
@@ -173,7 +173,8 @@ def _insert_unless_keyed(dialect: str) -> Executable:
     return insert.on_conflict_do_nothing().returning(studies.c.id)
 
 
-def _searchable(identity: StudyIdentity) -> dict[str, Any]:
+def searchable(identity: StudyIdentity) -> dict[str, Any]:
+    """The columns of `studies` that copy an identity."""
     patient = identity.patient
     columns = {
         "patient_id": patient.id,

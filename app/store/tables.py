@@ -67,7 +67,7 @@ studies = Table(
     Column("study_uid", Key),
     Column("day", Date, nullable=False),
     Index(None, "owner", "id"),
-    Index(None, "day"),
+    Index(None, "day", "id"),
     partial_index("idempotency_key", "owner", where="idempotency_key IS NOT NULL", unique=True),
     *(
         partial_index(name, "id", where=f"{name} IS NOT NULL")

@@ -17,6 +17,15 @@ ROLES = {
     "POST /studies/{study_id}/revisions": EVERYONE,
     "PUT /studies/{study_id}/read": {"read", "admin"},
     "GET /studies/{study_id}/reads": {"read", "admin"},
+    "POST /dicomweb/studies": {"submit", "admin"},
+    "POST /dicomweb/studies/{study_uid}": {"submit", "admin"},
+    "GET /studies/{study_id}/report.dcm": EVERYONE,
+    "GET /studies/{study_id}/report.fhir": EVERYONE,
+    "GET /studies/{study_id}/deliveries": EVERYONE,
+    "GET /deliveries": {"admin"},
+    "POST /deliveries/{delivery_id}/retry": {"admin"},
+    "GET /pairs": {"read", "admin"},
+    "PUT /pairs/{study_id}": {"read", "admin"},
     "DELETE /studies/{study_id}": {"admin"},
 }
 

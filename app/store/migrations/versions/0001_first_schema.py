@@ -90,7 +90,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("accession IS NOT NULL"),
         postgresql_where=sa.text("accession IS NOT NULL"),
     )
-    op.create_index(op.f("ix_studies_day"), "studies", ["day"])
+    op.create_index(op.f("ix_studies_day_id"), "studies", ["day", "id"])
     op.create_index(
         op.f("ix_studies_idempotency_key_owner"),
         "studies",
