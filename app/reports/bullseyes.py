@@ -6,6 +6,7 @@ from typing import Final
 
 import numpy as np
 
+from app.domain.acquisition import Phase
 from app.domain.report import MapReport, Report
 from app.domain.stored import Images, MapImage
 from app.domain.study import Floats
@@ -25,6 +26,7 @@ class Bullseye:
 
     title: str
     picture: str
+    phase: Phase | None = None
     top_percent: int = 100
     primary: bool = True
     labels: dict[str, Sequence[str]] = field(default_factory=dict)
@@ -34,7 +36,7 @@ class Bullseye:
 def bullseyes(shown: Report | Images, scale: str = "grey") -> list[Bullseye]:
     """Stress, rest and reversibility, then any further views."""
     if isinstance(shown, Images):
-        return [Bullseye(view_name(view), _picture(view, scale)) for view in shown.maps]
+        return [Bullseye(view_name(view), _picture(view, scale), view.phase) for view in shown.maps]
     found = [_of_map(shown, view, scale) for view in shown.maps]
     if shown.reversibility:
         found.append(_reversibility(shown, scale))
@@ -51,7 +53,8 @@ def _of_map(report: Report, view: MapReport, scale: str) -> Bullseye:
     if report.cad and view.primary and view.phase == "stress":
         labels["cad"] = [*map(_bare, report.cad.segments)]
         attention = _hatched(disc.painted(report.cad.attention) >= _ATTENDED)
-    return Bullseye(view_name(view), _picture(view, scale), 100, view.primary, labels, attention)
+    picture = _picture(view, scale)
+    return Bullseye(view_name(view), picture, view.phase, 100, view.primary, labels, attention)
 
 
 def _reversibility(report: Report, scale: str) -> Bullseye:
@@ -62,7 +65,7 @@ def _reversibility(report: Report, scale: str) -> Bullseye:
     ]
     picture = _coloured(disc.painted(np.array(report.reversibility)) / REVERSIBILITY_TOP, scale)
     top_percent = round(100 * REVERSIBILITY_TOP)
-    return Bullseye("Reversibility", picture, top_percent, labels={"scores": changes})
+    return Bullseye("Reversibility", picture, None, top_percent, labels={"scores": changes})
 
 
 def _picture(view: MapReport | MapImage, scale: str) -> str:

@@ -1,0 +1,48 @@
+// What every signed-in page does.
+
+import { ask } from "./server.js";
+import { localise } from "./times.js";
+
+localise(document);
+
+// Working in a page keeps the session. Once it has ended, the patient leaves the screen.
+let working = false;
+for (const kind of ["pointerdown", "keydown", "wheel"]) {
+  addEventListener(kind, () => (working = true), { passive: true });
+}
+setInterval(() => {
+  ask("/session", working ? "POST" : "GET");
+  working = false;
+}, 60_000);
+
+// A second click on a slow network would record the same thing twice.
+for (const form of document.querySelectorAll("form[method=post]")) {
+  form.addEventListener("submit", (event) => {
+    if (form.ariaBusy) event.preventDefault();
+    form.ariaBusy = "true";
+  });
+  addEventListener("pageshow", () => (form.ariaBusy = null));
+}
+
+// How a reader likes their pictures is kept from study to study.
+for (const control of document.querySelectorAll("[data-remember]")) {
+  const property = control.type === "checkbox" ? "checked" : "value";
+  const kept = JSON.parse(localStorage.getItem(control.id));
+  if (kept !== null) control[property] = kept;
+  if (control.selectedIndex < 0) control.selectedIndex = 0;
+  control.addEventListener("change", () => {
+    localStorage.setItem(control.id, JSON.stringify(control[property]));
+  });
+}
+
+const colours = document.getElementById("colours");
+function recolour() {
+  const channels = colours.selectedOptions[0].dataset.channels.split(",");
+  document
+    .querySelectorAll("#scale [tableValues]")
+    .forEach((channel, n) => channel.setAttribute("tableValues", channels[n]));
+}
+if (colours) {
+  colours.addEventListener("change", recolour);
+  recolour();
+}
