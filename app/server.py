@@ -11,6 +11,7 @@ from app.api.problems import PROBLEMS, handle_errors
 from app.domain.report import NOTICE
 from app.intake.request import StudyRequest
 from app.service.core import Service
+from app.web import add_pages
 
 
 def create_app(service: Service) -> FastAPI:
@@ -31,6 +32,7 @@ def create_app(service: Service) -> FastAPI:
     handle_errors(api)
     for router in (classify.router, studies.router, pdf.router, exchange.router, health.router):
         api.include_router(router)
+    add_pages(api)
     _describe_request(api)
     return api
 

@@ -10,6 +10,7 @@ from app.cli.keys import keys
 from app.cli.models import models
 from app.cli.serve import serve
 from app.cli.studies import audit, reanalyse
+from app.cli.users import users
 
 
 @click.group(cls=Commands)
@@ -20,7 +21,7 @@ def main() -> None:
 
 for _command in (
     *(classify, serve, listen),
-    *(keys, models, reanalyse, deliveries, pairs),
+    *(keys, users, models, reanalyse, deliveries, pairs),
     *(migrate, backup, audit),
 ):
     main.add_command(_command)

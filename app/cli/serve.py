@@ -17,6 +17,7 @@ def serve(host: str, port: int) -> None:
     from app.exchange.background import running
     from app.logs import configure_logs
     from app.server import create_app
+    from app.service.accounts import Accounts
     from app.service.core import Service
     from app.settings import load_settings
 
@@ -27,6 +28,11 @@ def serve(host: str, port: int) -> None:
     with running(service), service:  # destinations are recorded before anything is saved
         if not service.keys.every():
             click.echo("No key exists yet. Make one: myopolar keys create NAME --role admin")
+        if not Accounts(service.database).every():
+            click.echo(
+                f"The reading room is at http://{host}:{port}/ and has no account yet. "
+                "Make one: myopolar users create NAME --role admin"
+            )
         api = create_app(service)
         gc.freeze()  # start-up's objects live for ever, and scanning them stalls requests
         uvicorn.run(
