@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.domain.anatomy import SEGMENT_NAMES
 from app.domain.patient import StudyIdentity
-from app.domain.report import MapReport, Opinion, Report, VesselReport
+from app.domain.report import Evidence, MapReport, Opinion, Report, VesselReport
 from app.domain.stored import Images
 from app.reports.wording import EVIDENCE, view_name
 
@@ -108,20 +108,26 @@ def quality_notes(report: Report) -> list[str]:
     return notes or ["No problem was found with the input."]
 
 
-def rests_on(opinion: Opinion) -> str:
-    """An opinion's evidence in full."""
-    return EVIDENCE[opinion.evidence] + " (provisional: few patients)" * opinion.provisional
-
-
 def basis(report: Report) -> list[Basis]:
     """The report's probabilities, grouped by what they rest on."""
     groups: dict[str, dict[str, None]] = {}
     for name, opinion in _opinions(report):
-        groups.setdefault(rests_on(opinion), {})[name] = None
+        groups.setdefault(_rests_on(opinion.evidence, opinion.provisional), {})[name] = None
+    for view in report.maps:
+        for name, evidence in (
+            ("segments", view.segments_evidence),
+            ("scores", view.limits_evidence),
+        ):
+            provisional = view.abnormal.provisional and evidence != "simulated"
+            groups.setdefault(_rests_on(evidence, provisional), {})[f"{view.phase} {name}"] = None
     if len(groups) == 1:
-        return [Basis("All probabilities", *groups)]
+        return [Basis("All probabilities and scores", *groups)]
     listed = ((", ".join(names), words) for words, names in groups.items())
     return [Basis(outputs[0].upper() + outputs[1:], words) for outputs, words in listed]
+
+
+def _rests_on(evidence: Evidence, provisional: bool) -> str:
+    return EVIDENCE[evidence] + " (provisional: few patients)" * provisional
 
 
 def _opinions(report: Report) -> Iterator[tuple[str, Opinion]]:

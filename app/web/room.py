@@ -11,7 +11,7 @@ from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from app.web import fit, performance, reading, signing_in, study, worklist
+from app.web import fit, pairs, performance, reading, signing_in, study, worklist
 from app.web.errors import HANDLERS
 
 PREFIX = "/room"
@@ -34,6 +34,7 @@ def add_pages(api: FastAPI) -> None:
         *study.ROUTES,
         *reading.ROUTES,
         *fit.ROUTES,
+        *pairs.ROUTES,
         *performance.ROUTES,
         Route("/static/sans.ttf", _font),
         Mount("/static", _Assets(directory=Path(__file__).with_name("static"))),

@@ -8,6 +8,7 @@ from app.domain.status import ENDED
 from app.domain.stored import StoredStudy, StudyFilter
 from app.reports.bullseyes import bullseyes
 from app.reports.slice_rows import slice_rows
+from app.service import deliveries
 from app.service.access import may
 from app.web.rendering import go_to, render
 from app.web.visits import Visit, route
@@ -29,6 +30,7 @@ def _study(visit: Visit) -> Response:
         report=study.report,
         ended=study.status in ENDED,
         reads=reads,
+        deliveries=deliveries.of_study(service, caller, study.id, study.revision),
         others=_others(visit, study),
         **_PICTURES[study.kind](study, display),
     )

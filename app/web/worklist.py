@@ -1,7 +1,7 @@
 """The list of studies, and uploading to it."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlencode
 
 from starlette.responses import JSONResponse, Response
@@ -10,6 +10,8 @@ from app.api.uploads import submit_body
 from app.domain.fields import Strict
 from app.domain.stored import StudyFilter
 from app.intake import UnknownPhaseError
+from app.service.access import may
+from app.service.pairing import Pairing
 from app.web.rendering import go_to, render
 from app.web.visits import Visit, route
 
@@ -28,27 +30,35 @@ class _Query(Strict):
     cursor: str | None = None
 
 
-def _worklist(visit: Visit, template: str = "worklist.html") -> Response:
+def _worklist(visit: Visit) -> Response:
+    pairs = Pairing(visit.service).ambiguous(visit.caller) if may(visit.caller, "read") else []
+    return render(
+        visit.request,
+        "worklist.html",
+        pairs=pairs,
+        max_upload_mb=visit.service.settings.max_upload_mb,
+        **_listing(visit),
+    )
+
+
+def _rows(visit: Visit) -> Response:
+    return render(visit.request, "worklist_rows.html", **_listing(visit))
+
+
+def _listing(visit: Visit) -> dict[str, Any]:
     query = visit.parsed(_Query)
     wanted = StudyFilter.model_validate(query.model_dump(exclude={"show"}) | _FILTERS[query.show])
 
     def link(**changes: str) -> str:
         return urlencode(query.model_dump(exclude={"cursor"}, exclude_defaults=True) | changes)
 
-    return render(
-        visit.request,
-        template,
-        query=query,
-        filters=_FILTERS,
-        link=link,
-        page=visit.service.studies.page(visit.caller, wanted),
-        blinded=visit.service.studies.blinds(visit.caller),
-        max_upload_mb=visit.service.settings.max_upload_mb,
-    )
-
-
-def _rows(visit: Visit) -> Response:
-    return _worklist(visit, "worklist_rows.html")
+    return {
+        "query": query,
+        "filters": _FILTERS,
+        "link": link,
+        "page": visit.service.studies.page(visit.caller, wanted),
+        "blinded": visit.service.studies.blinds(visit.caller),
+    }
 
 
 def _next_unread(visit: Visit) -> Response:
