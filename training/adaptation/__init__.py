@@ -1,0 +1,1 @@
+"""Fitting the starter to one site."""

@@ -1,0 +1,1 @@
+"""Cohorts: built from an export, and loaded as labelled maps."""

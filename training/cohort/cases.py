@@ -1,0 +1,123 @@
+"""A cohort file as labelled maps in memory. Volumes are mapped once."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tqdm import tqdm
+
+from app.cohorts.reader import read_cohort
+from app.cohorts.study import CohortStudy, Read
+from app.domain.errors import RefusedError, TooLargeError
+from app.domain.patient import Origin
+from app.domain.study import Study
+from app.inference.analyser import Analyser
+from app.inference.bundle import STARTERS, Bundle
+from training.cohort.labels import Labels
+
+Why = Literal["refused", "nondiagnostic", "unlabelled", "simulated", "fitted on", "out of scope"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Case:
+    """A study that gets a report. `labels.maps` runs beside `study.maps`."""
+
+    name: str
+    patient: tuple[str, str]  # what no split may part
+    site: str | None
+    study: Study  # its usable maps, and no volumes
+    labels: Labels
+    reads: tuple[Read, ...]
+
+    @property
+    def origin(self) -> Origin:
+        return self.study.identity.origin
+
+
+class LeftOut(NamedTuple):
+    """A study that is counted, and otherwise not used."""
+
+    name: str
+    why: Why
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cohort:
+    """Each study of a cohort file is in one of the two lists."""
+
+    cases: list[Case]
+    left_out: list[LeftOut]
+
+    def without(self, cases: Iterable[Case], why: Why, reason: str) -> "Cohort":
+        gone = dict.fromkeys(cases)
+        left_out = [*self.left_out, *(LeftOut(case.name, why, reason) for case in gone)]
+        return Cohort([case for case in self.cases if case not in gone], left_out)
+
+    def labelled(self) -> "Cohort":
+        """Those with a read of the study or of a map, or with an angiography result."""
+        blank = (
+            case
+            for case in self.cases
+            if {case.labels.abnormal, case.labels.cad, *(m.abnormal for m in case.labels.maps)}
+            == {None}
+        )
+        return self.without(blank, "unlabelled", "It has no read and no angiography result.")
+
+    def of_one_origin(self) -> "Cohort":
+        """Simulated studies are never counted with patients."""
+        simulated = [case for case in self.cases if case.origin == "simulated"]
+        if len(simulated) == len(self.cases):
+            return self
+        return self.without(simulated, "simulated", "The cohort also holds patients.")
+
+    def summary(self) -> str:
+        """Such as "80 studies; left out: 2 refused, 1 nondiagnostic"."""
+        counts = Counter(entry.why for entry in self.left_out)
+        others = ", ".join(f"{count} {why}" for why, count in counts.items())
+        return f"{len(self.cases)} studies" + f"; left out: {others}" * bool(others)
+
+
+def load_cases(path: Path) -> Cohort:
+    """Whether a study is diagnostic does not depend on the bundle, so the starter decides it."""
+    analyser = Analyser(Bundle.read(STARTERS["perfusion"]), "cpu")
+    entries = tqdm(read_cohort(path), "Reading", unit="study", disable=None)
+    loaded = [_case(entry, analyser) for entry in entries]
+    return Cohort(
+        [case for case in loaded if isinstance(case, Case)],
+        [entry for entry in loaded if isinstance(entry, LeftOut)],
+    )
+
+
+def _case(entry: CohortStudy, analyser: Analyser) -> Case | LeftOut:
+    try:
+        study = _mapped(entry.load())
+        [outcome] = analyser.analyse([study])
+        if not outcome.report:
+            return LeftOut(entry.name, "nondiagnostic", outcome.reason or "")
+        usable = {(m.phase, m.position, m.attenuation_corrected) for m in outcome.report.maps}
+        maps = tuple(polar for polar in study.maps if polar.acquisition.view in usable)
+        labels = Labels.of(entry.reads, [polar.acquisition for polar in maps])
+    except (RefusedError, TooLargeError) as refusal:
+        return LeftOut(entry.name, "refused", str(refusal))
+    who = study.identity.patient  # the files may name a patient whom the table does not
+    patient = (who.issuer or "", who.id) if who.id else entry.patient
+    return Case(entry.name, patient, entry.site, Study(study.identity, maps), labels, entry.reads)
+
+
+def _mapped(study: Study) -> Study:
+    """Volumes whose fit fails stay as they are, for the analyser to say why."""
+    if not study.volumes:
+        return study
+    from app.inference.volumes import map_volumes
+
+    found = map_volumes(study)
+    maps = []
+    for polar, ventricle in found.maps:
+        measured = ventricle.model_dump(include={"edv_ml", "esv_ml"})
+        maps.append(replace(polar, acquisition=polar.acquisition.model_copy(update=measured)))
+    failed = [acquisition for acquisition, _ in found.failures]
+    volumes = tuple(volume for volume in study.volumes if volume.acquisition in failed)
+    return replace(study, maps=(*study.maps, *maps), volumes=volumes)

@@ -1,0 +1,1 @@
+"""How a bundle does on studies that it was not fitted on."""
