@@ -36,10 +36,11 @@ PHASES: Final[dict[Phase, Code]] = {
     "rest": codes.cid3101.RestingState,
 }
 
-PERFUSION: Final = _own("perfusion", "Myocardial perfusion")
+PERFUSION: Final = _own("abnormal", "Abnormal myocardial perfusion")
 DEFECT: Final = _own("defect", "Perfusion defect")
 CAD: Final = _own("cad", "Obstructive coronary artery disease")
-ABNORMAL: Final = {True: codes.cid3120.Abnormal, False: codes.cid3120.MyocardialPerfusionNormal}
+ABNORMAL: Final = codes.cid3120.Abnormal
+NORMAL: Final = codes.cid3120.MyocardialPerfusionNormal
 PRESENT: Final = {True: codes.cid240.Present, False: codes.cid240.Absent}
 PROBABILITY: Final = codes.DCM.Probability
 THRESHOLD: Final = _own("threshold", "Probability threshold of the call")

@@ -31,8 +31,8 @@ def fhir_bundle(release: Release) -> Json:
     shared = {"status": "preliminary", "issued": release.study.updated_at.isoformat()}
     shared |= _patient_and_order(edition)
     observations = [
-        _entry(edition, "Observation", section.title, shared | _observation(release, section))
-        for section in release.sections
+        _entry(edition, "Observation", f"section {n}", shared | _observation(release, section))
+        for n, section in enumerate(release.sections)
     ]
     report = shared | {
         "identifier": [_identifier(edition)],
@@ -44,8 +44,8 @@ def fhir_bundle(release: Release) -> Json:
     if study_uid := edition.identity.study_uid:
         uid = {"system": "urn:dicom:uid", "value": f"urn:oid:{study_uid}"}
         report["imagingStudy"] = [{"type": "ImagingStudy", "identifier": uid}]
-    if calls := [s.call for s in release.sections if s.topic == "abnormal perfusion" and s.call]:
-        report["conclusionCode"] = [*map(_concept, calls)]
+    if release.conclusion:
+        report["conclusionCode"] = [_concept(release.conclusion)]
     if release.replaces:
         earlier = ({"identifier": _identifier(edition)} for edition in release.replaces)
         report["extension"] = [{"url": _REPLACES, "valueReference": one} for one in earlier]

@@ -7,11 +7,13 @@ of the whole, so a field or finding that is added to reports later stays out unt
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pydicom.sr.coding import Code
+
 from app.domain.patient import StudyIdentity
 from app.domain.report import NOTICE, Finding, ModelInfo, Report
 from app.domain.stored import Images, StoredStudy
-from app.reports import captions
-from app.reports.sections import DETAIL, Section, sections
+from app.reports import captions, codes
+from app.reports.sections import DETAIL, STUDY, Section, sections
 from app.reports.wording import evidence, percent
 
 # Findings about the input and the measurements, or that follow from the call on the study.
@@ -59,6 +61,19 @@ class Release:
         return any(section.opinion for section in self.sections)
 
     @property
+    def conclusion(self) -> Code | None:
+        """A code is read without the sentences, so it says "normal" only if none qualifies that."""
+        calls = [s.opinion.positive for s in self.sections if s.opinion and s.topic == STUDY]
+        if any(calls):
+            return codes.ABNORMAL
+        qualified = (
+            self.withheld
+            or self.quality
+            or any(s.opinion and s.opinion.positive for s in self.sections)
+        )
+        return None if qualified else codes.NORMAL
+
+    @property
     def notes(self) -> list[str]:
         """What every document says beside the impression."""
         notes = [note.message for note in self.quality if note.message not in self.impression]
@@ -81,7 +96,7 @@ def release(
     impression, quality = report.impression, report.quality
     if withheld:
         allowed = set(_PLAIN_FINDINGS)
-        allowed |= set() if "abnormal perfusion" in withheld else _STUDY_FINDINGS
+        allowed |= set() if STUDY in withheld else _STUDY_FINDINGS
         allowed |= set() if DETAIL in withheld else _DETAIL_FINDINGS
         quality = [finding for finding in quality if finding.code in allowed]
         impression = _impression(report, kept, quality, withheld)
@@ -100,10 +115,9 @@ def _impression(
     for section in kept:
         opinion = section.opinion
         if opinion and not section.phase and (opinion.positive or not section.vessel):
-            title = "Abnormal perfusion" if section.topic == "abnormal perfusion" else section.title
             call = "positive" if opinion.positive else "negative"
             basis = f"probability {percent(opinion.probability)}, {evidence(opinion)}"
-            sentences.append(f"{title}: {call} ({basis}).")
+            sentences.append(f"{section.title}: {call} ({basis}).")
         elif section.topic == DETAIL and section.vessel:
             vessel = report.vessels[section.vessel]
             described = f"{captions.defect(vessel)} ({captions.places(vessel)})".lower()

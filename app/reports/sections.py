@@ -13,7 +13,7 @@ from app.reports import codes
 from app.reports.wording import view_name
 
 Topic = Literal[
-    "abnormal perfusion",
+    "the call on perfusion",
     "calls on single maps",
     "calls on territories",
     "segments, scores and TPD",
@@ -21,6 +21,7 @@ Topic = Literal[
     "obstructive CAD by vessel",
     "measurements",
 ]
+STUDY: Final = "the call on perfusion"
 DETAIL: Final = "segments, scores and TPD"
 
 
@@ -49,8 +50,7 @@ class Section:
 
     @property
     def call(self) -> Code | None:
-        answers = codes.ABNORMAL if self.code == codes.PERFUSION else codes.PRESENT
-        return answers[self.opinion.positive] if self.opinion else None
+        return codes.PRESENT[self.opinion.positive] if self.opinion else None
 
     @property
     def coded(self) -> Iterator[tuple[Code, Code]]:
@@ -67,7 +67,7 @@ class Section:
 def sections(report: Report) -> list[Section]:
     """Each takes the weakest evidence of everything that has a part in it."""
     study = report.abnormal
-    found = [_call("Perfusion", "abnormal perfusion", codes.PERFUSION, study)]
+    found = [_call("Abnormal perfusion", STUDY, codes.PERFUSION, study)]
     for name, vessel in report.vessels.items():
         title = f"{name} territory defect"
         found.append(_call(title, "calls on territories", codes.DEFECT, vessel.defect, study, name))

@@ -20,10 +20,10 @@ from app.reports.filing import (
     series_arguments,
     uid_of,
 )
-from app.reports.release import Edition, Release
+from app.reports.release import Release
 from app.reports.sections import Section
 
-_QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")  # TID 1500 row 12
+_QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 
 
 def structured_report(release: Release, sources: Sequence[Dataset]) -> Dataset:
@@ -66,20 +66,27 @@ def _content(release: Release) -> Dataset:
     root: Dataset = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=observer),
         procedure_reported=codes.PROCEDURE,
-        imaging_measurements=[_group(release.edition, section) for section in release.sections],
+        imaging_measurements=[
+            _group(uid_of(release.edition, f"section {n}"), section)
+            for n, section in enumerate(release.sections)
+        ],
     )[0]
     said = [(standard.DCM.Impression, release.impression)]
     said += [(standard.DCM.Comment, note) for note in release.notes]
     words = sr.ContainerContentItem(_QUALITATIVE_EVALUATIONS, relationship_type="CONTAINS")
     words.ContentSequence = [sr.TextContentItem(name, text, "CONTAINS") for name, text in said]
+    if conclusion := release.conclusion:
+        words.ContentSequence.append(
+            sr.CodeContentItem(standard.DCM.Finding, conclusion, "CONTAINS")
+        )
     root.ContentSequence.append(words)
     return root
 
 
-def _group(edition: Edition, section: Section) -> sr.MeasurementsAndQualitativeEvaluations:
+def _group(uid: str, section: Section) -> sr.MeasurementsAndQualitativeEvaluations:
     call = [(section.code, section.call)] if section.call else []
     return sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(uid_of(edition, section.title), section.title),
+        tracking_identifier=sr.TrackingIdentifier(uid, section.title),
         finding_sites=[sr.FindingSite(codes.ARTERIES[section.vessel])] if section.vessel else None,
         measurements=[
             sr.Measurement(

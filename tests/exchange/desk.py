@@ -1,0 +1,111 @@
+"""A service in this process whose chores run only when a test says so."""
+
+import time
+from contextlib import contextmanager
+from functools import cache
+
+from pydicom import uid
+
+from app.domain.caller import OPERATOR, Caller
+from app.domain.outcome import Result
+from app.domain.stored import StudyFilter
+from app.domain.submission import Submission
+from app.inference.bundle import STARTERS, Bundle
+from app.jobs.pipeline import Pipeline
+from app.jobs.starters import install_starters
+from app.service.core import Service
+from app.service.pairing import Pairing
+from app.service.receiving import check_instance, receive
+from app.settings import Settings
+from app.store import deliveries, queue, studies
+from harness.servers import new_database
+from tests.intake.exports import COUNTS, encoded, image, spect
+from tests.sites import SAMPLES
+
+PACS = Caller("key:pacs", "submit")
+QUIET_S = 0.001
+
+
+def volume(phase, study_uid="1.2.3", **attributes):
+    return spect(phase, StudyInstanceUID=study_uid, **attributes)
+
+
+def ct(**attributes):
+    return image(uid.CTImageStorage, COUNTS[0], Modality="CT", **attributes)
+
+
+@cache
+def pipeline():
+    return Pipeline(Bundle.read(STARTERS["perfusion"]), "cpu")
+
+
+@cache
+def sample_report(name="lad-ischaemia"):
+    return pipeline().run([Submission((SAMPLES / f"{name}.json").read_bytes())])[0].report
+
+
+class Desk:
+    def __init__(self, service):
+        self.service, self.database = service, service.database
+        self.pairing = Pairing(service)
+
+    def send(self, *datasets, caller=PACS):
+        """Returns the id of the last one's study."""
+        files = [*map(encoded, datasets)]
+        return [receive(self.service, caller, check_instance(f), f) for f in files][-1]
+
+    def close(self):
+        time.sleep(2 * QUIET_S)
+        while self.pairing.close_next():
+            time.sleep(2 * QUIET_S)
+
+    def finish(self, status="done", report=None):
+        """Close what has gathered, and end it as a worker would. Returns the workers' jobs."""
+        self.close()
+        report = report or (sample_report() if status == "done" else None)
+        stored = report and report.model_dump_json().encode()
+        result = Result(status, None if report else "A reason.", bool(report) or None, stored, None)
+        jobs = []
+        with self.database.write() as connection:
+            while (claim := queue.claim(connection, True, 60)).jobs:
+                queue.save(connection, claim, [result])
+                jobs += claim.jobs
+        return jobs
+
+    def done(self, *datasets, **ending):
+        study_id = self.send(*datasets)
+        self.finish(**ending)
+        return study_id
+
+    def states(self):
+        """Each study's latest revision, status and number of files, oldest first."""
+        found = self.service.studies.page(OPERATOR, StudyFilter()).items[::-1]
+        with self.database.read() as connection:
+            return [
+                (s.revision, s.status, len(studies.uploads_of(connection, s.id, s.revision)))
+                for s in found
+            ]
+
+    def deliveries(self):
+        with self.database.read() as connection:
+            return deliveries.page(connection, deliveries.DeliveryFilter())[::-1]
+
+
+_one_database = cache(new_database)  # emptied for each test, which is far quicker than a new one
+
+
+@contextmanager
+def open_desk(folder, postgres=None, **settings):
+    url = postgres and _one_database(postgres)
+    service = Service(
+        Settings(data_dir=folder, database_url=url, **{"quiet_s": QUIET_S} | settings)
+    )
+    install_starters(service.database)
+    with service.database.write() as connection:
+        if postgres:
+            connection.exec_driver_sql("DELETE FROM studies")
+        deliveries.set_destinations(connection, service.settings.destinations.keys())
+    try:
+        yield Desk(service)
+    finally:
+        service.database.close()

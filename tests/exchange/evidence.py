@@ -1,0 +1,36 @@
+"""Reports as a site's own bundle would make them."""
+
+from app.domain.report import Finding, Report
+from tests.exchange.desk import sample_report
+
+PARTS = ("study", "maps", "vessels", "segments", "limits", "cad", "vessel_cad")
+CAD_PROBABILITY, VESSEL_CAD_PROBABILITY = 0.8123, 0.7456
+CAD_SENTENCE = "Obstructive disease is likely."
+
+
+def fitted(*parts, name="lad-ischaemia"):
+    """These parts are site-calibrated and the others simulated."""
+
+    def evidence(part):
+        return "site-calibrated" if part in parts else "simulated"
+
+    report = sample_report(name).model_dump()
+    cad = {"positive": True, "threshold": 0.5}
+    report["abnormal"]["evidence"] = evidence("study")
+    for view in report["maps"]:
+        view["abnormal"]["evidence"] = evidence("maps")
+        view |= {"segments_evidence": evidence("segments"), "limits_evidence": evidence("limits")}
+        view["ventricle"] = {"ef": 31, "edv_ml": 200, "esv_ml": 138}
+    for vessel in report["vessels"].values():
+        vessel["defect"]["evidence"] = evidence("vessels")
+        vessel["cad"] = cad | {"probability": VESSEL_CAD_PROBABILITY}
+        vessel["cad"]["evidence"] = evidence("vessel_cad")
+    report["cad"] = cad | {"probability": CAD_PROBABILITY, "evidence": evidence("cad")}
+    report["cad"] |= {"attention": [[0.5] * 20] * 23, "segments": [0.5] * 17}
+    findings = [
+        Finding(code="low-ef", message="The stress ejection fraction is low (EF 31%)."),
+        Finding(code="added-later", message=CAD_SENTENCE),
+    ]
+    report["quality"] += findings
+    report["impression"] = " ".join([report["impression"], *(f.message for f in findings)])
+    return Report.model_validate(report)

@@ -1,0 +1,88 @@
+"""The other side: a real PACS, DCMTK's tools, and a web server that records what it is sent."""
+
+import json
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import httpx
+
+from harness.processes import Process, free_port, listens
+from harness.servers import program
+
+
+@contextmanager
+def orthanc(folder, our_port):
+    """Yields its REST client and its DICOM port. It knows us as the modality `myopolar`."""
+    http_port, dicom_port = free_port(), free_port()
+    settings = {
+        "DicomAet": "PACS",
+        "DicomPort": dicom_port,
+        "DicomCheckCalledAet": True,
+        "DicomAlwaysAllowStore": False,
+        "DicomModalities": {"myopolar": ["MYOPOLAR", "127.0.0.1", our_port]},
+        "HttpPort": http_port,
+        "RemoteAccessAllowed": False,
+        "StorageDirectory": str(folder / "orthanc"),
+        "SyncStorageArea": False,
+    }
+    (path := folder / "orthanc.json").write_text(json.dumps(settings))
+    debian = Path("/usr/sbin/Orthanc")
+    command = [debian if debian.exists() else program("Orthanc", "orthanc"), path]
+    process = Process(command, folder / "orthanc.log", lambda: listens(http_port)).start()
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{http_port}", trust_env=False) as client:
+            yield client, dicom_port
+    finally:
+        process.stop()
+
+
+def dcmtk(tool, *arguments):
+    # pynetdicom installs programs of the same names.
+    command = [Path(program("dsrdump", "dcmtk")).with_name(tool), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
+
+
+def errors_in(data, folder):
+    """What dciodvfy, and for a structured report dsrdump, call errors."""
+    (path := folder / "checked.dcm").write_bytes(data)
+    command = [program("dciodvfy", "dicom3tools"), path]
+    lines = subprocess.run(command, capture_output=True, errors="replace").stderr.splitlines()
+    assert {"ComprehensiveSR", "SCImage", "EncapsulatedPDF"} & set(lines), lines
+    errors = [line for line in lines if "Error" in line]
+    if "ComprehensiveSR" in lines:
+        dumped = dcmtk("dsrdump", path)
+        assert "Imaging Measurement Report" in dumped.stdout
+        errors += [line for line in dumped.stderr.splitlines() if line.startswith(("E:", "F:"))]
+    return errors
+
+
+class Hook(ThreadingHTTPServer):
+    """Answers with each of `answers` in turn, and then with 200."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Recorder)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.answers = [], []
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Recorder(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.body = self.rfile.read(int(self.headers["content-length"]))
+        self.server.requests.append(self)
+        status, headers = self.server.answers.pop(0) if self.server.answers else (200, {})
+        self.send_response(status)
+        for name, value in (headers | {"content-length": len(self.body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(self.body)  # as servers that quote what they refuse do
+
+    def log_message(self, *_):
+        pass
