@@ -1,10 +1,12 @@
 """Agreement, calibration and discrimination."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
+from scipy.stats import binomtest, norm, rankdata
+from scipy.stats import t as student
 
 from app.domain.study import Floats
 
@@ -25,6 +27,24 @@ class Auc(NamedTuple):
     value: float
     low: float
     high: float
+
+
+class Difference(NamedTuple):
+    """The first measure minus the second, its 95% interval, and the two-sided p-value."""
+
+    value: float
+    low: float
+    high: float
+    p: float
+
+
+class Proportion(NamedTuple):
+    """A fraction of `cases`, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    cases: int
 
 
 def agreement(calls: ArrayLike, truth: ArrayLike) -> Agreement:
@@ -60,5 +80,45 @@ def auc(scores: ArrayLike, truth: ArrayLike) -> Auc:
     """Ties count half. The interval is that of DeLong et al., 1988."""
     components = placements(scores, truth)
     value = float(components[0].mean())
-    margin = _Z_95 * float(np.sqrt(sum(part.var(ddof=1) / part.size for part in components)))
+    margin = _Z_95 * _standard_error(components)
     return Auc(value, max(value - margin, 0), min(value + margin, 1))
+
+
+def compare_aucs(scores: ArrayLike, others: ArrayLike, truth: ArrayLike) -> Difference:
+    """DeLong's paired test of two scores of the same cases."""
+    pairs = zip(placements(scores, truth), placements(others, truth), strict=True)
+    gaps = [one - other for one, other in pairs]
+    return _difference(float(gaps[0].mean()), _standard_error(gaps), norm)
+
+
+def squared_errors(probabilities: ArrayLike, truth: ArrayLike) -> Floats:
+    """Each case's part of the Brier score, which is their mean."""
+    return np.square(np.asarray(probabilities, float) - np.asarray(truth, float)).ravel()
+
+
+def brier(probabilities: ArrayLike, truth: ArrayLike) -> float:
+    """The mean squared error of probabilities. Lower is better."""
+    return float(squared_errors(probabilities, truth).mean())
+
+
+def compare_briers(probabilities: ArrayLike, others: ArrayLike, truth: ArrayLike) -> Difference:
+    """The paired t-test of each case's squared error."""
+    gaps = squared_errors(probabilities, truth) - squared_errors(others, truth)
+    return _difference(float(gaps.mean()), _standard_error([gaps]), student(gaps.size - 1))
+
+
+def proportion(flags: ArrayLike) -> Proportion:
+    """The share of at least one case, with Wilson's 95% interval."""
+    found = np.asarray(flags, bool)
+    low, high = binomtest(int(found.sum()), found.size).proportion_ci(method="wilson")
+    return Proportion(float(found.mean()), float(low), float(high), found.size)
+
+
+def _standard_error(samples: Iterable[Floats]) -> float:
+    return float(np.sqrt(sum(sample.var(ddof=1) / sample.size for sample in samples)))
+
+
+def _difference(value: float, error: float, distribution: Any) -> Difference:
+    margin = float(distribution.ppf(0.975)) * error
+    p = 2 * float(distribution.sf(abs(value) / error)) if error else float(value == 0)
+    return Difference(value, value - margin, value + margin, p)

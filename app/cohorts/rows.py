@@ -1,13 +1,13 @@
 """One row of a cohort file: a map, and one reader's labels."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from app.domain.acquisition import Acquisition, Layout
 from app.domain.anatomy import SEGMENTS
-from app.domain.fields import OptionalText, Strict, Text
+from app.domain.fields import OptionalText, Strict, Text, spelled
 from app.domain.patient import Patient, StudyIdentity
 
 SEGMENT_COLUMNS = tuple(f"seg{number}" for number in range(1, SEGMENTS + 1))
@@ -54,6 +54,7 @@ class CohortRow(Strict):
     segments: tuple[float, ...] | None = None
     file: str | None = None
     index: int | None = Field(None, ge=0)
+    form: Annotated[Literal["volume", "picture"] | None, spelled()] = None  # a grid's source
     layout: Layout | None = None
     scale: OptionalText = None
     raw_uptake: bool | None = None
@@ -71,7 +72,7 @@ COLUMNS = {
     "study": ("study",),
     "phase": ("acquisition", "phase"),
     "patient": ("identity", "patient", "id"),
-    **_within((), "site", "file", "index", "scale", "raw_uptake"),
+    **_within((), "site", "file", "index", "form", "scale", "raw_uptake"),
     **_within(("identity",), *(f for f in StudyIdentity.model_fields if f != "patient")),
     **_within(("identity", "patient"), *(f for f in Patient.model_fields if f != "id")),
     **_within(("acquisition",), *Acquisition.model_fields),

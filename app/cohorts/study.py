@@ -1,7 +1,7 @@
 """One study of a cohort: its rows, its labels by reader, and the way to its maps."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -116,7 +116,8 @@ class CohortStudy:
         if row.file is None or row.index is None:
             return segment_map(np.array(row.segments), row.acquisition, name)
         numbers = self.folder.stacked(row.file, row.index)
-        return polar_map(numbers, row.acquisition, row.layout, name)
+        polar = polar_map(numbers, row.acquisition, row.layout, name)
+        return replace(polar, form=row.form) if row.form and polar.form == "grid" else polar
 
     def _file(self, row: CohortRow, file: str) -> Study:
         """The row's own view out of a file, which may be a whole export."""
