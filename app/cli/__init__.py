@@ -5,6 +5,7 @@ import click
 from app.cli.classify import classify
 from app.cli.database import backup, migrate
 from app.cli.exchange import deliveries, listen, pairs
+from app.cli.export import export
 from app.cli.group import Commands
 from app.cli.keys import keys
 from app.cli.models import models
@@ -22,6 +23,6 @@ def main() -> None:
 for _command in (
     *(classify, serve, listen),
     *(keys, users, models, reanalyse, deliveries, pairs),
-    *(migrate, backup, audit),
+    *(export, migrate, backup, audit),
 ):
     main.add_command(_command)
