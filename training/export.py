@@ -3,10 +3,11 @@
 import copy
 import logging
 import warnings
+from collections.abc import Mapping, Sequence
 
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from app.domain.anatomy import NODES
 from app.inference.scoring import Scores
@@ -20,14 +21,25 @@ def to_onnx(network: nn.Module, channels: int) -> bytes:
         if isinstance(layer, ChebyshevLayer):
             layer.fold()
     example = torch.zeros(2, channels, NODES)
+    outputs = Scores._fields[: len(network(example))]
+    return export(network, {"maps": example}, outputs, ({0: "batch"},))
+
+
+def export(
+    network: nn.Module,
+    example: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    dynamic_shapes: tuple[dict[int, str] | None, ...],
+) -> bytes:
+    """An ONNX file with the example's inputs. `dynamic_shapes` names each one's free axes."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         program = torch.onnx.export(
             network,
-            (example,),
-            input_names=["maps"],
-            output_names=Scores._fields[: len(network(example))],
-            dynamic_shapes=({0: "batch"},),
+            tuple(example.values()),
+            input_names=list(example),
+            output_names=outputs,
+            dynamic_shapes=dynamic_shapes,
             dynamo=True,
             verbose=False,
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import get_args
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -66,6 +66,27 @@ class Simulated:
             yield study_of(values, sex, bool(self.segmental[row]))
 
 
+class Forms(NamedTuple):
+    """How each of n hearts is sent. Each field is (n, 1, 1)."""
+
+    by_slice: Flags
+    segmental: Flags
+    coarse: Flags
+
+    @classmethod
+    def of(cls, draw: Draw, segmental: float = _SEGMENTAL) -> Self:
+        return cls(draw.chance(_SCALED_BY_SLICE), draw.chance(segmental), draw.chance(0.15))
+
+    def sent(self, draw: Draw, uptake: Floats) -> Floats:
+        """The maps with count noise, in their forms, with a maximum of 1."""
+        values = np.abs(uptake + draw.skewed(0.05) * draw.white() * np.sqrt(uptake))
+        segments = segment_means(values)
+        segments = np.where(self.by_slice[:, 0], _read_from_slices(draw, segments), segments)
+        values = np.where(self.coarse, soften(values), values)
+        sent: Floats = np.where(self.segmental, segments_to_grid(segments), values)
+        return sent / np.max(sent, axis=(1, 2), keepdims=True)
+
+
 def study_of(maps: dict[Phase, Floats], sex: Sex | None = None, segmental: bool = False) -> Study:
     """A simulated study of maps that are on the working grid."""
     return Study(
@@ -88,26 +109,20 @@ def simulate(rng: Generator, n: int, backgrounds: Floats | None = None) -> Simul
     first = draw.chance(_DISEASED)
     second = first & draw.chance(0.3)
     defects = [lesions(draw, present) for present in (first, second, second & draw.chance(0.2))]
-    by_slice, segmental = draw.chance(_SCALED_BY_SLICE), draw.chance(_SEGMENTAL)
-    coarse = draw.chance(0.15)
+    forms = Forms.of(draw)
 
     def phase_maps(of_phase: tuple[Lesion, ...]) -> LabelledMaps:
         loss = np.max([lesion.shape * lesion.depth for lesion in of_phase], axis=0)
-        values = acquired(draw, hearts) * (1 - loss)
-        values = np.abs(values + draw.skewed(0.05) * draw.white() * np.sqrt(values))
-        segments = segment_means(values)
-        segments = np.where(by_slice[:, 0], _read_from_slices(draw, segments), segments)
-        values = np.where(coarse, soften(values), values)
-        values = np.where(segmental, segments_to_grid(segments), values)
+        values = forms.sent(draw, acquired(draw, hearts) * (1 - loss))
         abnormal = np.any([lesion.abnormal_segments() for lesion in of_phase], axis=0)
-        return LabelledMaps(values / values.max(axis=(1, 2), keepdims=True), np.asarray(abnormal))
+        return LabelledMaps(values, np.asarray(abnormal))
 
     maps = dict(zip(PHASES, map(phase_maps, zip(*defects, strict=True)), strict=True))
     sexes: list[Sex | None] = [
         ("F" if woman else "M") if known else None
         for woman, known in zip(female.flat, stated.flat, strict=True)
     ]
-    return Simulated(maps, sexes, segmental.ravel())
+    return Simulated(maps, sexes, forms.segmental.ravel())
 
 
 def _read_from_slices(draw: Draw, means: Floats) -> Floats:
