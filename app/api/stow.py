@@ -82,8 +82,10 @@ async def _stow(
         raise RefusedError("The body has no parts. Send each DICOM file as one.")
     answer = Dataset()
     answer.RetrieveURL = None
-    lists = {"ReferencedSOPSequence": stored, "FailedSOPSequence": failed}
-    answer.update({keyword: items for keyword, items in lists.items() if items})
+    if stored:
+        answer.ReferencedSOPSequence = stored
+    if failed:
+        answer.FailedSOPSequence = failed
     status = (202 if failed else 200) if stored else 409
     return Response(orjson.dumps(answer.to_json_dict()), status, media_type=_ANSWER)
 

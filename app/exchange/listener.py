@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address, ip_network
@@ -62,7 +63,10 @@ class _Metered(socket.socket):
 
     def send(self, data: Any, flags: int = 0) -> int:
         self._unanswered = 0
-        return super().send(data, flags)
+        sent = super().send(data, flags)
+        if sys.platform == "linux":  # or a sender that uses Nagle's algorithm idles 40 ms a file
+            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        return sent
 
 
 class _Server(ThreadedAssociationServer):

@@ -35,7 +35,7 @@ def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
         study_instance_uid=study_uid_of(release.edition),
         **series_arguments(release, "capture"),
     )
-    image.PatientOrientation = None  # highdicom wants one, but a bull's-eye lies in no plane
+    image.PatientOrientation = []  # highdicom wants one, but a bull's-eye lies in no plane
     image.BodyPartExamined = "HEART"
     image.BurnedInAnnotation = "NO"
     image.ImageComments = " ".join(release.notes)

@@ -1,5 +1,6 @@
 """What files a DICOM result with its patient and study, the same way on every attempt."""
 
+import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from io import BytesIO
@@ -10,12 +11,13 @@ from pydicom import Dataset
 from pydicom.uid import ExplicitVRLittleEndian
 
 from app.domain.errors import ConflictError
+from app.intake.dicom.header import text
 from app.reports.release import Edition, Release
 
 MAKER: Final = "myopolar"  # as both manufacturer and model, it marks our own results
 
 _SERIES = {"sr": (9001, "report"), "capture": (9002, "bull's-eyes"), "pdf": (9003, "PDF")}
-_FROM_THE_SOURCE = ("StudyTime", "StudyID", "ReferringPhysicianName", "StudyDescription")
+_TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", re.ASCII)
 _SHORT_STRING, _LONG_STRING = 16, 64
 
 
@@ -38,7 +40,7 @@ def study_uid_of(edition: Edition) -> str:
 def patient_and_study(edition: Edition, sources: Sequence[Dataset]) -> Dataset:
     """The stored identity, and what only the original headers say of the study."""
     identity, patient = edition.identity, edition.identity.patient
-    if not all(_fits(text, _LONG_STRING) for text in (patient.id, patient.issuer)):
+    if not all(_fits(name, _LONG_STRING) for name in (patient.id, patient.issuer)):
         raise ConflictError(
             "DICOM cannot hold this patient id or issuer, and a shortened one could be another "
             "patient's. Send the study with at most 64 characters and no backslash in each."
@@ -59,9 +61,11 @@ def patient_and_study(edition: Edition, sources: Sequence[Dataset]) -> Dataset:
     dataset.StudyTime = dataset.StudyID = dataset.ReferringPhysicianName = None
     # Some archives take a study's attributes from whichever instance came last.
     for source in [s for s in sources if s.StudyInstanceUID == dataset.StudyInstanceUID][:1]:
-        for keyword in _FROM_THE_SOURCE:
-            if value := source.get(keyword):
-                setattr(dataset, keyword, str(value))
+        if _TIME.fullmatch(time := text(source, "StudyTime").replace(":", "")):
+            dataset.StudyTime = time
+        dataset.StudyID = _cut(text(source, "StudyID"), _SHORT_STRING)
+        dataset.StudyDescription = _cut(text(source, "StudyDescription"), _LONG_STRING)
+        dataset.ReferringPhysicianName = _person_name(text(source, "ReferringPhysicianName"))
     return dataset
 
 
@@ -111,11 +115,16 @@ def as_file(dataset: Dataset) -> bytes:
     return buffer.getvalue()
 
 
-def _fits(text: str | None, most_bytes: int) -> bool:
-    return text is None or ("\\" not in text and len(text.encode()) <= most_bytes)
+def _cut(value: str, most_bytes: int) -> str:
+    """As one DICOM value, in which a backslash would start another."""
+    printable = "".join(c if c.isprintable() and c != "\\" else " " for c in value)
+    return printable.encode()[:most_bytes].decode(errors="ignore")
+
+
+def _fits(value: str | None, most_bytes: int) -> bool:
+    return value is None or _cut(value, most_bytes) == value
 
 
 def _person_name(name: str) -> str:
-    spellings = name.replace("\\", " ").split("=")[:3]
-    parts = ("^".join(spelling.split("^")[:5]).encode()[:_LONG_STRING] for spelling in spellings)
-    return "=".join(part.decode(errors="ignore") for part in parts)
+    spellings = ("^".join(spelling.split("^")[:5]) for spelling in name.split("=")[:3])
+    return _cut("=".join(spellings), _LONG_STRING)

@@ -50,7 +50,9 @@ def structured_report(release: Release, sources: Sequence[Dataset]) -> Dataset:
         "PertinentOtherEvidenceSequence": other_study,
         "PredecessorDocumentsSequence": predecessors(release, "sr", ComprehensiveSRStorage),
     }
-    document.update({keyword: items for keyword, items in references.items() if items})
+    for keyword, items in references.items():
+        if items:
+            setattr(document, keyword, items)
     return filed(document, release, filing)
 
 
@@ -74,7 +76,7 @@ def _content(release: Release) -> Dataset:
     said = [(standard.DCM.Impression, release.impression)]
     said += [(standard.DCM.Comment, note) for note in release.notes]
     words = sr.ContainerContentItem(_QUALITATIVE_EVALUATIONS, relationship_type="CONTAINS")
-    words.ContentSequence = [sr.TextContentItem(name, text, "CONTAINS") for name, text in said]
+    words.ContentSequence = sr.ContentSequence([sr.TextContentItem(*x, "CONTAINS") for x in said])
     if conclusion := release.conclusion:
         words.ContentSequence.append(
             sr.CodeContentItem(standard.DCM.Finding, conclusion, "CONTAINS")

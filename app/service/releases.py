@@ -18,7 +18,7 @@ _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID
 
 def release_of(service: Service, study: StoredStudy, research: bool) -> Release:
     """For a study that `Studies` has shown to the caller, and so blinded and audited."""
-    report = study.report
+    report = study.report if study.kind == "perfusion" else None
     if not isinstance(report, Report):
         raise ConflictError(
             "DICOM and FHIR results are made for perfusion studies only. "
@@ -33,7 +33,7 @@ def release_of(service: Service, study: StoredStudy, research: bool) -> Release:
 def sources_of(service: Service, caller: Caller, study: StoredStudy) -> list[Dataset]:
     """The headers of the instances that the report used.
 
-    None if the request renamed the patient or the study, lest they give away a pseudonym.
+    There are none if the request renamed the patient or the study, lest they give away a pseudonym.
     """
     with service.database.read() as connection:
         report = service.studies.find(connection, caller, study.id, study.revision).report

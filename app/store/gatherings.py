@@ -128,7 +128,8 @@ def update(connection: Connection, study_id: str, **values: datetime | Pairing |
 def next_due(connection: Connection) -> str | None:
     """The study that has been due for longest."""
     query = select(_g.study_id).where(_g.due_at <= now()).order_by(_g.due_at).limit(1)
-    return connection.scalar(query)
+    study_id: str | None = connection.scalar(query)
+    return study_id
 
 
 def claim(connection: Connection, study_id: str, lease_s: float) -> bool:

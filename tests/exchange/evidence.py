@@ -1,5 +1,6 @@
 """Reports as a site's own bundle would make them."""
 
+from app.domain.mde import MdeReport
 from app.domain.report import Finding, Report
 from tests.exchange.desk import sample_report
 
@@ -34,3 +35,11 @@ def fitted(*parts, name="lad-ischaemia"):
     report["quality"] += findings
     report["impression"] = " ".join([report["impression"], *(f.message for f in findings)])
     return Report.model_validate(report)
+
+
+def mde_report(pattern_evidence):
+    call = {"probability": 0.9, "positive": True, "threshold": 0.5, "evidence": "site-trained"}
+    one = {"number": 1, "pattern": "midwall", "probabilities": {"midwall": 1}, "enhancement": 1}
+    slices = [one | {"evidence": pattern_evidence, "centre": (0, 0)}]
+    told = {"quality": [], "impression": "Midwall enhancement."}
+    return MdeReport(model=sample_report().model, abnormal=call, slices=slices, **told)

@@ -62,9 +62,11 @@ def errors_in(data, folder):
 class Hook(ThreadingHTTPServer):
     """Answers with each of `answers` in turn, and then with 200."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Recorder)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.requests, self.answers = [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 

@@ -2,21 +2,29 @@ import base64
 import hashlib
 import hmac
 import json
+import ssl
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pydicom import uid
+from pynetdicom import AE, evt
 
 from app.domain.caller import OPERATOR
+from app.domain.errors import ConflictError
 from app.domain.outcome import Result
+from app.domain.patient import StudyIdentity
+from app.domain.submission import Submission
 from app.exchange import courier
 from app.exchange.courier import deliver_next
 from app.service.deliveries import retry
-from app.store import audit, deliveries, queue
+from app.service.releases import release_of
+from app.store import audit, deliveries, queue, studies
 from app.store.columns import now
 from app.store.exchange_tables import deliveries as table
 from harness.processes import free_port
 from tests.exchange.desk import open_desk, volume
-from tests.exchange.evidence import fitted
+from tests.exchange.evidence import fitted, mde_report
 from tests.exchange.peers import Hook
 
 KEY = bytes(range(32))
@@ -183,3 +191,60 @@ def test_a_clinical_record_system_gets_only_what_the_site_has_fitted(tmp_path, h
     assert b"site-calibrated" in request.body
     assert b"simulated" not in request.body.lower()
     assert b"replaces" not in request.body  # it never had the first revision
+
+
+@pytest.mark.parametrize(("evidence", "told"), [("simulated", False), ("site-trained", True)])
+def test_an_mri_report_goes_whole_or_not_at_all_and_never_as_sr(tmp_path, hook, evidence, told):
+    with open_desk(tmp_path, destinations=webhook(hook)) as desk:
+        new = studies.NewStudy(
+            "key:a", studies.Draft(Submission(kind="mde"), StudyIdentity(), True)
+        )
+        with desk.database.write() as connection:
+            studies.add(connection, [new])
+        desk.finish(report=mde_report(evidence))
+        assert work(desk) == ["sent"]
+        with pytest.raises(ConflictError, match="perfusion studies only"):
+            release_of(desk.service, desk.service.studies.fetch(OPERATOR, new.id), research=True)
+    assert (b"midwall" in hook.requests[0].body.lower()) == told
+
+
+def test_a_certificate_must_be_trusted(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = (
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with Hook(tls) as hook:
+        for status, trust in (("pending", {}), ("sent", {"ca_file": certificate})):
+            with open_desk(tmp_path / status, destinations=webhook(hook, **trust)) as desk:
+                desk.done(volume("Stress"))
+                assert work(desk) == [status]
+        assert len(hook.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("title", "takes", "status", "detail"),
+    [
+        ("OTHER", uid.EncapsulatedPDFStorage, 0, "rejected the association"),
+        ("PACS", uid.CTImageStorage, 0, "does not take Encapsulated PDF"),
+        ("PACS", uid.EncapsulatedPDFStorage, 0xA700, "with status A700"),
+        ("PACS", uid.EncapsulatedPDFStorage, 0xB000, None),  # stored, with attributes coerced
+    ],
+)
+def test_what_a_pacs_answers_decides_the_delivery(tmp_path, title, takes, status, detail):
+    pacs = AE(title)
+    pacs.require_called_aet = True
+    pacs.add_supported_context(takes)
+    handlers = [(evt.EVT_C_STORE, lambda _: status)]
+    server = pacs.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
+    url = f"dicom://PACS@127.0.0.1:{server.server_address[1]}"
+    out = {"kind": "dicom", "url": url, "research": True, "objects": "pdf"}
+    try:
+        with open_desk(tmp_path, destinations={"out": out}) as desk:
+            desk.done(volume("Stress"))
+            assert work(desk) == ["pending" if detail else "sent"]
+            assert detail is None or detail in desk.deliveries()[0].detail
+    finally:
+        server.shutdown()

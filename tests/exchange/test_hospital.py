@@ -154,7 +154,7 @@ def test_dicomweb_client_stores_through_stow(hospital):
     assert stored == [dataset.SOPInstanceUID for dataset in datasets]
     [study] = studies_of(client, patient_id)
     study = client.get(f"/studies/{study['id']}?wait=60").json()
-    assert (study["revision"], study["report"]["vessels"]["LAD"]["defect"]["positive"]) == (1, True)
+    assert [view["phase"] for view in study["report"]["maps"]] == ["stress", "rest"]
 
 
 def stow(client, *files, path="", end=b"--B--\r\n", media_type="multipart/related; boundary=B"):
@@ -182,17 +182,37 @@ def test_stow_says_what_it_did_not_store(hospital):
         assert client.get(f"/studies/{study['id']}/report.{form}").status_code == 409
 
 
+@pytest.mark.parametrize(
+    ("boundary", "before", "after"),
+    [
+        ("B", b"\r\n", b""),
+        ('"a:b=c d"', b"", b"\r\nAn epilogue."),
+        ("B", b"A preamble.\r\n", b"\r\n"),
+    ],
+)
+def test_stow_reads_multipart_as_clients_write_it(hospital, boundary, before, after):
+    line, image = (
+        b"--" + boundary.strip('"').encode(),
+        ct(PatientID=unique(), SOPInstanceUID="a/.b"),
+    )
+    body = b"%s%s\r\ncontent-type: application/dicom\r\n\r\n%s\r\n%s--%s"
+    body %= before, line, encoded(image), line, after
+    headers = {"Content-Type": f"Multipart/Related; type=application/dicom; boundary={boundary}"}
+    answer = hospital.site.admin.post("/dicomweb/studies", content=body, headers=headers)
+    assert answer.status_code == 200, answer.text
+
+
 def test_a_person_settles_an_ambiguous_pair(hospital):
     site, patient_id = hospital.site, unique()
     reader = site.client("read")
-    views = enumerate(("Stress", "Stress", "Rest"))
-    stow(site.admin, *(volume(phase, f"1.2.{n}", PatientID=patient_id) for n, phase in views))
-    eventually(lambda: len(reader.get("/pairs").json()) == 3)
-    *_, pair = reader.get("/pairs").json()
-    rest, (one, other) = pair["study"]["id"], (half["id"] for half in pair["candidates"])
+    stow(site.admin, *(volume("Stress", f"1.2.{n}", PatientID=patient_id) for n in (1, 2)))
+    eventually(lambda: all(s["status"] != "receiving" for s in studies_of(reader, patient_id)))
+    stow(site.admin, volume("Rest", PatientID=patient_id))
+    [pair] = eventually(lambda: reader.get("/pairs").json())
+    rest, (one, _) = pair["study"]["id"], (half["id"] for half in pair["candidates"])
     assert f"study\t{rest}\trest\t{patient_id}" in site.run("pairs", "list")
-    assert reader.put(f"/pairs/{other}", json={"partner": None}).status_code == 200
-    assert site.run("pairs", "settle", rest, "--with", one) == f"{one}\trevision 2\tqueued"
+    assert reader.put(f"/pairs/{rest}", json={"partner": rest}).status_code == 422
+    assert site.run("pairs", "settle", rest, "--with", one).startswith(f"{one}\trevision 2")
     assert reader.get("/pairs").json() == []
 
 

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 from io import BytesIO
 from itertools import combinations
@@ -9,6 +10,9 @@ import orjson
 import pydicom
 import pytest
 from fhir.resources.R4B.bundle import Bundle
+from hypothesis import given as for_all
+from hypothesis import settings
+from hypothesis import strategies as st
 
 from app.domain.display import Display
 from app.domain.errors import ConflictError
@@ -21,7 +25,7 @@ from app.reports.fhir import fhir_bundle
 from app.reports.filing import as_file
 from app.reports.release import release
 from app.reports.structured import structured_report
-from tests.exchange.desk import sample_report
+from tests.exchange.desk import sample_report, volume
 from tests.exchange.evidence import (
     CAD_PROBABILITY,
     CAD_SENTENCE,
@@ -206,3 +210,18 @@ def test_text_that_dicom_cannot_hold_never_files_a_report_under_someone_else(tmp
     for patient_id in ("P" * 65, "P1\\P2"):
         with pytest.raises(ConflictError, match="patient id"):
             structured_report(released(sample_report(), True, patient={"id": patient_id}), [])
+
+
+words = st.text("aZ9 ^=\\é模:.\u2028", max_size=90)
+
+
+@settings(max_examples=15)
+@for_all(name=words, accession=words, label=words, time=st.sampled_from(["09:30:00", "2500", "x"]))
+def test_any_header_gives_a_valid_report(tmp_path_factory, name, accession, label, time):
+    given = released(
+        sample_report(), True, patient={"name": name}, accession=accession, study_uid="1.2.3"
+    )
+    labels = dict.fromkeys(("StudyID", "StudyDescription", "ReferringPhysicianName"), label)
+    source = volume("Stress", StudyTime=time, **labels)
+    document = structured_report(replace(given, sections=given.sections[:1]), [source])
+    assert errors_in(as_file(document), tmp_path_factory.mktemp("valid")) == []

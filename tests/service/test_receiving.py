@@ -162,3 +162,14 @@ def test_an_erased_study_leaves_nothing_to_close_or_to_match(desk):
     assert desk.finish() == []
     desk.done(volume("Stress"))
     assert desk.states() == [(1, "done", 1)]
+
+
+def test_a_series_cut_short_by_a_pause_is_not_reported_until_it_is_whole(desk):
+    slices = pet()
+    desk.send(*slices[:6])
+    [job] = desk.finish("failed")
+    with pytest.raises(RefusedError, match="slices"):
+        intake.inspect(job.submission)
+    desk.send(*slices[6:])
+    [job] = desk.finish()
+    assert intake.read(job.submission).volumes[0].summed.counts.shape[0] == len(slices)
