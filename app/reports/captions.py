@@ -20,6 +20,8 @@ class Basis(NamedTuple):
 
 def person_name(name: str | None) -> str:
     """DICOM's `Family^Given^Middle^Prefix^Suffix`, in each of its spellings, as it is read."""
+    if name and name.isascii() and "^" not in name:  # so not in that form
+        return name
     spellings = []
     for spelling in (name or "").split("="):
         family, *others = (part.strip() for part in spelling.split("^"))
@@ -120,10 +122,12 @@ def basis(report: Report) -> list[Basis]:
         ):
             provisional = view.abnormal.provisional and evidence != "simulated"
             groups.setdefault(_rests_on(evidence, provisional), {})[f"{view.phase} {name}"] = None
-    if len(groups) == 1:
-        return [Basis("All probabilities and scores", *groups)]
-    listed = ((", ".join(names), words) for words, names in groups.items())
-    return [Basis(outputs[0].upper() + outputs[1:], words) for outputs, words in listed]
+    *few, most = sorted(groups, key=lambda words: len(groups[words]))
+    listed = ((", ".join(groups[words]), words) for words in few)
+    return [
+        *(Basis(outputs[0].upper() + outputs[1:], words) for outputs, words in listed),
+        Basis(f"All {'other ' * bool(few)}probabilities and scores", most),
+    ]
 
 
 def _rests_on(evidence: Evidence, provisional: bool) -> str:

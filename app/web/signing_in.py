@@ -33,7 +33,7 @@ async def _sign_in(request: Request) -> Response:
         return await run_in_threadpool(_form, request, _status(error), name, str(error))
     # Whatever this holds, it is put after our own prefix and so cannot name another host.
     wanted = request.query_params.get("next", "").lstrip("/")
-    return give_token(request, go_to(request, f"/{wanted}" if ".." not in wanted else "/"), token)
+    return give_token(request, go_to(request, f"/{wanted}"), token)
 
 
 def _sign_out(visit: Visit) -> Response:

@@ -7,8 +7,10 @@ from urllib.parse import urlencode
 from starlette.responses import JSONResponse, Response
 
 from app.api.uploads import submit_body
+from app.domain.errors import RefusedError
 from app.domain.fields import Strict
 from app.domain.stored import StudyFilter
+from app.domain.submission import Kind
 from app.intake import UnknownPhaseError
 from app.service.access import may
 from app.service.pairing import Pairing
@@ -71,8 +73,11 @@ def _next_unread(visit: Visit) -> Response:
 
 
 async def _upload(visit: Visit) -> Response:
+    if visit.fields:
+        raise RefusedError("Send the files with “Upload a study” on the worklist.")
+    kind: Kind = "mde" if visit.request.query_params.get("kind") == "mde" else "perfusion"
     try:
-        study = await submit_body(visit.request, visit.caller)
+        study = await submit_body(visit.request, visit.caller, kind)
     except UnknownPhaseError as error:
         if not error.names:
             raise

@@ -42,6 +42,10 @@
   set document(title: title)
   set text(font: ("Noto Sans", "Noto Sans CJK " + han), size: 8.5pt, lang: "en", region: "gb")
   set par(leading: .55em, spacing: .75em)
+  // A word too long for a line would run off the paper.
+  show regex("[\p{Latin}\p{Cyrillic}\p{Greek}\p{N}\p{P}\p{S}]{40,}"): word => {
+    word.text.clusters().chunks(20).map(piece => box(piece.join())).join()
+  }
   show heading: set text(size: 8.5pt, weight: 700, fill: accent)
   set page(paper: "a4", margin: (x: 14mm, top: 13mm, bottom: 19mm), footer: {
     set text(size: 7pt, fill: muted)

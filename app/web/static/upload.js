@@ -8,7 +8,7 @@ const MOST_LISTED = 8;
 const byId = (id) => document.getElementById(id);
 const dialog = byId("upload");
 const form = dialog.querySelector("form");
-const questions = byId("phases").querySelector("ul");
+const questions = byId("questions");
 const chosen = new Map(); // path to file
 let request;
 
@@ -79,7 +79,7 @@ function askPhases(names) {
     questions.append(item);
   }
   byId("phases").hidden = false;
-  questions.querySelector("li:not(:has(:checked)) input").focus();
+  questions.querySelector("[role=radiogroup]:not(:has(:checked)) input").focus();
 }
 
 function metadata() {
@@ -90,7 +90,7 @@ function metadata() {
     file: item.dataset.file,
     phase: item.querySelector(":checked").value,
   }));
-  return JSON.stringify({ patient, accession: given("accession"), maps });
+  return JSON.stringify({ patient, accession: given("accession"), ...(maps.length && { maps }) });
 }
 
 function answered() {
@@ -118,7 +118,7 @@ form.addEventListener("submit", (event) => {
   byId("sending").hidden = false;
   byId("send").disabled = true;
   request = new XMLHttpRequest(); // fetch cannot report an upload's progress
-  request.open("POST", `${room}/studies`);
+  request.open("POST", `${room}/studies?kind=${form.elements.kind.value}`);
   request.setRequestHeader("X-CSRF-Token", csrf);
   request.responseType = "json";
   request.upload.onprogress = ({ loaded, total }) => progress(loaded / total);
