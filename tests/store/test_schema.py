@@ -8,7 +8,7 @@ from sqlalchemy import text
 
 from app.domain.errors import RefusedError, UnavailableError
 from app.settings import Settings
-from app.store import schema
+from app.store import account_tables, exchange_tables, schema  # noqa: F401  (they declare tables)
 from app.store.database import Database
 from app.store.tables import metadata
 from harness.processes import free_port
