@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from app.domain.anatomy import NODES
 from app.inference.scoring import Scores
-from training.networks.chebyshev import ChebyshevLayer
+from training.networks.spectral import SpectralLayer
 
 
 def to_onnx(network: nn.Module, channels: int) -> bytes:
     """Export for any batch size, with graph filters folded into dense constants."""
     network = copy.deepcopy(network).eval()
     for layer in network.modules():
-        if isinstance(layer, ChebyshevLayer):
+        if isinstance(layer, SpectralLayer):
             layer.fold()
     example = torch.zeros(2, channels, NODES)
     outputs = Scores._fields[: len(network(example))]

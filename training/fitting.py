@@ -1,6 +1,6 @@
 """The training loop."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -25,7 +25,6 @@ def _short_products() -> Iterator[None]:
         torch.set_float32_matmul_precision(before)
 
 
-@_short_products()
 def fit(
     network: nn.Module, batches: Iterable[Batch], steps: int, learning_rate: float, title: str
 ) -> None:
@@ -34,14 +33,30 @@ def fit(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, learning_rate, total_steps=steps, pct_start=0.1, cycle_momentum=False
     )
-    progress = tqdm(range(steps), title, disable=None)
+
+    def update() -> None:
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+
+    descend(network, batches, steps, update, title)
+
+
+@_short_products()
+def descend(
+    network: nn.Module,
+    batches: Iterable[Batch],
+    steps: int,
+    update: Callable[[], object],
+    title: str,
+) -> None:
+    """For each of `steps` batches, find the gradients of the cross-entropy and call `update`."""
+    progress = tqdm(range(steps), title, leave=None, disable=None)
     for _, (maps, truths) in zip(progress, batches, strict=False):
         losses = [
             weight * binary_cross_entropy_with_logits(logits, truth)
             for weight, logits, truth in zip(_LOSS_WEIGHTS, network(maps), truths, strict=False)
         ]
-        optimiser.zero_grad()
+        network.zero_grad()
         torch.autograd.backward(losses)
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
+        update()

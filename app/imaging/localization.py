@@ -15,8 +15,8 @@ Occlusion = Literal["occlusion", "logit-drop", "keep-one"]
 
 def occlude(
     method: Occlusion, network: Callable[[Floats], Floats], scaled: Floats, normal: Floats
-) -> Floats:
-    """Score one map's 17 segments, higher for more abnormal. `network` gives maps' logits.
+) -> tuple[float, Floats]:
+    """One map's logit and its 17 segments' scores. `network` gives maps' logits, and runs once.
 
     `occlusion` is Spier's: heal one segment, and read the probability that the map is now normal.
     `logit-drop` reads how far the logit fell instead, which a saturated probability hides.
@@ -24,7 +24,7 @@ def occlude(
     """
     healed = 1 - SHARES if method == "keep-one" else SHARES
     logits = network(np.vstack([scaled + healed * (normal - scaled), scaled.reshape(1, NODES)]))
-    occluded, whole = logits[:SEGMENTS], logits[SEGMENTS]
+    occluded, whole = logits[:SEGMENTS], logits.item(SEGMENTS)
     if method == "occlusion":
-        return expit(-occluded)
-    return whole - occluded if method == "logit-drop" else occluded
+        return whole, expit(-occluded)
+    return whole, (whole - occluded if method == "logit-drop" else occluded)

@@ -12,6 +12,7 @@ from app.imaging.localization import Occlusion, occlude
 from app.imaging.segments import territory_maxima
 from app.inference.runtime import CPU, Device, open_session
 
+# From (n, channels, 460), or (n, variants, channels, 460), to outputs with a row for each map.
 Forward = Callable[[NDArray[np.float32]], list[Floats]]
 
 
@@ -32,8 +33,9 @@ class OnnxNetwork:
 
     def __call__(self, channels: NDArray[np.float32]) -> list[Floats]:
         # Matrix kernels round differently for different batch sizes. A CPU gains little from a
-        # batch, so there each map runs alone and its result cannot depend on its company.
-        parts = channels[:, None] if self.provider == CPU else [channels]
+        # batch, so there each map runs with its own variants alone, whatever its company.
+        runs = len(channels) if self.provider == CPU else 1
+        parts = channels.reshape(runs, -1, *channels.shape[-2:])
         outputs = [self._session.run(None, {"maps": part}) for part in parts]
         return [np.concatenate(output, dtype=float) for output in zip(*outputs, strict=True)]
 
@@ -46,14 +48,14 @@ def score(
     normal: Floats,
 ) -> Scores:
     """Score (n, 460) maps, each scaled to its row of `normal`."""
-    outputs = forward(network_input(inputs, scaled, normal))
     if localization == "head":
-        return Scores(*outputs)
+        return Scores(*forward(network_input(inputs, scaled, normal)))
 
-    def localize(one: Floats, mean: Floats) -> Floats:
-        return occlude(
-            localization, lambda maps: forward(network_input(inputs, maps, mean))[0], one, mean
-        )
+    def localize(one: Floats, mean: Floats) -> tuple[float, Floats]:
+        def logits(variants: Floats) -> Floats:
+            return forward(network_input(inputs, variants, mean)[None])[0]
 
-    segments = np.array([localize(*pair) for pair in zip(scaled, normal, strict=True)])
-    return Scores(outputs[0], territory_maxima(segments), segments)
+        return occlude(localization, logits, one, mean)
+
+    whole, segments = map(np.array, zip(*map(localize, scaled, normal), strict=True))
+    return Scores(whole, territory_maxima(segments), segments)

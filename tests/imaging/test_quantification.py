@@ -61,4 +61,5 @@ def test_occlusion_finds_the_segment_that_the_network_responds_to(method):
     def network(maps):
         return (PROFILE - maps).sum(axis=1) - 3
 
-    assert occlude(method, network, PROFILE * (1 - 0.4 * SHARES[10]), PROFILE).argmax() == 10
+    _, segments = occlude(method, network, PROFILE * (1 - 0.4 * SHARES[10]), PROFILE)
+    assert segments.argmax() == 10

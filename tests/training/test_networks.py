@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 
 from app.inference.analyser import Analyser
 from app.inference.scoring import OnnxNetwork
 from tests.inference.hearts import NORMAL, starter, study, view, with_defect
-from training.networks.chebyshev import Architecture, ChebyshevNetwork
+from training.networks.families import load_network
 from training.networks.graph import graclus, polar_adjacency, scaled_laplacian
+from training.networks.plain import plain_form
 from training.starter import Recipe, build_starter, phantom_backgrounds
 
 
@@ -30,7 +30,7 @@ def test_pooling_puts_each_node_in_one_cluster_of_neighbours():
 @pytest.fixture(scope="module")
 def rebuilt():
     torch.set_num_threads(1)
-    recipe = Recipe(shared_steps=60, phase_steps=12, held_out_studies=500, phantom_patients=3)
+    recipe = Recipe(shared_steps=80, held_out_studies=500, phantom_patients=3)
     return build_starter(recipe, phantom_backgrounds(recipe))
 
 
@@ -39,13 +39,10 @@ def rebuilt():
 def test_the_folded_export_equals_the_plain_recurrence(rebuilt, phase, shipped):
     bundle = starter() if shipped else rebuilt
     entry = bundle.manifest.networks[phase]
-    sizes = {name: value for name, value in entry.architecture.items() if name != "family"}
-    network = ChebyshevNetwork(Architecture(**sizes))
-    network.load_state_dict(safetensors.torch.load(bundle.files[entry.weights]))
+    network = load_network(entry, bundle.files)
     maps = torch.randn(3, 2, 460, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
-        first, second = network.layers
-        plain = network.head(second.by_recurrence(first.by_recurrence(maps))).numpy()
+        plain = torch.column_stack(plain_form(network)(maps)).numpy()
         trained_as = torch.column_stack(network(maps)).numpy()
     served = np.column_stack(OnnxNetwork(bundle.files[entry.file], "cpu")(maps.numpy()))
     assert served == pytest.approx(plain, abs=1e-3)

@@ -1,4 +1,4 @@
-"""Spier's Chebyshev graph network, with heads for territories and segments."""
+"""Chebyshev graph filters, and the starter's network with heads for territories and segments."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from app.domain.anatomy import SEGMENTS, VESSELS
 from app.domain.study import Floats
-from training.networks.graph import Clusters, coarsened, graclus, polar_adjacency, scaled_laplacian
-
-POOLING = (4, 2)
+from training.networks.graph import Clusters, scaled_laplacian
+from training.networks.spectral import SpectralLayer, graph_layers
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,69 +24,31 @@ class Architecture:
     graph_seed: int = 0
 
 
-class ChebyshevLayer(nn.Module):
-    """Graph convolution, max pooling and ReLU, on (batch, filters, nodes).
+class ChebyshevLayer(SpectralLayer):
+    """Filters of `order` Chebyshev polynomials (Defferrard et al., 2016)."""
 
-    The graph is fixed, so a filter is applied as a response at each eigenvalue of the Laplacian.
-    That equals the Chebyshev recurrence at a fraction of its cost.
-    """
-
-    laplacian: Tensor
-    clusters: Tensor
     polynomials: Tensor
-    to_spectrum: Tensor
-    to_pools: Tensor
 
     def __init__(
         self, adjacency: Floats, clusters: Clusters, order: int, channels: int, filters: int
     ) -> None:
-        super().__init__()
-        laplacian = scaled_laplacian(adjacency)
-        eigenvalues, eigenvectors = np.linalg.eigh(laplacian)
-        self.register_buffer("clusters", torch.from_numpy(clusters))
-        for name, constant in {
-            "laplacian": laplacian,
-            "polynomials": chebvander(eigenvalues, order - 1),
-            "to_spectrum": eigenvectors,
-            "to_pools": eigenvectors[clusters.T.ravel()].T,
-        }.items():
-            tensor = torch.tensor(constant, dtype=torch.float32).contiguous()
-            self.register_buffer(name, tensor, persistent=False)
         # Random coefficients would pass mostly noise. These start as blurs of random widths.
         blurs = [
             chebinterpolate(lambda x, t=t: np.exp(-t * (x + 1)), order - 1) for t in (0, 3, 15)
         ]
         mix = torch.randn(len(blurs), channels, filters) / (len(blurs) * channels) ** 0.5
         start = torch.einsum("bk,bcf->kcf", torch.tensor(np.array(blurs), dtype=torch.float32), mix)
-        self.coefficients = nn.Parameter(start.contiguous())  # (order, channels, filters)
-        self.bias = nn.Parameter(torch.zeros(filters, len(clusters)))
-        self.folded: Tensor | None = None
+        super().__init__(scaled_laplacian(adjacency), clusters, start)
+        self.keep("polynomials", chebvander(self.eigenvalues, order - 1))
 
-    def response(self) -> Tensor:
-        """(eigenvalues, channels, filters)."""
-        return torch.einsum("ek,kcf->ecf", self.polynomials, self.coefficients)
+    def basis(self) -> Tensor:
+        return self.polynomials
 
-    def forward(self, signals: Tensor) -> Tensor:
-        spectrum = signals @ self.to_spectrum
-        if self.folded is None:
-            filtered = torch.bmm(spectrum.permute(2, 0, 1).contiguous(), self.response())
-            filtered = filtered.permute(1, 2, 0).contiguous()
-        else:
-            filtered = (spectrum[:, :, None] * self.folded).sum(dim=1)
-        pools = (filtered @ self.to_pools).unflatten(-1, (self.clusters.shape[1], -1))
-        return torch.relu(pools.amax(dim=2) + self.bias)
-
-    def fold(self) -> None:
-        """Freeze the filters into one constant, laid out for a single map at a time."""
-        self.folded = self.response().detach().permute(1, 2, 0).contiguous()
-
-    def by_recurrence(self, signals: Tensor) -> Tensor:
-        """The same layer as Defferrard et al., 2016, define it."""
-        terms = [signals, signals @ self.laplacian]
+    def plain_terms(self, signals: Tensor) -> list[Tensor]:
+        terms = [signals, self.laplacian @ signals]
         while len(terms) < len(self.coefficients):
-            terms.append(2 * terms[-1] @ self.laplacian - terms[-2])
-        filtered = torch.einsum("kbcn,kcf->bfn", torch.stack(terms), self.coefficients)
-        return torch.relu(filtered[..., self.clusters].amax(dim=-1) + self.bias)
+            terms.append(torch.addmm(terms[-2], self.laplacian, terms[-1], beta=-1, alpha=2))
+        return terms
 
 
 class ChebyshevNetwork(nn.Module):
@@ -95,21 +56,17 @@ class ChebyshevNetwork(nn.Module):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture = architecture
-        rng = np.random.default_rng(architecture.graph_seed)
-        adjacency, channels = polar_adjacency(), architecture.channels
-        layers = []
-        for size, order, filters in zip(
-            POOLING, architecture.orders, architecture.filters, strict=True
-        ):
-            clusters = graclus(adjacency, size, rng)
-            layers.append(ChebyshevLayer(adjacency, clusters, order, channels, filters))
-            adjacency, channels = coarsened(adjacency, clusters), filters
+        self.architecture = sizes = architecture
+        *_, last = layers = list(
+            graph_layers(
+                ChebyshevLayer, sizes.channels, sizes.orders, sizes.filters, sizes.graph_seed
+            )
+        )
         self.layers = nn.Sequential(*layers)
         first, second = architecture.hidden
         self.head = nn.Sequential(
             nn.Flatten(),
-            nn.Linear(channels * len(adjacency), first),
+            nn.Linear(last.bias.numel(), first),
             nn.ReLU(),
             nn.Linear(first, second),
             nn.ReLU(),

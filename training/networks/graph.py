@@ -19,10 +19,16 @@ def polar_adjacency() -> Floats:
     return adjacency + adjacency.T
 
 
+def laplacian(adjacency: Floats) -> Floats:
+    """D − A."""
+    difference: Floats = np.diag(adjacency.sum(axis=1)) - adjacency
+    return difference
+
+
 def scaled_laplacian(adjacency: Floats) -> Floats:
-    """D − A, with its spectrum brought into [−1, 1], where Chebyshev polynomials are bounded."""
-    laplacian = np.diag(adjacency.sum(axis=1)) - adjacency
-    scaled: Floats = 2 * laplacian / np.linalg.eigvalsh(laplacian)[-1] - np.eye(len(adjacency))
+    """With its spectrum brought into [−1, 1], where Chebyshev polynomials are bounded."""
+    unscaled = laplacian(adjacency)
+    scaled: Floats = 2 * unscaled / np.linalg.eigvalsh(unscaled)[-1] - np.eye(len(adjacency))
     return scaled
 
 

@@ -1,0 +1,1 @@
+"""The method of Spier et al., Scientific Reports, 2019."""
