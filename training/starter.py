@@ -50,11 +50,14 @@ class Recipe:
     """How much work goes into a bundle."""
 
     shared_steps: int = 16_000
-    phase_steps: int = 1000
     held_out_studies: int = 12_000
     phantom_patients: int = 400
     architecture: Architecture = _ARCHITECTURE
     seed: int = 2019
+
+    @property
+    def phase_steps(self) -> int:
+        return self.shared_steps // 16
 
 
 def phantom_backgrounds(recipe: Recipe) -> Floats:

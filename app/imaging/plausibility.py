@@ -13,7 +13,7 @@ _LEAST_COHERENCE = 0.25  # correlation of neighbouring nodes; white noise has 0 
 _MOST_PATCHINESS = 0.12
 # Dense focal defects are patchy too, but they leave most of the wall intact.
 _INTACT_SEGMENTS = 10
-_INTACT_UPTAKE = 0.65
+_INTACT_UPTAKE = 0.7
 
 
 def _unexplained() -> Floats:

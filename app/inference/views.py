@@ -11,8 +11,10 @@ from app.domain.study import Floats, PolarMap
 from app.imaging.logistic import expit
 
 STEP = 0.001
-# In logits: 20 to 1. A clear defect at rest alone is still reported.
+# In logits. What only rest shows is a likely artefact, 20 to 1, yet a clear defect is reported.
 _REST_DISCOUNT = 3.0
+# What is left at rest of a defect at stress is likelier real, 2.5 to 1.
+_REST_SUPPORT = 0.9
 
 
 def rounded(logits: Floats) -> Floats:
@@ -48,8 +50,8 @@ class View:
 
 
 def given_stress(rest_logits: Floats, stress_logits: Floats) -> Floats:
-    """Scar shows at stress too, so what only rest shows is discounted as a likely artefact."""
-    return stress_logits.clip(rest_logits - _REST_DISCOUNT, rest_logits)
+    """Scar shows at stress too, so rest is drawn towards stress."""
+    return stress_logits.clip(rest_logits - _REST_DISCOUNT, rest_logits + _REST_SUPPORT)
 
 
 def view_name(acquisition: Acquisition) -> str:

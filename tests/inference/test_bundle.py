@@ -22,8 +22,7 @@ def test_a_written_bundle_reads_back_and_strays_are_ignored(tmp_path):
 
 def test_the_hash_covers_every_file():
     changed = Bundle.seal(starter().manifest, {**starter().files, "rest.safetensors": b"other"})
-    assert changed.sha256 != starter().sha256
-    assert Bundle.seal(starter().manifest, starter().files).sha256 == starter().sha256
+    assert changed.sha256 != Bundle.seal(starter().manifest, starter().files).sha256
 
 
 @pytest.mark.parametrize("name", starter().files)

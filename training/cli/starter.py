@@ -1,5 +1,6 @@
 """The command that rebuilds the shipped bundle."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -15,7 +16,11 @@ from training.cli.extra import train_extra
     default=STARTERS["perfusion"],
     help="The bundle's folder. By default the installed starter is replaced.",
 )
-def starter(out: Path) -> None:
+@click.option(
+    "--filters", type=(click.IntRange(1), click.IntRange(1)), help="Of the two graph layers."
+)
+@click.option("--steps", type=click.IntRange(100), help="Of training on both phases together.")
+def starter(out: Path, filters: tuple[int, int] | None, steps: int | None) -> None:
     """Rebuild the starter bundle from simulation."""
     with train_extra():
         import torch
@@ -24,6 +29,10 @@ def starter(out: Path) -> None:
 
     torch.set_num_threads(1)  # the matrices are too small to share out
     recipe = Recipe()
+    if filters:
+        recipe = replace(recipe, architecture=replace(recipe.architecture, filters=filters))
+    if steps:
+        recipe = replace(recipe, shared_steps=steps)
     bundle = build_starter(recipe, phantom_backgrounds(recipe))
     bundle.write(out)
     click.echo(f"Wrote {out}, SHA-256 {bundle.sha256}.")
