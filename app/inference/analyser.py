@@ -10,6 +10,7 @@ from app.domain.outcome import Outcome
 from app.domain.report import Finding, ModelInfo, VentricleReport
 from app.domain.study import Study
 from app.inference.bundle import Bundle
+from app.inference.cad import Cad, CadModel, Examined
 from app.inference.measuring import Measurer, Subject
 from app.inference.reporting import build_report
 from app.inference.runtime import Device
@@ -26,6 +27,10 @@ class _Mapped:
     failures: list[tuple[Acquisition, str]] = field(default_factory=list)
     tid: float | None = None
     display: Display | None = None
+    measured: list[View | str] = field(default_factory=list)  # beside `subjects`
+
+    def examined(self) -> Examined:
+        return self.study.identity.patient, [v for v in self.measured if isinstance(v, View)]
 
 
 class Analyser:
@@ -34,6 +39,7 @@ class Analyser:
     def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
         self._manifest = manifest = bundle.manifest
         self._measurer = Measurer(bundle, device, threads)
+        self._cad = manifest.cad and CadModel(manifest.cad, bundle.files[manifest.cad.file])
         self.provider = self._measurer.provider
         self._model = ModelInfo(
             name=manifest.name,
@@ -43,15 +49,27 @@ class Analyser:
         )
 
     def analyse(self, studies: Sequence[Study]) -> list[Outcome]:
-        """Map the volumes, measure all the maps together, then report on each study."""
+        """Map the volumes, measure all the maps, estimate CAD, then report on each study."""
+        batch = self._measure(studies)
+        examined = [mapped.examined() for mapped in batch]
+        cads = self._cad.opinions(examined) if self._cad else [None] * len(batch)
+        return [self._conclude(mapped, cad) for mapped, cad in zip(batch, cads, strict=True)]
+
+    def examine(self, studies: Sequence[Study]) -> list[Examined]:
+        """Each study's patient and usable views, which are what the CAD network is given."""
+        return [mapped.examined() for mapped in self._measure(studies)]
+
+    def _measure(self, studies: Sequence[Study]) -> list[_Mapped]:
         batch = [_map(study) for study in studies]
         measured = iter(self._measurer.measure([s for mapped in batch for s in mapped.subjects]))
-        return [self._conclude(m, list(islice(measured, len(m.subjects)))) for m in batch]
+        for mapped in batch:
+            mapped.measured += islice(measured, len(mapped.subjects))
+        return batch
 
-    def _conclude(self, mapped: _Mapped, measured: Sequence[View | str]) -> Outcome:
-        views = [view for view in measured if isinstance(view, View)]
+    def _conclude(self, mapped: _Mapped, cad: Cad | None) -> Outcome:
+        _, views = mapped.examined()
         failures, tid = list(mapped.failures), mapped.tid
-        for subject, fault in zip(mapped.subjects, measured, strict=True):
+        for subject, fault in zip(mapped.subjects, mapped.measured, strict=True):
             if isinstance(fault, str):
                 failures.append((subject.map.acquisition, f"it is unlike any heart, as {fault}"))
                 tid = None if subject.map.form == "volume" else tid
@@ -69,6 +87,7 @@ class Analyser:
             tid=tid,
             series=mapped.study.series,
             findings=[*mapped.findings, *dropped],
+            cad=cad,
         )
         return Outcome("done", report, display=mapped.display)
 

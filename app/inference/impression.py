@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from app.domain.anatomy import SEGMENT_NAMES, Vessel
 from app.domain.report import Finding, Pattern, VesselReport
+from app.inference.cad import Cad
 from app.inference.comparison import Comparison
 
 # ASNC's sizes: small is 1 or 2 segments, medium 3 or 4, large 5 or more.
@@ -36,6 +37,38 @@ def impression(
     }
     scores = ", ".join(f"{name} {value}" for name, value in sums.items() if value is not None)
     return " ".join([verdict, *defects, f"{scores}.", *(caution.message for caution in cautions)])
+
+
+def cad_impression(cad: Cad, disagreements: Sequence[Finding]) -> str:
+    """What follows the sentences on perfusion, which stand without it."""
+    call = "positive" if cad.patient.positive else "negative"
+    if named := [name for name, artery in cad.vessels.items() if artery.positive]:
+        call += f", in the {' and '.join(named)}"
+    elif cad.patient.positive and cad.vessels:
+        call += ", with no single artery named"
+    sentence = f"The separate estimate of obstructive CAD is {call}."
+    return " ".join([sentence, *(finding.message for finding in disagreements)])
+
+
+def cad_disagreements(cad: Cad, vessels: Mapping[Vessel, VesselReport]) -> list[Finding]:
+    """Where the estimate of angiography and the read of the images part."""
+    defects = {name for name, vessel in vessels.items() if vessel.defect.positive}
+    unseen = [n for n, artery in cad.vessels.items() if artery.positive and n not in defects]
+    if defects and not cad.patient.positive:
+        message = (
+            "This disagrees with the abnormal perfusion: the defect may have another cause, "
+            "and CAD is not excluded."
+        )
+    elif cad.patient.positive and not defects:
+        message = (
+            "This disagrees with the perfusion, where no defect is named: the estimate also weighs "
+            "slight changes, age, sex and volumes, and is set to miss few."
+        )
+    elif unseen:
+        message = f"No perfusion defect is named in the {' or '.join(unseen)} territory."
+    else:
+        return []
+    return [Finding(code="cad-disagreement", message=message)]
 
 
 def _defect(name: Vessel, vessel: VesselReport) -> str:

@@ -58,6 +58,16 @@ class Network(Entry):
     segments: Calibration
 
 
+class CadNetwork(Entry):
+    """The obstructive-CAD network. It sees stress maps relative to the bundle's normal limits."""
+
+    file: str
+    weights: str = Field(description="The weights, for fine-tuning.")
+    strategy: str = Field(description="How its training cohort was balanced.")
+    patient: Calibration
+    vessels: Calibration | None = Field(description="Null if too few arteries had labels.")
+
+
 class Dataset(Entry):
     """Studies that went into a bundle, or that it was measured on."""
 
@@ -85,6 +95,8 @@ class PerfusionManifest(Manifest):
     study: Calibration = Field(description="Of the higher map logit, when there are both phases.")
     limits: str = Field(description="The file of normal limits.")
     limits_evidence: Evidence = "simulated"
+    cad: CadNetwork | None = None
 
     def served_files(self) -> set[str]:
-        return {self.limits, *(network.file for network in self.networks.values())}
+        networks = (*self.networks.values(), self.cad)
+        return {self.limits, *(network.file for network in networks if network)}

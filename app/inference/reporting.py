@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from app.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS, VESSELS
 from app.domain.report import Finding, MapReport, ModelInfo, Report, SeriesChoice
 from app.imaging.quantification import WORST_SCORE
+from app.inference.cad import Cad
 from app.inference.calls import Reading, read_views, study_opinion
 from app.inference.cautions import cautions
 from app.inference.comparison import Comparison
-from app.inference.impression import impression
+from app.inference.impression import cad_disagreements, cad_impression, impression
 from app.inference.manifest import PerfusionManifest
 from app.inference.territories import vessel_report
 from app.inference.views import View
@@ -22,13 +23,20 @@ def build_report(
     tid: float | None,
     series: Sequence[SeriesChoice],
     findings: Sequence[Finding],
+    cad: Cad | None = None,
 ) -> Report:
     """Call each view, compare them, describe each territory, then say it in words."""
     readings = read_views(views, manifest)
     abnormal = study_opinion(readings, manifest)
     comparison = Comparison.of(readings)
-    vessels = {vessel: vessel_report(vessel, comparison, abnormal) for vessel in VESSELS}
+    arteries = cad.vessels if cad else {}
+    vessels = {v: vessel_report(v, comparison, abnormal, arteries.get(v)) for v in VESSELS}
     warnings = cautions(comparison, vessels, tid)
+    said = impression(comparison, vessels, warnings)
+    if cad:
+        disagreements = cad_disagreements(cad, vessels)
+        warnings += disagreements
+        said += f" {cad_impression(cad, disagreements)}"
     pair = comparison.pairs[0] if comparison.pairs else None
     sds = pair.difference_score() if pair else None
     return Report(
@@ -41,10 +49,11 @@ def build_report(
         sds=sds,
         ischaemic_percent=None if sds is None else round(100 * sds / (SEGMENTS * WORST_SCORE), 1),
         tid=tid,
+        cad=cad.patient if cad else None,
         reversibility=pair.reversibility().round(2).tolist() if pair else None,
         series=list(series),
         quality=[*findings, *warnings],
-        impression=impression(comparison, vessels, warnings),
+        impression=said,
     )
 
 

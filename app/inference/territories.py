@@ -9,19 +9,24 @@ from app.inference.comparison import Comparison
 _SEVERITY_BY_SCORE: tuple[Severity, ...] = ("none", "mild", "moderate", "severe", "severe")
 
 
-def vessel_report(vessel: Vessel, comparison: Comparison, study: Opinion) -> VesselReport:
+def vessel_report(
+    vessel: Vessel, comparison: Comparison, study: Opinion, cad: Opinion | None
+) -> VesselReport:
     """Described from the first view, stress before rest, that shows a defect there."""
     standing = [r for r in comparison.readings if vessel not in r.cleared_by]
     showing = [r for r in standing if vessel in r.defects]
     likeliest = max((r.vessels[vessel] for r in showing or standing), key=lambda o: o.probability)
     defect = _within(likeliest, study)
     if not showing:
-        return VesselReport(defect=defect, segments=[], extent=0, severity="none", pattern="none")
+        return VesselReport(
+            defect=defect, cad=cad, segments=[], extent=0, severity="none", pattern="none"
+        )
     lead = showing[0]
     numbers = lead.defects[vessel]
     area = defect_area(lead.view.relative, lead.view.deficits, numbers)
     return VesselReport(
         defect=defect,
+        cad=cad,
         segments=numbers,
         extent=max(round(100 * area / len(TERRITORIES[vessel])), 1),
         severity=_SEVERITY_BY_SCORE[max(lead.scores[number - 1] for number in numbers)],

@@ -9,11 +9,22 @@ from training.simulation.files import write_samples, write_simulated_cohort
 
 @click.command()
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
-@click.option("--studies", type=click.IntRange(1), default=1000, show_default=True)
+@click.option("--studies", type=click.IntRange(1), help="By default 1000, or 1339 with --cad.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-def simulate(out: Path, studies: int, seed: int) -> None:
+@click.option(
+    "--cad",
+    is_flag=True,
+    help="Upright and supine stress with angiography, from four sites, as in Miller et al., 2023.",
+)
+def simulate(out: Path, studies: int | None, seed: int, cad: bool) -> None:
     """Write a cohort file of rest and stress studies with their truth, and its grids beside it."""
-    write_simulated_cohort(out, studies, seed)
+    if cad:
+        from training.cad.files import write_cad_cohort
+        from training.cad.simulation import PAPER_STUDIES
+
+        write_cad_cohort(out, studies := studies or PAPER_STUDIES, seed)
+    else:
+        write_simulated_cohort(out, studies := studies or 1000, seed)
     click.echo(f"Wrote {studies} simulated studies to {out}.")
 
 

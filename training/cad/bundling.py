@@ -1,0 +1,94 @@
+"""A trained CAD network as part of a bundle."""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+import safetensors.torch
+
+from app.cohorts.sizes import MIN_PER_CLASS
+from app.domain.report import Evidence
+from app.inference.bundle import Bundle
+from app.inference.manifest import CadNetwork, Calibration, Dataset, Use
+from training.cad.calibration import calibrated, uncalibrated
+from training.cad.examples import Examples
+from training.cad.folds import EPOCHS, Split, best, cross_validate, logits, train
+from training.cad.network import CadNet, cad_onnx
+from training.cad.populations import EXTERNAL, TRAINING, Population
+from training.cad.simulation import simulate
+from training.cad.strategies import Strategy
+from training.export import to_safetensors
+from training.splits import hold_out
+
+_STARTER_STRATEGY: Final[Strategy] = "low-likelihood"
+_STARTER_EPOCHS = 8
+_VALIDATED_ONE_IN = 10
+
+
+class Fitted(NamedTuple):
+    """A manifest's `cad`, and the files that it names."""
+
+    network: CadNetwork
+    files: dict[str, bytes]
+
+
+def add_starter_network(bundle: Bundle, studies: int, seed: int) -> Bundle:
+    """Train on a simulated angiography cohort, and calibrate on half as many referred patients."""
+    for_weights, for_calibration = np.random.default_rng(seed).spawn(2)
+    angiography = Examples.of(bundle, [*simulate(for_weights, TRAINING, studies, "w", True)])
+    referred = Examples.of(bundle, [*simulate(for_calibration, EXTERNAL, studies // 2, "c", True)])
+    rows = hold_out(range(len(angiography)), angiography.cad, _VALIDATED_ONE_IN, seed)
+    split = Split(*rows, test=np.empty(0, np.intp))
+    network = train(angiography, split, _STARTER_STRATEGY, seed, _STARTER_EPOCHS).network
+    calibrations = calibrated(logits(network, referred), referred.truth, "simulated")
+    fitted = _packed(network, _STARTER_STRATEGY, *calibrations)
+
+    def dataset(use: Use, examples: Examples, population: Population) -> Dataset:
+        column = "training" if population is TRAINING else "external"
+        description = f"Seed {seed}; for CAD, like the {column} population of Miller et al., 2023"
+        return Dataset(use=use, origin="simulated", studies=len(examples), description=description)
+
+    added = dataset("weights", angiography, TRAINING), dataset("calibration", referred, EXTERNAL)
+    changes = {"cad": fitted.network, "data": [*bundle.manifest.data, *added]}
+    return Bundle.seal(bundle.manifest.model_copy(update=changes), {**bundle.files, **fitted.files})
+
+
+def fit_network(
+    examples: Examples,
+    strategy: Strategy,
+    evidence: Evidence,
+    seed: int,
+    epochs: int = EPOCHS,
+    start: CadNet | None = None,
+) -> Fitted:
+    """The paper's method: the best of five folds, with its threshold from patients it did not see.
+
+    It is not recalibrated, which would undo the strategy and restore the cohort's prevalence.
+    """
+    fold = best(cross_validate(examples, strategy, seed, epochs, start))
+    unseen = examples[np.concatenate([fold.split.validation, fold.split.test])]
+    patient, vessels = uncalibrated(logits(fold.network, unseen), unseen.truth, evidence)
+    obstructed = (examples.truth[:, 1:] == 1).sum(axis=0)
+    labelled = obstructed.min() >= MIN_PER_CLASS
+    return _packed(fold.network, strategy, patient, vessels if labelled else None)
+
+
+def load_network(bundle: Bundle) -> CadNet | None:
+    """The bundle's CAD network, to fine-tune."""
+    if not bundle.manifest.cad:
+        return None
+    network = CadNet()
+    network.load_state_dict(safetensors.torch.load(bundle.files[bundle.manifest.cad.weights]))
+    return network
+
+
+def _packed(
+    network: CadNet, strategy: Strategy, patient: Calibration, vessels: Calibration | None
+) -> Fitted:
+    entry = CadNetwork(
+        file="cad.onnx",
+        weights="cad.safetensors",
+        strategy=strategy,
+        patient=patient,
+        vessels=vessels,
+    )
+    return Fitted(entry, {entry.file: cad_onnx(network), entry.weights: to_safetensors(network)})
