@@ -30,13 +30,17 @@ def sample(out: Path, gates: int | None) -> None:
 
 @phantom.command()
 @click.option("--count", type=click.IntRange(1), default=300, show_default=True)
-def accuracy(count: int) -> None:
+@click.option(
+    "--real-data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder of public patient data, for the table on patients.",
+)
+def accuracy(count: int, real_data: Path | None) -> None:
     """Print how well fits, EF and TID recover phantoms kept apart from training."""
-    from tqdm import trange
+    with train_extra():
+        from training.ventricle.figures import tables
 
-    from training.phantom.accuracy import table, trial
-
-    click.echo(table([trial("evaluation", number) for number in trange(count, disable=None)]))
+    click.echo("\n\n".join(tables(real_data, count).values()))
 
 
 @phantom.command()

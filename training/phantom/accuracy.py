@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.domain.acquisition import Pose
 from app.imaging.ventricle.frame import angle_between_deg
 from app.inference.volumes import map_volumes
-from training.phantom.camera import KINDS, Kind
+from training.phantom.camera import Kind
 from training.phantom.pairs import scan_pair, study_of, true_loss
 from training.phantom.scan import beat, random_subject, scan
 from training.phantom.seeds import Purpose, generator
@@ -47,10 +48,7 @@ def trial(purpose: Purpose, number: int) -> Trial:
     axis_deg = base_mm = ef = edv = np.nan
     for _, ventricle in map_volumes(study_of({"stress": scans["stress"]})).maps:
         assert ventricle.pose
-        axis = np.array(ventricle.pose.axis)
-        axis_deg = angle_between_deg(axis, true.frame.axis)
-        valve_mm = ventricle.pose.centre_mm - ventricle.pose.base_mm * axis
-        base_mm = float((valve_mm - true.valve_mm) @ true.frame.axis)
+        axis_deg, base_mm = pose_errors(ventricle.pose, true.pose)
     for _, ventricle in map_volumes(study_of({"rest": gated})).maps:
         if ventricle.ef and ventricle.edv_ml:
             ef, edv = ventricle.ef - gated.ef, 100 * (ventricle.edv_ml / gated.edv_ml - 1)
@@ -68,27 +66,8 @@ def trial(purpose: Purpose, number: int) -> Trial:
     )
 
 
-def table(trials: list[Trial]) -> str:
-    """Markdown: counts, then mean absolute errors among the results that were given."""
-    groups = {
-        "All": trials,
-        **{f"Camera: {kind}": [t for t in trials if t.kind == kind] for kind in KINDS},
-        "A quarter or more of the wall lost": [t for t in trials if t.lost >= 0.25],
-        "EDV under 60 mL": [t for t in trials if t.edv_ml < 60],
-        "EDV over 180 mL": [t for t in trials if t.edv_ml > 180],
-    }
-    heads = ["Phantoms", "n", "Correct", "Flagged", "Wrong, unflagged", "EF given"]
-    heads += ["Axis, °", "Base, mm", "EF, points", "EDV, %", "TID"]
-    rows = [heads, ["---"] * len(heads)]
-    rows += [[name, *_figures(group)] for name, group in groups.items() if group]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def _figures(trials: list[Trial]) -> list[str]:
-    correct, flagged = sum(t.correct for t in trials), sum(t.flagged for t in trials)
-    errors = np.ma.masked_invalid(
-        [[t.axis_error_deg, t.base_error_mm, t.ef_error, t.edv_error, t.tid_error] for t in trials]
-    )
-    counts = len(trials), correct, flagged, len(trials) - correct - flagged, errors[:, 2].count()
-    *means, tid = abs(errors).mean(axis=0).filled(np.nan)
-    return [*map(str, counts), *(f"{mean:.1f}" for mean in means), f"{tid:.2f}"]
+def pose_errors(found: Pose, true: Pose) -> tuple[float, float]:
+    """Degrees between two axes, and how many mm nearer the apex the found valve lies."""
+    axis, true_axis = np.array(found.axis), np.array(true.axis)
+    apart_mm = np.subtract(found.centre_mm, true.centre_mm) - found.base_mm * axis
+    return angle_between_deg(axis, true_axis), float(apart_mm @ true_axis) + true.base_mm

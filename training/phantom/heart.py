@@ -9,13 +9,13 @@ from app.domain.study import Floats
 from app.imaging.grid import turn_deg
 from app.imaging.ventricle.frame import CENTRE_FRACTION, Frame
 from app.imaging.ventricle.rays import directions
-from app.imaging.ventricle.sampling import BASAL_MARGIN
 from app.imaging.ventricle.wall import Wall
 from training.phantom.perfusion import Defect, loss
 
 SIDE = 72  # latitudes and sectors in each table
 _RAYS = directions(SIDE, SIDE)
 _ANGLES_DEG = np.arange(SIDE) * 360 / SIDE
+BULLSEYE_MARGIN = 0.15  # the share of the length between the bull's-eye and the valve plane
 _VALVE_RADIUS = 1.16  # the wall goes on past the edge of the bull's-eye
 
 
@@ -175,7 +175,7 @@ def _outline(rng: np.random.Generator, radius_mm: float, length_mm: float) -> Fl
 def _bullseye_radii(wall: Wall) -> Floats:
     points = wall.mid_mm[..., None] * _RAYS
     arcs = np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]), axis=-1).cumsum(axis=0)
-    rim = (wall.above_valve_mm(points) > BASAL_MARGIN * wall.length_mm).sum(axis=0) - 1
+    rim = (wall.above_valve_mm(points) > BULLSEYE_MARGIN * wall.length_mm).sum(axis=0) - 1
     radii: Floats = np.minimum(arcs / arcs[rim, np.arange(SIDE)], _VALVE_RADIUS)
     return radii
 

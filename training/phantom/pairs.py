@@ -11,9 +11,10 @@ from app.domain.patient import StudyIdentity
 from app.domain.study import Floats, Study, Volume
 from app.imaging.grid import RING_RADII, SECTOR_ANGLES_DEG
 from app.imaging.ventricle.frame import Frame
+from app.imaging.ventricle.sampling import BASAL_MARGIN
 from app.inference.volumes import map_volumes
 from training.phantom.camera import Camera
-from training.phantom.heart import Heart
+from training.phantom.heart import BULLSEYE_MARGIN, Heart
 from training.phantom.perfusion import loss
 from training.phantom.scan import Scan, random_subject, scan
 from training.phantom.seeds import generator
@@ -73,4 +74,5 @@ def mapped_pairs(seed: int, diseased_share: float = 0.6) -> Iterator[MappedPair]
 
 def true_loss(heart: Heart, phase: Phase) -> Floats:
     """A heart's defects on the working grid."""
-    return loss(heart.defects, phase, RING_RADII[:, None], SECTOR_ANGLES_DEG)
+    radii = RING_RADII[:, None] * (1 - BASAL_MARGIN) / (1 - BULLSEYE_MARGIN)
+    return loss(heart.defects, phase, radii, SECTOR_ANGLES_DEG)

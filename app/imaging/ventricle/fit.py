@@ -3,15 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from app.domain.acquisition import Pose
 from app.domain.study import Floats, Voxels
+from app.imaging.ventricle.field import sample
 from app.imaging.ventricle.frame import USUAL_AXIS, Frame
-from app.imaging.ventricle.rays import Network, Reading, profiles
+from app.imaging.ventricle.rays import Network, Reading, directions, profiles
 from app.imaging.ventricle.search import candidates
 from app.imaging.ventricle.wall import Wall
 
 _CANDIDATES = 8
+_PULLS_MM = np.arange(-8.0, 9, 2)
 _FARTHEST_MM = 1e6  # beyond any scanner, and short of overflow
 # Readings from slightly different frames are averaged: (shift in mm, tip of the axis).
 _CORNERS = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
@@ -54,7 +57,7 @@ def refine(voxels: Voxels, frame: Frame, network: Network) -> Fit:
             np.mean([one.centre_mm for one in moved], axis=0),
             np.mean([one.axis for one in moved], axis=0),
         )
-    return fit_of(frame, read(voxels, [frame], network), 0)
+    return _final(voxels, frame, network)
 
 
 def follow(voxels: Voxels, pose: Pose, network: Network) -> Fit:
@@ -67,7 +70,7 @@ def follow(voxels: Voxels, pose: Pose, network: Network) -> Fit:
         ahead_mm = float(np.clip(base_mm + ahead_mm, 12, 65)) - base_mm
         frame = Frame(frame.centre_mm + ahead_mm * frame.axis, frame.axes)
         base_mm += ahead_mm
-    fit = fit_of(frame, read(voxels, [frame], network), 0)
+    fit = _final(voxels, frame, network)
     return replace(fit, wall=replace(fit.wall, base_mm=base_mm), corrected=True)
 
 
@@ -91,6 +94,18 @@ def fit_of(frame: Frame, reading: Reading, n: int) -> Fit:
         axis_error_deg=float(reading.axis_error_deg[n]),
         base_error_mm=float(reading.base_error_mm[n]),
     )
+
+
+def _final(voxels: Voxels, frame: Frame, network: Network) -> Fit:
+    """The network's wall, drawn onto the ridge of the counts wherever there is one."""
+    fit = fit_of(frame, read(voxels, [frame], network), 0)
+    depths_mm = fit.wall.mid_mm + _PULLS_MM[:, None, None]
+    counts = sample(voxels, frame.to_patient(depths_mm[..., None] * directions())).astype(float)
+    weights = ((counts - counts.min(axis=0)) / (counts.max(axis=0) + 1e-30)) ** 4
+    pull_mm = np.tensordot(_PULLS_MM, weights, 1) / (weights.sum(axis=0) + 1e-4)
+    # Blur moves a curved wall's peak inwards; a pull outwards is more likely the gut's.
+    pull_mm = ndimage.gaussian_filter(np.clip(pull_mm, -4, 1), 1.5, mode=("nearest", "wrap"))
+    return replace(fit, wall=replace(fit.wall, mid_mm=fit.wall.mid_mm + pull_mm))
 
 
 def _moved(frame: Frame, reading: Reading, n: int) -> Frame:

@@ -12,6 +12,9 @@ from app.imaging.ventricle.rays import DEPTHS_MM, Network, profiles
 from app.imaging.ventricle.wall import Wall
 
 _FEWEST_GATES = 6
+# Blur hides thickening, so each gate's own endocardium reads EF low, while a fixed volume of muscle
+# inside the mid-wall reads it high. This blend of the two is unbiased on development phantoms.
+_STEADINESS = 0.6
 _LEAST_EF = 5.0  # below this the gates are alike, as when the trigger failed
 
 
@@ -48,8 +51,8 @@ def measure_function(gated: Voxels, summed: Wall, network: Network) -> Function 
         return None
     walls = [fits[n].wall for n in clear]
     mid_ml = np.array([wall.volume_ml(wall.mid_mm) for wall in walls])
-    # Muscle keeps its volume, and the mid-wall stays visible when blur fills a small cavity.
-    muscle_ml = np.mean(mid_ml - [wall.cavity_ml for wall in walls])
+    muscle_ml = mid_ml - [wall.cavity_ml for wall in walls]
+    muscle_ml += _STEADINESS * (muscle_ml.mean() - muscle_ml)
     curve = _smoothed(np.interp(range(len(gates)), clear, mid_ml - muscle_ml, period=len(gates)))
     function = Function(float(curve.max()), max(float(curve.min()), 0.1 * float(curve.max())))
     return function if function.edv_ml > 0 and function.ef >= _LEAST_EF else None

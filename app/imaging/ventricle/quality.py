@@ -9,13 +9,13 @@ from app.imaging.ventricle.fit import Fit
 from app.imaging.ventricle.frame import axis_angles_deg
 from app.imaging.ventricle.sampling import Samples
 
-_LEAST_LOGIT = 2.0
-_MOST_AXIS_ERROR_DEG = 5.0
+_LEAST_LOGIT = 3.0
+_MOST_AXIS_ERROR_DEG = 4.0
 _MOST_BASE_ERROR_MM = 3.5
 _LEAST_RIDGE_SHARE = 0.35
 _MOST_UNSEEN_SHARE = 0.05
 _MOST_OVERSHADOWED_SHARE = 0.4
-_MOST_ROUGHNESS = 0.05
+_MOST_ROUGHNESS = 0.055
 _LEFTWARD_DEG = (-18, 108)
 _DOWNWARD_DEG = (-38, 70)
 
@@ -26,12 +26,12 @@ def failure(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
     """Why no map can be made from this fit, with the cure, or None if one can."""
     # The ridge is measured in the counts, so it does not depend on the network being right.
     walled = (samples.ridge > 0.12 * samples.level).mean() >= _LEAST_RIDGE_SHARE
+    if walled and _unseen_share(voxels, samples.nodes_mm) > _MOST_UNSEEN_SHARE:
+        return "part of the ventricle lies outside the volume; reconstruct with wider limits"
     if fit.corrected and not (walled and fit.logit > 0):
         return f"no ventricular wall lies round the centre and axis supplied; {_CORRECT} again"
     if not fit.corrected and not (walled and fit.logit > _LEAST_LOGIT):
         return f"no left ventricle was found; if the volume shows one, {_CORRECT}"
-    if _unseen_share(voxels, samples.nodes_mm) > _MOST_UNSEEN_SHARE:
-        return "part of the ventricle lies outside the volume; reconstruct with wider limits"
     if samples.overshadowed.mean() > _MOST_OVERSHADOWED_SHARE:
         return "activity outside the heart hides much of the wall; image again once it has cleared"
     return None if fit.corrected else _doubt(fit)

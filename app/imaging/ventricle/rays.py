@@ -12,7 +12,7 @@ from app.imaging.ventricle.field import sample
 from app.imaging.ventricle.frame import Frame
 
 LATITUDES = 18
-DEPTHS_MM = 2.0 + 3.0 * np.arange(26)
+DEPTHS_MM = np.concatenate([np.arange(2.0, 51, 3), np.arange(54.0, 95, 4)])
 
 
 class Reading(NamedTuple):

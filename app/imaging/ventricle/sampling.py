@@ -10,7 +10,7 @@ from app.imaging.ventricle.field import crop, sample
 from app.imaging.ventricle.wall import Wall
 
 # Muscle fades out towards the valve plane, so the map stops this share of the length before it.
-BASAL_MARGIN = 0.15
+BASAL_MARGIN = 0.18
 
 _ACROSS_MM = np.array([-12.0, -6, -4, -2, 0, 2, 4, 6, 12, 18])  # outwards from the mid-wall
 _CAVITY, _WALL, _MIDDLE, _EDGE, _BESIDE, _BEYOND = 0, slice(1, 8), 4, 7, 8, 9

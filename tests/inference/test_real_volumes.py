@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from app.domain.study import Voxels
+from app.inference.analyser import Analyser
+from app.inference.bundle import STARTERS, Bundle
+from app.intake import read
+from app.intake.paths import read_paths
+from tests.inference import ventricles as v
+from training.ventricle.alterations import positions
+from training.ventricle.patients import check_patient
+
+MASKED = ["rest-1", "stress-prone-5"]
+
+
+@pytest.fixture(scope="module", params=[*MASKED, "rest-2", "rest-3", "rest-4"])
+def path(real_data, request):
+    return real_data / "spect" / f"{request.param}.dcm"
+
+
+@pytest.fixture(scope="module")
+def check(path):
+    return check_patient(path, Analyser(Bundle.read(STARTERS["perfusion"]), "cpu"))
+
+
+def test_the_mid_wall_lies_inside_the_published_mask(path, check):
+    assert check.inside_mask >= 0.95 if path.stem in MASKED else check.inside_mask is None
+
+
+def test_halving_a_wall_names_its_vessel(check):
+    assert check.vessels_named == 3
+
+
+def test_halving_a_wall_leaves_the_fit_and_the_far_wall(check):
+    assert check.axis_moved_deg < 3
+    assert check.base_moved_mm < 3
+    assert check.far_wall_points < 3
+
+
+def test_the_way_a_volume_is_stored_does_not_matter(check):
+    assert check.reordered_points < 0.1
+    assert check.resliced_points < 5
+
+
+def test_a_chest_whose_heart_is_erased_gives_no_map(path):
+    voxels = read(read_paths([path])).volumes[0].summed
+    centre_mm = v.pose_of(v.mapped(voxels)).centre_mm
+    heart = np.linalg.norm(positions(voxels) - centre_mm, axis=-1) < 62
+    counts = voxels.counts.copy()
+    counts[heart] = np.minimum(counts[heart], np.median(counts[heart]))
+    assert v.mapped(Voxels(counts, voxels.affine)).maps == []
