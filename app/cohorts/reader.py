@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,9 @@ from app.intake.errors import listing
 from app.intake.numerals import MISSING, parse_numbers
 from app.intake.tables import Row, read_sheets
 
-_SYNONYMS = {"patient_id": "patient", "study_id": "study", "gender": "sex"}
+_SYNONYMS = {"patient_id": "patient", "study_id": "study", "gender": "sex"} | dict.fromkeys(
+    ("accession_number", "accessionnumber", "accession_no"), "accession"
+)
 _DECIMAL_COLUMNS = ("age", "bmi", "edv_ml", "esv_ml", "first_angle_deg")
 _FREE_TEXT = {"study", "patient", "site", "reader", "name", "file"}  # where NA can be a name
 _COLUMN_AT = {path: column for column, path in COLUMNS.items()}
@@ -31,7 +33,11 @@ def read_cohort(path: Path | str) -> list[CohortStudy]:
     A fault in the table as a whole is raised here. A fault in a row is its study's `refusal`.
     """
     path = Path(path)
-    heading, rows = _table(path)
+    return studies_in(path, *find_table(path, ("study", "phase")))
+
+
+def studies_in(path: Path, heading: list[str], rows: Iterable[Row]) -> list[CohortStudy]:
+    """The studies of a table that was read from `path`."""
     columns = _columns(heading, path.name)
     segment_places = [columns.pop(column) for column in SEGMENT_COLUMNS if column in columns]
     study_place = columns["study"]
@@ -58,7 +64,8 @@ def read_cohort(path: Path | str) -> list[CohortStudy]:
     return [CohortStudy.of(name, rows, folder, refusals.get(name)) for name, rows in parsed.items()]
 
 
-def _table(path: Path) -> tuple[list[str], Iterator[Row]]:
+def find_table(path: Path, needed: Sequence[str]) -> tuple[list[str], Iterator[Row]]:
+    """The row of headings that has the `needed` columns, and the rows below it."""
     try:
         limits.COHORT_BYTES.check(path.stat().st_size, path.name)
         data = path.read_bytes()
@@ -67,13 +74,14 @@ def _table(path: Path) -> tuple[list[str], Iterator[Row]]:
     tables = []
     for sheet in read_sheets(data, path.name, limits.COHORT_CELLS):
         for _, cells in sheet.rows:
-            if {"study", "phase"} <= set(map(_column_name, cells)):
+            if set(needed) <= set(map(column_name, cells)):
                 tables.append((cells, sheet.rows))
                 break
     if len(tables) > 1:
         raise RefusedError(f"{path.name} has a cohort on several sheets. Put all rows on one.")
     if not tables:
-        raise RefusedError(f"{path.name} has no row of headings with `study` and `phase`. Add one.")
+        names = " and ".join(f"`{name}`" for name in needed)
+        raise RefusedError(f"{path.name} has no row of headings with {names}. Add one.")
     return tables[0]
 
 
@@ -84,7 +92,8 @@ def _is_footer(cells: list[str], phase_place: int) -> bool:
     return (len(cells) == 1 and " " in cells[0]) or cells[0].lower() in ("total", "sum", "mean")
 
 
-def _column_name(heading: str) -> str:
+def column_name(heading: str) -> str:
+    """A heading in its standard spelling."""
     name = re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
     return _SYNONYMS.get(name) or re.sub(r"^seg(?:ment)?_?0?(?=\d)", "seg", name)
 
@@ -92,7 +101,7 @@ def _column_name(heading: str) -> str:
 def _columns(heading: list[str], name: str) -> dict[str, int]:
     """Where each known column lies."""
     limits.COHORT_COLUMNS.check(len(heading), name)
-    names = list(map(_column_name, heading))
+    names = list(map(column_name, heading))
     columns: dict[str, int] = {}
     for place, column in enumerate(names):
         if column in columns:

@@ -3,4 +3,4 @@
 from typing import Final
 
 MIN_PER_CLASS: Final = 10  # below it, adaptation refuses
-SETTLED_PER_CLASS: Final = 100  # below it, the adapted outputs are provisional
+SETTLED_PER_CLASS: Final = 100  # below it, an output is provisional and is not fine-tuned

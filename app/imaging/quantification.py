@@ -24,6 +24,7 @@ ABNORMAL_TPD = 3.0
 # For segments, two standard deviations.
 _NODE_LIMIT = 3.0
 _SEGMENT_LIMIT = 2.5
+_STANDARD_DEVIATION = 1.25  # of a normal distribution, in mean absolute deviations
 
 
 def segment_deficits(scaled: Floats, limits: NormalLimits) -> tuple[Floats, Floats]:
@@ -31,6 +32,16 @@ def segment_deficits(scaled: Floats, limits: NormalLimits) -> tuple[Floats, Floa
     normal = segment_values(limits.mean, limits.segmental)
     deficits = 1 - segment_values(scaled, limits.segmental) / normal
     return deficits, np.maximum(_SEGMENT_LIMIT * limits.segment_deviation / normal, MILD_DEFICIT)
+
+
+def deficit_burden(scaled: Floats, limits: NormalLimits) -> Floats:
+    """The root of the segments' summed deficits beyond one standard deviation, in those units.
+
+    Unlike a summed score it has no steps, so it also ranks the maps that are nearly normal.
+    """
+    below = segment_values(limits.mean - scaled, limits.segmental) / limits.segment_deviation
+    burden: Floats = np.sqrt(np.maximum(below / _STANDARD_DEVIATION - 1, 0).sum(axis=-1))
+    return burden
 
 
 def segment_scores(deficits: Floats, scoring_from: Floats) -> Scores:

@@ -12,8 +12,10 @@ from app.domain.study import Study
 from app.inference.bundle import Bundle
 from app.inference.cad import Cad, CadModel, Examined
 from app.inference.measuring import Measurer, Subject
+from app.inference.normal_database import NormalDatabase
 from app.inference.reporting import build_report
 from app.inference.runtime import Device
+from app.inference.scope import outside
 from app.inference.views import View, view_name
 
 
@@ -47,24 +49,47 @@ class Analyser:
             sha256=bundle.sha256,
             provider=self.provider,
         )
+        self._fallback = None
+        if fallback := bundle.fallback():
+            self._fallback = Analyser(fallback, device, threads)
+            self._fallback._model = self._model
 
     def analyse(self, studies: Sequence[Study]) -> list[Outcome]:
-        """Map the volumes, measure all the maps, estimate CAD, then report on each study."""
-        batch = self._measure(studies)
-        examined = [mapped.examined() for mapped in batch]
+        """Map the volumes, then report on each study: by the starter if outside the scope."""
+        batch = [_map(study) for study in studies]
+        if not self._fallback:
+            return self._report(batch)
+        reasons = [outside(self._manifest.scope, (s.map for s in m.subjects)) for m in batch]
+        within, beyond = [], []
+        for mapped, reason in zip(batch, reasons, strict=True):
+            if reason:
+                mapped.findings.append(reason)
+                beyond.append(mapped)
+            else:
+                within.append(mapped)
+        own, others = iter(self._report(within)), iter(self._fallback._report(beyond))
+        return [next(others if reason else own) for reason in reasons]
+
+    def examine(
+        self, studies: Sequence[Study], normals: NormalDatabase | None = None
+    ) -> list[Examined]:
+        """Each study's patient and usable views, against `normals` or else the bundle's limits."""
+        return self._measure([_map(study) for study in studies], normals)
+
+    def _report(self, batch: Sequence[_Mapped]) -> list[Outcome]:
+        """Measure all the maps together, estimate CAD, then conclude on each study."""
+        examined = self._measure(batch)
         cads = self._cad.opinions(examined) if self._cad else [None] * len(batch)
         return [self._conclude(mapped, cad) for mapped, cad in zip(batch, cads, strict=True)]
 
-    def examine(self, studies: Sequence[Study]) -> list[Examined]:
-        """Each study's patient and usable views, which are what the CAD network is given."""
-        return [mapped.examined() for mapped in self._measure(studies)]
-
-    def _measure(self, studies: Sequence[Study]) -> list[_Mapped]:
-        batch = [_map(study) for study in studies]
-        measured = iter(self._measurer.measure([s for mapped in batch for s in mapped.subjects]))
+    def _measure(
+        self, batch: Sequence[_Mapped], normals: NormalDatabase | None = None
+    ) -> list[Examined]:
+        subjects = [subject for mapped in batch for subject in mapped.subjects]
+        measured = iter(self._measurer.measure(subjects, normals))
         for mapped in batch:
             mapped.measured += islice(measured, len(mapped.subjects))
-        return batch
+        return [mapped.examined() for mapped in batch]
 
     def _conclude(self, mapped: _Mapped, cad: Cad | None) -> Outcome:
         _, views = mapped.examined()

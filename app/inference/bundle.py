@@ -63,6 +63,15 @@ class Bundle:
         text = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2)
         return cls.from_files({**files, MANIFEST: f"{text}\n".encode()})
 
+    def fallback(self) -> "Bundle | None":
+        """The starter inside a site's bundle. The two share the files that are the same."""
+        if not (starter := self.manifest.fallback):
+            return None
+        held = {checksum: self.files[name] for name, checksum in self.manifest.checksums.items()}
+        if not (self.manifest.scope and held.keys() >= set(starter.checksums.values())):
+            raise RefusedError(f"The bundle lacks its scope or a file of its starter; {_CURE}.")
+        return Bundle.seal(starter, {name: held[sum_] for name, sum_ in starter.checksums.items()})
+
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, data in self.files.items():

@@ -4,17 +4,18 @@ from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
+from app.cohorts.sizes import SETTLED_PER_CLASS
 from app.domain.acquisition import Phase
 from app.domain.report import Evidence
 from app.domain.study import Floats
 from app.imaging.channels import Inputs
 from app.imaging.localization import Occlusion
 from app.imaging.logistic import expit
+from app.inference.scope import Protocol
 
 Use = Literal["weights", "limits", "calibration", "test"]
 
 FORMAT_VERSION: Final = 1
-_ENOUGH_OF_EACH_CLASS = 100
 
 
 class Entry(BaseModel):
@@ -33,16 +34,25 @@ class Calibration(Entry):
     evidence: Evidence
     positives: int
     negatives: int
+    prevalence: float | None = Field(None, description="The clinic's, if it was fitted to that.")
 
     @property
     def provisional(self) -> bool:
-        return min(self.positives, self.negatives) < _ENOUGH_OF_EACH_CLASS
+        return min(self.positives, self.negatives) < SETTLED_PER_CLASS
 
     def logit(self, scores: Floats) -> Floats:
         return self.slope * scores + self.intercept
 
     def probability(self, scores: Floats) -> Floats:
         return expit(self.logit(scores))
+
+
+class Blend(Entry):
+    """A site's weights for the network's logit and the deficit burden. Calibration follows it."""
+
+    network: float = Field(ge=0)
+    deficit: float = Field(ge=0)
+    intercept: float
 
 
 class Network(Entry):
@@ -53,6 +63,7 @@ class Network(Entry):
     architecture: dict[str, JsonValue] = Field(description="What training needs to rebuild it.")
     inputs: Inputs
     localization: Literal["head"] | Occlusion
+    blend: Blend | None = None
     map: Calibration
     vessels: Calibration
     segments: Calibration
@@ -77,6 +88,28 @@ class Dataset(Entry):
     description: str
 
 
+class Figures(Entry):
+    """Means over the repeats of a cross-validation. The interval is DeLong's, 95%."""
+
+    auc: float
+    auc_low: float
+    auc_high: float
+    brier: float
+    sensitivity: float
+    specificity: float
+
+
+class Validation(Entry):
+    """One output in nested cross-validation, and the starter's on the same studies."""
+
+    folds: int
+    repeats: int
+    positives: int
+    negatives: int
+    adapted: Figures
+    starter: Figures
+
+
 class Manifest(Entry):
     """What every kind of bundle states."""
 
@@ -96,6 +129,11 @@ class PerfusionManifest(Manifest):
     limits: str = Field(description="The file of normal limits.")
     limits_evidence: Evidence = "simulated"
     cad: CadNetwork | None = None
+    validation: dict[str, Validation] = {}
+    scope: list[Protocol] = Field([], description="The maps that a site's evidence holds for.")
+    fallback: "PerfusionManifest | None" = Field(
+        None, description="The starter, for a study with any other map. Its files go by checksum."
+    )
 
     def served_files(self) -> set[str]:
         networks = (*self.networks.values(), self.cad)

@@ -11,8 +11,9 @@ from app.domain.report import VentricleReport
 from app.domain.study import Floats, PolarMap
 from app.imaging.limits import NormalLimits, scale_to
 from app.imaging.plausibility import faults
-from app.imaging.quantification import segment_deficits, total_perfusion_deficit
+from app.imaging.quantification import deficit_burden, segment_deficits, total_perfusion_deficit
 from app.imaging.segments import IN_TERRITORY, segment_values
+from app.inference.blending import blended
 from app.inference.bundle import Bundle
 from app.inference.normal_database import NormalDatabase
 from app.inference.runtime import Device
@@ -40,30 +41,31 @@ class Measurer:
         }
         self.provider = self._forward["stress"].provider
 
-    def measure(self, subjects: Sequence[Subject]) -> list[View | str]:
-        """For each map its view, or why it is no heart."""
+    def measure(
+        self, subjects: Sequence[Subject], normals: NormalDatabase | None = None
+    ) -> list[View | str]:
+        """For each map its view, or why it is no heart. `normals` replace the bundle's."""
         if not subjects:
             return []
         values = np.array([subject.map.values for subject in subjects], float).reshape(-1, NODES)
         values /= np.maximum(values.max(axis=1, keepdims=True), np.finfo(float).tiny)
         found = faults(values, np.array([s.map.form == "segments" for s in subjects]))
         hearts = [row for row, fault in enumerate(found) if fault is None]
-        views = iter(self._views([subjects[r] for r in hearts], values[hearts]) if hearts else ())
+        usable, normals = [subjects[row] for row in hearts], normals or self._normals
+        views = iter(self._views(usable, values[hearts], normals) if hearts else ())
         return [fault or next(views) for fault in found]
 
-    def _views(self, subjects: Sequence[Subject], values: Floats) -> list[View]:
-        limits = NormalLimits.stack(
-            [
-                self._normals.limits_for(m.acquisition.phase, sex, m.form == "segments")
-                for m, sex, _ in subjects
-            ]
-        )
+    def _views(
+        self, subjects: Sequence[Subject], values: Floats, normals: NormalDatabase
+    ) -> list[View]:
+        limits = NormalLimits.stack([normals.of_map(m, sex) for m, sex, _ in subjects])
         scaled = scale_to(limits.mean, values)
         relative = scaled / limits.mean
         uptake = (100 * segment_values(values, limits.segmental)).round(1) + 0.0  # no minus zero
         deficits, scoring_from = segment_deficits(scaled, limits)
         tpd = total_perfusion_deficit(scaled, limits).round(1).tolist()
-        logits = self._logits(subjects, scaled, limits.mean)
+        burdens = deficit_burden(scaled, limits)
+        logits = self._logits(subjects, scaled, limits.mean, burdens)
         return [
             View(
                 source=subject.map,
@@ -74,12 +76,16 @@ class Measurer:
                 deficits=deficits[row],
                 scoring_from=scoring_from[row],
                 tpd=tpd[row],
+                burden=burdens.item(row),
+                site_limits=normals.is_site_fitted(subject.map),
                 logits=logits[row],
             )
             for row, subject in enumerate(subjects)
         ]
 
-    def _logits(self, subjects: Sequence[Subject], scaled: Floats, normal: Floats) -> Floats:
+    def _logits(
+        self, subjects: Sequence[Subject], scaled: Floats, normal: Floats, burdens: Floats
+    ) -> Floats:
         logits = np.empty((len(subjects), 1 + len(VESSELS) + SEGMENTS))
         for phase, network in self._networks.items():
             rows = [r for r, s in enumerate(subjects) if s.map.acquisition.phase == phase]
@@ -88,9 +94,12 @@ class Measurer:
                 raw = score(
                     forward, network.inputs, network.localization, scaled[rows], normal[rows]
                 )
-                logits[rows, 0] = network.map.logit(raw.map)
-                logits[rows, 1:-SEGMENTS] = network.vessels.logit(raw.vessels)
-                logits[rows, -SEGMENTS:] = network.segments.logit(raw.segments)
+                scores = np.column_stack(raw)
+                if network.blend:
+                    scores = blended(network.blend, scores, burdens[rows])
+                logits[rows, 0] = network.map.logit(scores[:, 0])
+                logits[rows, 1:-SEGMENTS] = network.vessels.logit(scores[:, 1:-SEGMENTS])
+                logits[rows, -SEGMENTS:] = network.segments.logit(scores[:, -SEGMENTS:])
         # A part cannot be more likely abnormal than the whole that holds it.
         vessels, segments = logits[:, 1:-SEGMENTS], logits[:, -SEGMENTS:]
         np.minimum(vessels, logits[:, :1], out=vessels)

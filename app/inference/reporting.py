@@ -90,7 +90,7 @@ def _map_report(reading: Reading, primary: bool, manifest: PerfusionManifest) ->
                 )
             ],
             "segments_evidence": manifest.networks[view.phase].segments.evidence,
-            "limits_evidence": manifest.limits_evidence,
+            "limits_evidence": manifest.limits_evidence if view.site_limits else "simulated",
             "ventricle": view.ventricle,
         }
     )

@@ -9,6 +9,7 @@ from app.domain.acquisition import Form, Modality, Phase, Position
 from app.domain.report import Finding
 from app.domain.study import PolarMap
 
+OUTSIDE_SCOPE = "outside-scope"
 _WORDS = {"form": "kind of input", "attenuation_corrected": "attenuation correction"}
 
 
@@ -43,7 +44,7 @@ def outside(scope: Collection[Protocol], maps: Iterable[PolarMap]) -> Finding | 
         if protocol not in scope:
             differences = min((_differences(protocol, fitted) for fitted in scope), key=len)
             return Finding(
-                code="outside-scope",
+                code=OUTSIDE_SCOPE,
                 message=f"The {protocol.phase} map is unlike those that this site's model was "
                 f"fitted on, in {' and '.join(differences)}. The study was analysed by the "
                 "starter, which rests on simulation.",

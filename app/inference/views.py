@@ -34,6 +34,8 @@ class View:
     deficits: Floats  # (17,), loss as a fraction of normal uptake
     scoring_from: Floats  # (17,), the deficit at the lower limit of normal
     tpd: float
+    burden: float  # `deficit_burden`
+    site_limits: bool  # it was compared with the site's own normal limits
     logits: Floats  # (21,), calibrated: the map, its 3 territories, its 17 segments
 
     @property

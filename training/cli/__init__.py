@@ -3,12 +3,17 @@
 import click
 
 from app.cli.group import Commands
+from training.cli.adapt import adapt
+from training.cli.cohort import cohort
+from training.cli.evaluate import evaluate
 from training.cli.figures import figures
 from training.cli.phantom import phantom
 from training.cli.simulate import samples, simulate
 from training.cli.starter import starter
 
 
-@click.group(cls=Commands, commands=[figures, phantom, samples, simulate, starter])
+@click.group(
+    cls=Commands, commands=[adapt, cohort, evaluate, figures, phantom, samples, simulate, starter]
+)
 def main() -> None:
     """Simulate studies, and build and measure bundles."""

@@ -9,15 +9,21 @@ from typing import Literal, NamedTuple
 from tqdm import tqdm
 
 from app.cohorts.reader import read_cohort
+from app.cohorts.spreadsheet import write_csv
 from app.cohorts.study import CohortStudy, Read
+from app.domain.display import Display
 from app.domain.errors import RefusedError, TooLargeError
 from app.domain.patient import Origin
+from app.domain.report import Report
 from app.domain.study import Study
 from app.inference.analyser import Analyser
 from app.inference.bundle import STARTERS, Bundle
+from app.inference.volumes import map_volumes
 from training.cohort.labels import Labels
 
-Why = Literal["refused", "nondiagnostic", "unlabelled", "simulated", "fitted on", "out of scope"]
+Why = Literal[
+    "refused", "nondiagnostic", "unlabelled", "no images", "simulated", "fitted on", "out of scope"
+]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -93,26 +99,23 @@ def load_cases(path: Path) -> Cohort:
 
 def _case(entry: CohortStudy, analyser: Analyser) -> Case | LeftOut:
     try:
-        study = _mapped(entry.load())
+        study, _ = as_maps(entry.load())
         [outcome] = analyser.analyse([study])
         if not outcome.report:
             return LeftOut(entry.name, "nondiagnostic", outcome.reason or "")
-        usable = {(m.phase, m.position, m.attenuation_corrected) for m in outcome.report.maps}
-        maps = tuple(polar for polar in study.maps if polar.acquisition.view in usable)
-        labels = Labels.of(entry.reads, [polar.acquisition for polar in maps])
+        study = usable_part(study, outcome.report)
+        labels = Labels.of(entry.reads, [polar.acquisition for polar in study.maps])
     except (RefusedError, TooLargeError) as refusal:
         return LeftOut(entry.name, "refused", str(refusal))
     who = study.identity.patient  # the files may name a patient whom the table does not
     patient = (who.issuer or "", who.id) if who.id else entry.patient
-    return Case(entry.name, patient, entry.site, Study(study.identity, maps), labels, entry.reads)
+    return Case(entry.name, patient, entry.site, study, labels, entry.reads)
 
 
-def _mapped(study: Study) -> Study:
+def as_maps(study: Study) -> tuple[Study, Display]:
     """Volumes whose fit fails stay as they are, for the analyser to say why."""
     if not study.volumes:
-        return study
-    from app.inference.volumes import map_volumes
-
+        return study, Display()
     found = map_volumes(study)
     maps = []
     for polar, ventricle in found.maps:
@@ -120,4 +123,17 @@ def _mapped(study: Study) -> Study:
         maps.append(replace(polar, acquisition=polar.acquisition.model_copy(update=measured)))
     failed = [acquisition for acquisition, _ in found.failures]
     volumes = tuple(volume for volume in study.volumes if volume.acquisition in failed)
-    return replace(study, maps=(*study.maps, *maps), volumes=volumes)
+    findings = (*study.findings, *found.findings)
+    mapped = replace(study, maps=(*study.maps, *maps), volumes=volumes, findings=findings)
+    return mapped, found.display
+
+
+def usable_part(study: Study, report: Report) -> Study:
+    """The maps that a report on it used."""
+    used = {(m.phase, m.position, m.attenuation_corrected) for m in report.maps}
+    return Study(study.identity, tuple(m for m in study.maps if m.acquisition.view in used))
+
+
+def write_left_out(path: Path, left_out: Iterable[LeftOut]) -> None:
+    """A table of the studies that were not used, and why."""
+    write_csv(path, ("study", "why", "reason"), left_out)

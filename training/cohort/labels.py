@@ -55,14 +55,10 @@ def _agreed_map(reads: Sequence[MapLabels]) -> MapLabels:
     return MapLabels(abnormal=abnormal, abnormal_segments=agreed or sets[0])
 
 
-def _any(parts: Sequence[bool | None]) -> bool | None:
-    return None if None in parts and not any(parts) else any(parts)
-
-
 def _whole(whole: bool | None, parts: Sequence[bool | None], fault: str) -> bool | None:
     if whole is False and any(parts):
         raise RefusedError(f"Its labels disagree: {fault}. Correct one.")
-    return _any(parts) if whole is None else whole
+    return any(parts) if whole is None and (any(parts) or None not in parts) else whole
 
 
 def _map_abnormal(said: MapLabels) -> bool | None:
@@ -76,7 +72,9 @@ def _perfusion(read: Read, views: Sequence[Acquisition]) -> tuple[bool | None, l
     # A reader may put a defect in one view down to attenuation, and call the study normal.
     abnormal = read.study.study_abnormal
     if abnormal is None:
-        abnormal = _any(of_maps)
+        # If only abnormal reads gave a label, the cohort's prevalence would be wrong.
+        phases = {view.phase for view, said in zip(views, of_maps, strict=True) if said is not None}
+        abnormal = any(of_maps) if phases == {view.phase for view in views} else None
     elif not abnormal or len(views) == 1:
         of_maps = [abnormal if said is None else said for said in of_maps]
     return abnormal, [

@@ -1,0 +1,46 @@
+"""From a cohort to a site's bundle."""
+
+from typing import NamedTuple
+
+from app.inference.analyser import Analyser
+from app.inference.bundle import STARTERS, Bundle
+from app.inference.manifest import Use
+from app.inference.scope import outside
+from training.adaptation.adapter import Adapter
+from training.adaptation.plan import Options, Plan
+from training.adaptation.site import scope_of, site_bundle
+from training.adaptation.validation import cross_validate, summarize
+from training.cohort.cases import Cohort
+from training.evaluation.perfusion import answers
+
+
+class Adaptation(NamedTuple):
+    """`cohort` says which studies were used."""
+
+    bundle: Bundle
+    cohort: Cohort
+    plan: Plan
+    tuned: bool
+
+
+def adapt(cohort: Cohort, options: Options) -> Adaptation:
+    """Decide what the labels allow, measure that on unseen patients, then do it on all of them."""
+    cohort = cohort.labelled().of_one_origin()
+    scope = scope_of(cohort.cases)
+    rare = (case for case in cohort.cases if outside(scope, case.study.maps))
+    cohort = cohort.without(rare, "out of scope", "Too few patients were imaged in the same way.")
+    cases = cohort.cases
+    plan = Plan.of(cases, scope, options)
+    starter = Bundle.read(STARTERS["perfusion"])
+    adapter = Adapter(starter, plan)
+    repeats = cross_validate(adapter, cases, options.seed)
+    validation = summarize(repeats, answers(Analyser(starter, "cpu"), cases).by_output, plan)
+    manifest, files, tuned = adapter.fit(cases)
+    used: dict[Use, bool] = {
+        "limits": bool(plan.with_limits),
+        "weights": tuned,
+        "calibration": True,
+    }
+    manifest = manifest.model_copy(update={"scope": scope, "validation": validation})
+    bundle = site_bundle(manifest, files, cases, [use for use in used if used[use]])
+    return Adaptation(bundle, cohort, plan, tuned)

@@ -1,0 +1,42 @@
+"""An evaluation as JSON, and as one HTML page that needs no other file."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from app.cohorts.sizes import MIN_PER_CLASS
+from app.domain.patient import Origin
+from app.domain.report import ModelInfo
+from training.evaluation.outputs import MODEL, Measured
+from training.evaluation.plots import reliability_plot, roc_plot
+from training.pages import render
+
+PAGE = "evaluation.html"
+DATA = "evaluation.json"
+
+
+class Evaluation(BaseModel):
+    """It names no study and no patient, so that it can be passed on."""
+
+    model: ModelInfo
+    against: ModelInfo | None = None
+    origin: Origin
+    studies: int
+    patients: int
+    left_out: dict[str, int] = {}
+    notes: list[str] = []
+    outputs: dict[str, Measured]
+
+
+def write(folder: Path, evaluation: Evaluation) -> None:
+    """Write `PAGE` and `DATA` into a folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / DATA).write_text(f"{evaluation.model_dump_json(indent=2)}\n", "utf-8")
+    plots = {
+        name: (roc_plot(output.roc), reliability_plot(output.reliability))
+        for name, output in evaluation.outputs.items()
+        if output.roc
+    }
+    overall = [(name, output.overall) for name, output in evaluation.outputs.items()]
+    shown = {"plots": plots, "overall": overall, "ours": MODEL, "fewest": MIN_PER_CLASS}
+    render(folder / PAGE, PAGE, **dict(evaluation), **shown)
