@@ -1,6 +1,6 @@
 """A trained CAD network as part of a bundle."""
 
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -8,18 +8,18 @@ import safetensors.torch
 from app.cohorts.sizes import MIN_PER_CLASS
 from app.domain.report import Evidence
 from app.inference.bundle import Bundle
-from app.inference.manifest import CadNetwork, Calibration, Dataset, Use
+from app.inference.manifest import CadNetwork, Calibration, Dataset, PerfusionManifest, Use
 from training.cad.calibration import calibrated, uncalibrated
 from training.cad.examples import Examples
 from training.cad.folds import EPOCHS, Split, best, cross_validate, logits, train
 from training.cad.network import CadNet, cad_onnx
 from training.cad.populations import EXTERNAL, TRAINING, Population
 from training.cad.simulation import simulate
-from training.cad.strategies import Strategy
+from training.cad.strategies import BEST_IN_THE_PAPER, Strategy
 from training.export import to_safetensors
 from training.splits import hold_out
 
-_STARTER_STRATEGY: Final[Strategy] = "low-likelihood"
+_STARTER_DATA = "For CAD"
 _STARTER_EPOCHS = 8
 _VALIDATED_ONE_IN = 10
 
@@ -38,18 +38,26 @@ def add_starter_network(bundle: Bundle, studies: int, seed: int) -> Bundle:
     referred = Examples.of(bundle, [*simulate(for_calibration, EXTERNAL, studies // 2, "c", True)])
     rows = hold_out(range(len(angiography)), angiography.cad, _VALIDATED_ONE_IN, seed)
     split = Split(*rows, test=np.empty(0, np.intp))
-    network = train(angiography, split, _STARTER_STRATEGY, seed, _STARTER_EPOCHS).network
+    network = train(angiography, split, BEST_IN_THE_PAPER, seed, _STARTER_EPOCHS).network
     calibrations = calibrated(logits(network, referred), referred.truth, "simulated")
-    fitted = _packed(network, _STARTER_STRATEGY, *calibrations)
+    fitted = _packed(network, BEST_IN_THE_PAPER, *calibrations)
 
     def dataset(use: Use, examples: Examples, population: Population) -> Dataset:
         column = "training" if population is TRAINING else "external"
-        description = f"Seed {seed}; for CAD, like the {column} population of Miller et al., 2023"
+        description = f"{_STARTER_DATA}, like the {column} cohort of Miller et al.; seed {seed}"
         return Dataset(use=use, origin="simulated", studies=len(examples), description=description)
 
     added = dataset("weights", angiography, TRAINING), dataset("calibration", referred, EXTERNAL)
-    changes = {"cad": fitted.network, "data": [*bundle.manifest.data, *added]}
-    return Bundle.seal(bundle.manifest.model_copy(update=changes), {**bundle.files, **fitted.files})
+    manifest = with_network(bundle.manifest, fitted.network, *added)
+    return Bundle.seal(manifest, {**bundle.files, **fitted.files})
+
+
+def with_network(
+    manifest: PerfusionManifest, network: CadNetwork, *data: Dataset
+) -> PerfusionManifest:
+    """A network trained from random weights takes the place of the starter's, and of its data."""
+    kept = (entry for entry in manifest.data if not entry.description.startswith(_STARTER_DATA))
+    return manifest.model_copy(update={"cad": network, "data": [*kept, *data]})
 
 
 def fit_network(

@@ -27,6 +27,7 @@ class Tested(NamedTuple):
 class Comparison(NamedTuple):
     """The two populations, and how each strategy did on them."""
 
+    site: str  # the one held out
     training: Examples
     external: Examples
     strategies: dict[Strategy, Tested]
@@ -36,7 +37,7 @@ def compare(
     examples: Examples, held_out_site: str | None, seed: int, epochs: int = EPOCHS
 ) -> Comparison:
     """By default, the site with most low-likelihood patients is held out."""
-    training, external = _parted(examples, held_out_site)
+    site, training, external = _parted(examples, held_out_site)
     tested = {}
     for strategy in STRATEGIES:
         folds = cross_validate(training, strategy, seed, epochs)
@@ -48,10 +49,10 @@ def compare(
         threshold = sensitive_threshold(logits(network, unseen)[:, 0], unseen.cad)
         probabilities = rounded(logits(network, external)[:, 0])
         tested[strategy] = Tested(internal, probabilities, probabilities >= threshold)
-    return Comparison(training, external, tested)
+    return Comparison(site, training, external, tested)
 
 
-def _parted(examples: Examples, site: str | None) -> tuple[Examples, Examples]:
+def _parted(examples: Examples, site: str | None) -> tuple[str, Examples, Examples]:
     """A patient who was also seen elsewhere is held out with all their studies."""
     of_rows = np.array([case.site or "" for case in examples.cases])
     sites = sorted(set(of_rows.tolist()) - {""})
@@ -59,11 +60,11 @@ def _parted(examples: Examples, site: str | None) -> tuple[Examples, Examples]:
         site = max(sites, key=lambda name: examples.low_likelihood[of_rows == name].sum())
     there = {case.patient for case in examples.cases if site and case.site == site}
     held_out = np.array([case.patient in there for case in examples.cases])
-    if held_out.all() or not held_out.any():
+    if not site or held_out.all() or not held_out.any():
         raise RefusedError(
             f"The comparison trains on some sites and tests on another, and the cohort's sites are "
             f"{', '.join(sites) or 'not given'}. Fill in `site`, and hold out one of two or more."
         )
     if np.bincount(examples.cad[held_out], minlength=2).min() < _LEAST_OF_EACH_CLASS:
         raise RefusedError(f"Site {site} needs patients with CAD and without. Hold out another.")
-    return examples[~held_out], examples[held_out]
+    return site, examples[~held_out], examples[held_out]

@@ -15,6 +15,7 @@ from training.cad.examples import Examples
 
 Strategy = Literal["weighted", "oversampled", "low-likelihood"]  # Models 1, 2 and 3
 STRATEGIES: Final[tuple[Strategy, ...]] = get_args(Strategy)
+BEST_IN_THE_PAPER: Final[Strategy] = "low-likelihood"
 
 _ROTATION_DEG = 10
 _NEAR_NORMAL_TPD = 2.0
