@@ -69,6 +69,15 @@ def measure(
         )
 
 
+def measure_browser(url: str, page: Page) -> None:
+    """Print what Chromium takes for a page with no pictures, which no study page can beat."""
+    drawn = []
+    for _ in range(STUDIES):
+        page.goto(f"{url}/room/account")
+        drawn.append(page.evaluate(_DRAWN_MS))
+    print(f"{'no study':8} {'page drawn in Chromium':25} median {median(drawn):4.0f} ms")
+
+
 def main() -> None:
     """Measure the service with no settings."""
     with TemporaryDirectory() as folder, Deployment(Path(folder)) as site, chromium() as browser:
@@ -77,6 +86,7 @@ def main() -> None:
         database.close()
         page = browser.new_page(viewport={"width": 1440, "height": 1600})
         sign_in(page, site.url, "reader", _PASSWORD)
+        measure_browser(site.url, page)
         headers = {"Authorization": f"Bearer {site.run('keys', 'create', 'b', '--role', 'admin')}"}
         with httpx.Client(
             base_url=site.url, headers=headers, timeout=90, trust_env=False

@@ -102,11 +102,16 @@ def assert_bullseyes_show(wall, stress, rest, reversibility):
 
 def assert_slices_show(wall, tile):
     """`tile(plane, row)` is a middle slice. The stress row is the upper one."""
-    long_axis = "vertical" if wall in ("anterior", "inferior") else "horizontal"
-    for plane in ("short", long_axis):
+    # A long-axis slice has two walls; its other two sides are the apex and the base.
+    walls = {"short": SIDES.values()}
+    if wall in ("anterior", "inferior"):
+        walls["vertical"] = ("top", "bottom")
+    else:
+        walls["horizontal"] = ("left", "right")
+    for plane, sides in walls.items():
         stress, rest = (
             levels_by_side(tile(plane, row), radii=(0.2, 0.6), quantile=0.7) for row in (0, 1)
         )
-        lost = {side: rest[side] - stress[side] for side in rest}
+        lost = {side: rest[side] - stress[side] for side in sides}
         assert max(lost, key=lost.get) == SIDES[wall], (plane, lost)
         assert lost[SIDES[wall]] > 40

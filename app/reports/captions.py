@@ -77,7 +77,7 @@ def sums(report: Report) -> dict[str, str]:
         "SRS": (report.srs, "{}"),
         "SDS": (report.sds, "{}"),
         "Ischaemic": (report.ischaemic_percent, "{:.0f}%"),
-        **{f"TPD {view.phase}": (view.tpd, "{:.0f}%") for view in report.maps if view.primary},
+        **{f"TPD {view.phase}": (view.tpd, "{:.1f}%") for view in report.maps if view.primary},
     }
     return {
         name: form.format(value) for name, (value, form) in figures.items() if value is not None

@@ -13,7 +13,7 @@ from app.imaging.grid import turn_deg
 from app.imaging.segments import SEGMENT_BOUNDS
 
 RADIUS: Final = 100  # in drawing units, about the apex
-PIXELS: Final = 320
+PIXELS: Final = 256
 
 _FINE = 12  # the grid is smoothed to this many samples a node before pixels pick from it
 _MARGIN = 2  # nodes that a cubic filter reads beyond an edge

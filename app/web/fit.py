@@ -41,7 +41,7 @@ class _Ends(Strict):
         return Pose(centre_mm=centre_mm, axis=(axis / length_mm).tolist(), base_mm=length_mm / 2)
 
     def _axis(self) -> np.typing.NDArray[np.float64]:
-        return np.array(self.apex_mm) - np.array(self.base_mm)
+        return np.subtract(self.apex_mm, self.base_mm, dtype=float)
 
 
 def _editor(visit: Visit) -> Response:

@@ -13,6 +13,7 @@ from app.reports.drawings import DRAW
 from app.reports.raster import ramp_uri
 from app.reports.slice_rows import HEADINGS
 from app.service.access import may
+from app.web.assets import STAMP
 from app.web.cookies import proof_for, token_of
 from app.web.scales import SCALES
 
@@ -45,11 +46,12 @@ _templates.globals |= {
 }
 
 
-def render(request: Request, template: str, status: int = 200, **context: object) -> Response:
+def render(request: Request, template: str, status: int = 200, /, **context: object) -> Response:
     """A page, or part of one."""
     caller = getattr(request.state, "caller", None)
     shared = {
         "room": request.scope["root_path"],
+        "static": f"{request.scope['root_path']}/static/{STAMP}",
         "user": caller,
         "may": partial(may, caller) if caller else None,
         "csrf": proof_for(token_of(request)),

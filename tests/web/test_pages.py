@@ -6,12 +6,13 @@ from fastapi import FastAPI
 
 from app.web import add_pages
 from harness.deployment import PROGRAMS
-from tests.sites import NORMAL, request_of, unique
+from tests.exchange.desk import open_desk, volume
+from tests.sites import NORMAL, Site, request_of, unique
 from tests.web.rooms import COOKIE, PASSWORD, new_account, person, text_of
 
 EVERYONE, READERS = {"submit", "read", "admin"}, {"read", "admin"}
 SHOWN = ("all", "unread", "abnormal")
-OPEN = {"GET /sign-in", "POST /sign-in", "GET /static/sans.ttf"}
+OPEN = {"GET /sign-in", "POST /sign-in", "GET /static/{stamp}/sans.ttf"}
 ROLES = {
     "GET /": EVERYONE,
     "GET /rows": EVERYONE,
@@ -185,3 +186,16 @@ def test_site_performance_keeps_blinded_reads_apart(blinded):
     assert "3 patients read as abnormal 7 more before adaptation can run, and 97" in fair
     assert in_view.count("Nothing to compare yet") == 2
     assert "All 1 1 100%" in text_of(reader.get("/room/performance?origin=simulated"))
+
+
+def test_a_person_settles_an_ambiguous_pair(tmp_path):
+    with open_desk(tmp_path / "data") as desk:
+        stress, _ = (desk.done(volume("Stress", f"1.2.{n}")) for n in (1, 2))
+        rest = desk.done(volume("Rest", "1.2.3"))
+    with Site(tmp_path) as site:
+        reader = person(site, "read")
+        assert "Confirm the pairs (1)" in reader.get("/room/").text
+        assert reader.get("/room/pairs").text.count("Pair with this") == 2
+        settled = reader.submit(f"/room/studies/{rest}/pair", partner=stress)
+        assert settled.headers["location"] == f"/room/studies/{stress}"
+        assert "No pair is waiting" in reader.get("/room/pairs").text
