@@ -5,15 +5,18 @@ import click
 from app.cli.group import Commands
 from training.cli.adapt import adapt
 from training.cli.cohort import cohort
+from training.cli.compare import compare
 from training.cli.evaluate import evaluate
 from training.cli.figures import figures
+from training.cli.fit import fit
 from training.cli.phantom import phantom
 from training.cli.simulate import samples, simulate
 from training.cli.starter import starter
 
 
 @click.group(
-    cls=Commands, commands=[adapt, cohort, evaluate, figures, phantom, samples, simulate, starter]
+    cls=Commands,
+    commands=[adapt, cohort, compare, evaluate, figures, fit, phantom, samples, simulate, starter],
 )
 def main() -> None:
     """Simulate studies, and build and measure bundles."""

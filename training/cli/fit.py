@@ -1,0 +1,81 @@
+"""`myopolar-train fit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+import click
+
+from training.cad.strategies import BEST_IN_THE_PAPER, Strategy
+from training.cli.extra import train_extra
+from training.cli.options import NETWORKS, NetworkName, epochs_option, seed_option
+from training.spier.presets import PRESETS, Family
+
+if TYPE_CHECKING:
+    from app.inference.bundle import Bundle
+    from training.cohort.cases import Case
+
+
+@click.command()
+@click.argument("cohort", type=click.Path(path_type=Path))
+@click.option(
+    "--network",
+    type=NETWORKS,
+    required=True,
+    help="One of Spier's four for abnormal perfusion, or Miller's for obstructive CAD.",
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for the bundle.",
+)
+@click.option(
+    "--strategy",
+    type=click.Choice(get_args(Strategy)),
+    help="For cad: Miller's Model 1, 2 or, by default, 3.",
+)
+@epochs_option
+@seed_option
+def fit(
+    cohort: Path,
+    network: NetworkName,
+    out: Path,
+    strategy: Strategy | None,
+    epochs: int | None,
+    seed: int,
+) -> None:
+    """Train a network from random weights, and calibrate it on held-out patients."""
+    if strategy and network != "cad":
+        raise click.UsageError("--strategy goes with --network cad alone.")
+    with train_extra():
+        from training.cohort.cases import load_cases
+        from training.device import training_device
+
+    loaded = load_cases(cohort).labelled().of_one_origin()
+    click.echo(f"Read {loaded.summary()}. Training on {training_device()}.")
+    out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail at once
+    if network == "cad":
+        from training.cad import site
+
+        bundle = site.fit(loaded.cases, seed, epochs, strategy or BEST_IN_THE_PAPER)
+    else:
+        bundle = _classifiers(loaded.cases, network, epochs or PRESETS[network].epochs, seed)
+    bundle.write(out)
+    click.echo(f"Wrote {out}. To serve it: myopolar models use {out}")
+
+
+def _classifiers(cases: Sequence["Case"], family: Family, epochs: int, seed: int) -> "Bundle":
+    from training.spier.bundling import fit_bundle
+
+    bundle, areas = fit_bundle(cases, family, epochs, seed)
+    for phase, entry in bundle.manifest.networks.items():
+        if area := areas.get(phase):
+            click.echo(
+                f"{phase.capitalize()}: held-out AUC {area.value:.3f} ({area.low:.2f} to "
+                f"{area.high:.2f}), {entry.map.evidence}. Segments by {entry.localization}, "
+                f"{entry.segments.evidence}."
+            )
+        else:
+            click.echo(f"{phase.capitalize()}: too few labels, so the starter's network stays.")
+    return bundle
