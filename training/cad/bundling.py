@@ -48,7 +48,7 @@ def add_starter_network(bundle: Bundle, studies: int, seed: int) -> Bundle:
         return Dataset(use=use, origin="simulated", studies=len(examples), description=description)
 
     added = dataset("weights", angiography, TRAINING), dataset("calibration", referred, EXTERNAL)
-    manifest = with_network(bundle.manifest, fitted.network, *added)
+    manifest = with_network(bundle.perfusion, fitted.network, *added)
     return Bundle.seal(manifest, {**bundle.files, **fitted.files})
 
 
@@ -82,10 +82,10 @@ def fit_network(
 
 def load_network(bundle: Bundle) -> CadNet | None:
     """The bundle's CAD network, to fine-tune."""
-    if not bundle.manifest.cad:
+    if not bundle.perfusion.cad:
         return None
     network = CadNet()
-    network.load_state_dict(safetensors.torch.load(bundle.files[bundle.manifest.cad.weights]))
+    network.load_state_dict(safetensors.torch.load(bundle.files[bundle.perfusion.cad.weights]))
     return network
 
 

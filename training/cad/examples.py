@@ -76,7 +76,7 @@ class Examples:
 
 def served_scores(bundle: Bundle, examples: Examples) -> Floats:
     """(n, 4) logits of the bundle's ONNX file, before `manifest.cad`'s calibrators."""
-    if (network := bundle.manifest.cad) is None:
+    if (network := bundle.perfusion.cad) is None:
         raise RefusedError(f"The bundle {bundle.manifest.name} has no CAD network. Fit one first.")
     model = CadModel(network, bundle.files[network.file])
     inputs = map(CadInput, examples.maps, examples.covariates)

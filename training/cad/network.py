@@ -20,6 +20,7 @@ from training.export import export
 _FILTERS = 8
 _HIDDEN = 16
 _OUTPUTS = 1 + len(VESSELS)
+_COVARIATE_PARTS = [_HIDDEN, _OUTPUTS, _OUTPUTS]
 _COARSE = (RINGS + 1) // 2, SECTORS // 2
 _NO_ATTENTION = 1e-6
 
@@ -65,9 +66,10 @@ class CadNet(nn.Module):
         self.persistence = nn.Parameter(torch.linspace(-1, 2, _FILTERS)[:, None, None].clone())
         self.hidden = Positive((_HIDDEN, _FILTERS, *_COARSE), total=4)
         self.output = Positive((_OUTPUTS, _HIDDEN), total=2)
-        self.covariates = nn.Linear(len(COVARIATES), _HIDDEN + _OUTPUTS)
+        self.covariates = nn.Linear(len(COVARIATES), sum(_COVARIATE_PARTS))
         nn.init.zeros_(self.covariates.weight)
         nn.init.constant_(self.covariates.bias[_HIDDEN:], -1)
+        nn.init.constant_(self.covariates.bias[-_OUTPUTS:], -3)
 
     def features(self, maps: Tensor) -> Tensor:
         """(n, 8, 12, 10). Repeating a position changes nothing, so studies can be padded."""
@@ -79,21 +81,15 @@ class CadNet(nn.Module):
         return in_any + self.persistence.sigmoid() * (in_all - in_any)
 
     def head(self, features: Tensor, covariates: Tensor) -> tuple[Tensor, Tensor]:
-        """The hidden units, and the log odds of disease that has no place and of each artery's."""
-        to_hidden, to_causes = self.covariates(covariates).split([_HIDDEN, _OUTPUTS], dim=1)
+        """The logits, and the hidden units behind them."""
+        to_hidden, to_seen, unseen = self.covariates(covariates).split(_COVARIATE_PARTS, dim=1)
         hidden = torch.tanh(features.flatten(1) @ self.hidden().flatten(1).T + to_hidden)
-        return hidden, hidden @ self.output().T + to_causes
-
-    def classify(self, features: Tensor, covariates: Tensor) -> Tensor:
-        return _logits(self.head(features, covariates)[1])
+        seen = hidden @ self.output().T + to_seen
+        # The odds of disease that leaves no trace are a floor, which no map can go under.
+        return unseen + functional.softplus(seen - unseen), hidden
 
     def forward(self, maps: Tensor, covariates: Tensor) -> Tensor:
-        return self.classify(self.features(maps), covariates)
-
-
-def _logits(causes: Tensor) -> Tensor:
-    """The patient's odds are the sum of all four, and so above those of any artery."""
-    return torch.cat([causes.logsumexp(dim=1, keepdim=True), causes[:, 1:]], dim=1)
+        return self.head(self.features(maps), covariates)[0]
 
 
 class _Explained(nn.Module):
@@ -114,15 +110,16 @@ class _Explained(nn.Module):
     def forward(self, maps: Tensor, covariates: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         network = self.network
         features = network.features(maps)
-        hidden, causes = network.head(features, covariates)
-        to_hidden = causes.softmax(dim=1) @ network.output()
-        mean_gradient = (to_hidden * (1 - hidden * hidden)) @ network.hidden().mean((2, 3))
+        logits, hidden = network.head(features, covariates)
+        # The floor scales the whole gradient alike, which the division by the peak undoes.
+        to_hidden = network.output()[0] * (1 - hidden * hidden)
+        mean_gradient = to_hidden @ network.hidden().mean((2, 3))
         # Both factors are positive, so Grad-CAM's rectifier has nothing to remove.
         coarse = (mean_gradient[..., None, None] * features).sum(dim=1)
         attention = _over_peak(self.radial @ coarse @ self.around)
         segments = attention.flatten(1) @ self.segment_means
         peaks = (segments[:, None] * self.neighbours).amax(dim=2)
-        return _logits(causes), attention, segments / peaks.clamp(min=_NO_ATTENTION)
+        return logits, attention, segments / peaks.clamp(min=_NO_ATTENTION)
 
 
 def _over_peak(maps: Tensor) -> Tensor:

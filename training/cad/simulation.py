@@ -29,11 +29,11 @@ PAPER_STUDIES = TRAINING.size + EXTERNAL.size
 
 _POSITIONS: tuple[Position, ...] = ("upright", "supine")
 _SHADOW_DEPTHS = (0.32, 0.4)  # by position
-_SHADOWED = 0.7  # of patients sent to angiography
-_VISIBLE = 0.88  # of obstructed arteries
-_MIMICKED = 0.36  # of patients with open arteries: spasm, small vessels or a lesser stenosis
-_ISCHAEMIC_DEPTH = (0.22, 0.49)
-_MIMIC_DEPTH = (0.12, 0.4)
+_SHADOWED = 0.8  # of patients sent to angiography
+_VISIBLE = 0.91  # of obstructed arteries
+_MIMICKED = 0.62  # of patients with open arteries: spasm, small vessels or a lesser stenosis
+_ISCHAEMIC_DEPTH = (0.25, 0.48)
+_MIMIC_DEPTH = (0.16, 0.34)
 _AT_ONCE = 2000
 
 

@@ -21,7 +21,7 @@ def fit(
     examples = Examples.of(starter, cases)
     evidence = evidence_of(examples.cases, trained=True)
     fitted = fit_network(examples, strategy, evidence, seed, epochs or EPOCHS)
-    manifest = with_network(starter.manifest, fitted.network).model_copy(update={"name": "cad"})
+    manifest = with_network(starter.perfusion, fitted.network).model_copy(update={"name": "cad"})
     files = {**starter.files, **fitted.files}
     return site_bundle(manifest, files, examples.cases, ("weights", "calibration"))
 
