@@ -23,6 +23,12 @@ class Inspection:
 
 def inspect(submission: Submission) -> Inspection:
     """Check headers, limits and maps. Raises only `RefusedError` or `TooLargeError`."""
+    if submission.kind == "mde":
+        from app.intake.mde import survey as mde
+
+        found, stack = mde.survey(submission)
+        stack.check()
+        return Inspection(found.identity, (), heavy=True)
     found = survey(submission)
     for image in found.encoded:
         image.check()

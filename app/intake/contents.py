@@ -10,6 +10,8 @@ from app.domain.study import PolarMap, Volume
 from app.intake.errors import listing
 from app.intake.request import ViewPose
 
+_MOST_LISTED = 50  # a disc's viewer brings thousands of files
+
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
@@ -45,3 +47,10 @@ class Contents:
 
     def note(self, name: str, reason: str, *, used: bool, series_uid: str | None = None) -> None:
         self.series.append(SeriesChoice(name=name, used=used, reason=reason, series_uid=series_uid))
+
+    def note_left(self, left: Sequence[tuple[str, str]]) -> None:
+        """Files that were not used, each with its reason."""
+        for name, reason in left[:_MOST_LISTED]:
+            self.note(name, reason, used=False)
+        if len(left) > _MOST_LISTED:
+            self.note(f"{len(left) - _MOST_LISTED} more files", "were not used either", used=False)

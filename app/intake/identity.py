@@ -7,8 +7,26 @@ from typing import Any
 
 from app.domain.errors import RefusedError
 from app.domain.patient import Patient, StudyIdentity
+from app.domain.report import Finding
+from app.intake.contents import Contents
 
 Witness = tuple[str, StudyIdentity]  # a file's name, and whose it says it is
+
+
+def identify(
+    found: Contents, stated: StudyIdentity, witnesses: Sequence[Witness], has_maps: bool = False
+) -> None:
+    """The request outranks the files, so that a caller can use a pseudonym."""
+    check_one_patient(witnesses)
+    in_files = combine(found.identity, *(identity for _, identity in witnesses))
+    if field := difference(stated.patient, in_files.patient):
+        if field == "id" and has_maps:
+            check_one_patient([("the request's maps", stated), *witnesses])
+        message = (
+            f"The request and the files differ in the patient's {field}; the request's is used."
+        )
+        found.findings.append(Finding(code="patient-overridden", message=message))
+    found.identity = combine(stated, in_files)
 
 
 def check_one_patient(witnesses: Sequence[Witness]) -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 from app.intake.archives import ZIP_MAGIC, Member
 from app.intake.arrays import NPY_MAGIC
 
-Kind = Literal["dicom", "json", "npy", "table", "picture", "other"]
+Kind = Literal["dicom", "nifti", "json", "npy", "table", "picture", "other"]
 
 _SIGNATURES: dict[bytes, Kind] = {
     NPY_MAGIC: "npy",
@@ -23,6 +23,7 @@ _SUFFIXES: dict[str, Kind] = {
     **dict.fromkeys((".dcm", ".dicom", ".ima"), "dicom"),
     **dict.fromkeys((".png", ".jpg", ".jpeg"), "picture"),
 }
+_NIFTI_SIZES = tuple(size.to_bytes(4, "little") for size in (348, 540))  # a header starts with it
 _PLAIN_SUFFIXES = ("", ".txt", ".dat", ".tab")
 _DIGITS = frozenset(b"0123456789")
 
@@ -32,6 +33,8 @@ def kind_of(member: Member) -> Kind:
     leading = member.leading
     if leading[128:132] == b"DICM":
         return "dicom"
+    if member.name.lower().endswith((".nii", ".nii.gz")) or leading.startswith(_NIFTI_SIZES):
+        return "nifti"
     for signature, kind in _SIGNATURES.items():
         if leading.startswith(signature):
             return kind

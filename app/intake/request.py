@@ -1,7 +1,7 @@
 """The JSON body of a request, which is also the `metadata` part of an upload."""
 
 import codecs
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, SkipValidation, ValidationError, model_validator
 
@@ -11,6 +11,7 @@ from app.domain.fields import Strict, Text, explain, spelled
 from app.domain.patient import StudyIdentity
 from app.intake import limits
 
+_Request = TypeVar("_Request", bound=StudyIdentity)
 _Level = Annotated[int, Field(ge=0, le=255)]
 _Colours = Annotated[list[tuple[_Level, _Level, _Level]], Field(min_length=2, max_length=1024)]
 
@@ -91,10 +92,15 @@ class StudyRequest(Statement, StudyIdentity):
 
 
 def parse_request(body: bytes, subject: str = "The request") -> StudyRequest:
-    """Validate JSON as a request."""
+    """Validate JSON as a perfusion request."""
+    return parse_as(StudyRequest, body, subject)
+
+
+def parse_as(model: type[_Request], body: bytes, subject: str = "The request") -> _Request:
+    """Validate JSON as a request of either kind."""
     limits.MAP_BYTES.check(len(body), subject)
     try:
-        return StudyRequest.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
+        return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
         raise RefusedError(f"{subject} needs correcting. {explain(error)}.") from None
 

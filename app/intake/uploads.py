@@ -5,19 +5,18 @@ from typing import Any
 
 from app.domain.errors import RefusedError
 from app.domain.patient import StudyIdentity
-from app.domain.report import Finding
 from app.domain.submission import Upload
 from app.intake import limits
 from app.intake.archives import Member, unpack
 from app.intake.contents import Contents
-from app.intake.identity import Witness, check_one_patient, combine, difference
+from app.intake.identity import Witness, check_one_patient, combine, identify
 from app.intake.kinds import Kind, kind_of
 from app.intake.map_files import maps_of_request, read_map_file, request_in, source_of
 from app.intake.polar import RawMap, add_maps, check_phases, inline_maps
 from app.intake.request import StudyRequest, acquisition_of
 from app.intake.statements import Source, Statements
 
-_MOST_LISTED = 50  # a disc's viewer brings thousands of files
+_NO_MAPS = ("nifti", "other")
 _NOT_STATED_RAW = (
     "is a picture. It is read only if `raw_uptake` states that it is one cropped bull's-eye of "
     "raw uptake, and within an export only if a `maps` entry names it"
@@ -47,7 +46,9 @@ def survey_uploads(uploads: Sequence[Upload], request: StudyRequest) -> tuple[Co
         return not is_export or statements.names(member.name) or fills_a_gap
 
     others = {member: kind for member, kind in kinds.items() if kind not in ("dicom", "picture")}
-    readable = [member for member, kind in others.items() if kind != "other" and wanted(member)]
+    readable = [
+        member for member, kind in others.items() if kind not in _NO_MAPS and wanted(member)
+    ]
     limits.MAP_BYTES.check(sum(member.size for member in readable), "The study")
     for member in readable:
         if maps := _read_maps(member, others[member]):
@@ -59,9 +60,10 @@ def survey_uploads(uploads: Sequence[Upload], request: StudyRequest) -> tuple[Co
     pictures = [(source, member) for source, member in pictures if wanted(member)]
     add_maps(found, raw_maps, statements)
     left += _add_pictures(found, pictures, statements)
-    _note_left(found, left)
+    found.note_left(left)
     _check_each_phase_arrived(uploads, request, found)
-    _identify(found, request, witnesses)
+    has_maps = any(entry.has_data for entry in request.maps)
+    identify(found, request.identity, witnesses, has_maps)
     return found, statements
 
 
@@ -107,6 +109,8 @@ def _read_maps(member: Member, kind: Kind) -> list[RawMap]:
 
 
 def _why_left(kind: Kind, is_export: bool) -> str:
+    if kind == "nifti":
+        return "is NIfTI, which is read only as MRI (POST /classify/mde)"
     if is_export and kind != "other":
         return "is not DICOM, and no `maps` entry names it"
     return "is not DICOM, a map (JSON, CSV, TSV, .xlsx, .npy) or a picture (PNG, JPEG)"
@@ -131,13 +135,6 @@ def _add_pictures(
     return [(source.name, _NOT_STATED_RAW) for source in left]
 
 
-def _note_left(found: Contents, left: list[tuple[str, str]]) -> None:
-    for name, reason in left[:_MOST_LISTED]:
-        found.note(name, reason, used=False)
-    if len(left) > _MOST_LISTED:
-        found.note(f"{len(left) - _MOST_LISTED} more files", "were not used either", used=False)
-
-
 def _check_each_phase_arrived(
     uploads: Sequence[Upload], request: StudyRequest, found: Contents
 ) -> None:
@@ -150,17 +147,3 @@ def _check_each_phase_arrived(
                 f"Nothing sent as `{phase}` can be analysed. {found.why_left()} Send that phase's "
                 "reconstruction or polar map, or leave the phase out."
             )
-
-
-def _identify(found: Contents, request: StudyRequest, witnesses: list[Witness]) -> None:
-    """The request outranks the files, so that a caller can use a pseudonym."""
-    check_one_patient(witnesses)
-    in_files = combine(found.identity, *(identity for _, identity in witnesses))
-    if field := difference(request.patient, in_files.patient):
-        if field == "id" and any(entry.has_data for entry in request.maps):
-            check_one_patient([("the request's maps", request.identity), *witnesses])
-        message = (
-            f"The request and the files differ in the patient's {field}; the request's is used."
-        )
-        found.findings.append(Finding(code="patient-overridden", message=message))
-    found.identity = combine(request.identity, in_files)

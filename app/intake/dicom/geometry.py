@@ -63,11 +63,11 @@ def geometry_of(headers: Sequence[Header], name: str) -> Geometry:
     if per_frame := items(dataset, "PerFrameFunctionalGroupsSequence"):
         if len(per_frame) != frames:
             raise UnusableError(_MISSING.format(f"{len(per_frame)} of {frames} are described"))
-        order, affine = _from_positions([_enhanced_plane(dataset, own) for own in per_frame])
+        order, affine = _from_positions([enhanced_plane(dataset, own) for own in per_frame])
     elif frames > len(headers):
         order, affine = _from_vectors(dataset, frames)
     else:
-        order, affine = _from_positions([_plane(header.dataset) for header in headers])
+        order, affine = _from_positions([plane_of(header.dataset) for header in headers])
     slices, stated = order.shape[1], int(number(dataset, "NumberOfSlices") or 0)
     if slices < stated != order.size:  # some vendors count the slices of all gates
         raise UnusableError(_MISSING.format(f"it has {slices} of {stated}"))
@@ -75,21 +75,24 @@ def geometry_of(headers: Sequence[Header], name: str) -> Geometry:
 
 
 @dataclass(frozen=True, slots=True)
-class _Plane:
+class Plane:
+    """Where one frame lies, as its header states it."""
+
     orientation: list[float]
     position: list[float]
     spacing: list[float]
     time: tuple[float, ...] = ()  # orders the frames that share a position
 
 
-def _plane(dataset: Dataset) -> _Plane:
+def plane_of(dataset: Dataset) -> Plane:
+    """Of a file without functional groups."""
     detector = first(dataset, "DetectorInformationSequence")
     orientation, position = (
         numbers(detector, keyword) or numbers(dataset, keyword)
         for keyword in ("ImageOrientationPatient", "ImagePositionPatient")
     )
     time = (number(dataset, key) or 0 for key in ("TriggerTime", "ImageIndex", "InstanceNumber"))
-    return _Plane(orientation, position, numbers(dataset, "PixelSpacing"), tuple(time))
+    return Plane(orientation, position, numbers(dataset, "PixelSpacing"), tuple(time))
 
 
 def functional_group(dataset: Dataset, frame: Dataset, keyword: str) -> Dataset:
@@ -97,11 +100,13 @@ def functional_group(dataset: Dataset, frame: Dataset, keyword: str) -> Dataset:
     return first(frame, keyword) or first(first(dataset, "SharedFunctionalGroupsSequence"), keyword)
 
 
-def _enhanced_plane(dataset: Dataset, frame: Dataset) -> _Plane:
+def enhanced_plane(dataset: Dataset, frame: Dataset) -> Plane:
+    """Of one frame of an enhanced file."""
+
     def read(group: str, keyword: str) -> list[float]:
         return numbers(functional_group(dataset, frame, group), keyword)
 
-    return _Plane(
+    return Plane(
         read("PlaneOrientationSequence", "ImageOrientationPatient"),
         read("PlanePositionSequence", "ImagePositionPatient"),
         read("PixelMeasuresSequence", "PixelSpacing"),
@@ -109,7 +114,7 @@ def _enhanced_plane(dataset: Dataset, frame: Dataset) -> _Plane:
     )
 
 
-def _in_plane(plane: _Plane) -> tuple[Floats, Floats]:
+def in_plane(plane: Plane) -> tuple[Floats, Floats]:
     """An affine that lacks only the step between slices, and the unit normal."""
     if len(plane.orientation) != 6 or not any(plane.orientation):
         raise UnusableError(_NO_GEOMETRY.format("orientation (ImageOrientationPatient)"))
@@ -137,7 +142,7 @@ def _plausible(spacing_mm: float, keyword: str) -> float:
 
 def _from_vectors(dataset: Dataset, frames: int) -> tuple[Order, Floats]:
     """Nuclear medicine: one plane, a signed spacing, and vectors that index the frames."""
-    affine, normal = _in_plane(_plane(dataset))
+    affine, normal = in_plane(plane_of(dataset))
     if not (spacing_mm := number(dataset, "SpacingBetweenSlices")):
         raise UnusableError(_NO_GEOMETRY.format("slice spacing (SpacingBetweenSlices)"))
     _plausible(abs(spacing_mm), "SpacingBetweenSlices")
@@ -167,9 +172,9 @@ def _from_vectors(dataset: Dataset, frames: int) -> tuple[Order, Floats]:
     return kept[np.lexsort((slices, gates))].reshape(shape), affine
 
 
-def _from_positions(planes: Sequence[_Plane]) -> tuple[Order, Floats]:
+def _from_positions(planes: Sequence[Plane]) -> tuple[Order, Floats]:
     """Slices that each state their own position."""
-    affine, normal = _in_plane(planes[0])
+    affine, normal = in_plane(planes[0])
     if any(len(plane.position) != 3 for plane in planes):
         raise UnusableError(_NO_GEOMETRY.format("slice positions (ImagePositionPatient)"))
     shared = [plane.orientation + plane.spacing for plane in planes]

@@ -132,17 +132,29 @@ def _why_no_reconstruction(header: Header) -> str | None:
     return None
 
 
+def other_body_part(dataset: Dataset) -> str | None:
+    """The part that the header names, unless that could hold the heart."""
+    part = _body_part(dataset)
+    fitting = _HEART.search(words(part)) or _CHEST.search(words(part))
+    context = (text(dataset, keyword) for keyword in ("StudyDescription", "ProtocolName"))
+    described = _HEART.search(words(" ".join((label_of(dataset), *context))))
+    return (
+        None if fitting or (described and _AROUND_THE_HEART.search(words(part))) else part or None
+    )
+
+
+def _body_part(dataset: Dataset) -> str:
+    return text(dataset, "BodyPartExamined") or _meaning(dataset, "AnatomicRegionSequence")
+
+
 def _why_not_heart(header: Header) -> str | None:
     dataset = header.dataset
-    part = text(dataset, "BodyPartExamined") or _meaning(dataset, "AnatomicRegionSequence")
     label = words(label_of(dataset))
     context = words(f"{text(dataset, 'StudyDescription')} {text(dataset, 'ProtocolName')}")
-    described = bool(_HEART.search(f"{label} {context}"))
-    is_heart = described or bool(_HEART.search(words(part)))
+    is_heart = bool(_HEART.search(f"{label} {context} {words(_body_part(dataset))}"))
     if match := _NOT_PERFUSION.search(label):
         return f"is not a perfusion image ({match[0]})"
-    fitting = _HEART.search(words(part)) or _CHEST.search(words(part))
-    if part and not fitting and not (described and _AROUND_THE_HEART.search(words(part))):
+    if part := other_body_part(dataset):
         return f"shows another body part ({part}), not the heart"
     if match := _ELSEWHERE.search(label) or _ELSEWHERE.search("" if is_heart else context):
         return f"is a study of another body part ({match[0]}), not the heart"

@@ -1,0 +1,1 @@
+"""MR DICOM and NIfTI, turned into one `MdeStudy` or one clear refusal."""
