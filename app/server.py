@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.api import classify, exchange, health, pdf, studies
+from app.api import classify, exchange, health, mde, pdf, studies
 from app.api.envelope import Envelope
 from app.api.problems import PROBLEMS, handle_errors
 from app.domain.report import NOTICE
@@ -30,7 +30,14 @@ def create_app(service: Service) -> FastAPI:
     api.state.service = service
     api.add_middleware(Envelope, metrics=service.metrics)
     handle_errors(api)
-    for router in (classify.router, studies.router, pdf.router, exchange.router, health.router):
+    for router in (
+        classify.router,
+        mde.router,
+        studies.router,
+        pdf.router,
+        exchange.router,
+        health.router,
+    ):
         api.include_router(router)
     add_pages(api)
     _describe_request(api)

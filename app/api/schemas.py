@@ -7,6 +7,7 @@ import orjson
 from fastapi import Response
 from pydantic import BaseModel, Field
 
+from app.domain.mde import MdeReport
 from app.domain.patient import StudyIdentity
 from app.domain.report import Report
 from app.domain.status import ENDED, Status
@@ -32,7 +33,7 @@ class StudySummary(StudyIdentity):
 class StudyDetail(StudySummary):
     """One revision of a study."""
 
-    report: Report | None
+    report: Report | MdeReport | None
     images: Images | None = Field(None, description="The maps alone, while the opinion is hidden.")
 
 

@@ -45,7 +45,7 @@ def classify(
     cohort: Path | None,
     out: Path | None,
 ) -> None:
-    """Report on one study: a JSON request, map files, or DICOM files, folders and zips.
+    """Report on one study: a JSON request, map files, or DICOM and NIfTI files, folders and zips.
 
     Nothing is stored. Exits with 1 if the input is refused and 3 if it is nondiagnostic.
     """
@@ -78,10 +78,11 @@ def _submission(
     files: "dict[Phase | None, tuple[Path, ...]]", metadata: Path | None
 ) -> "Submission":
     from app.domain.submission import Submission
+    from app.intake.mde.detection import kind_of_study
     from app.intake.paths import read_paths
 
-    uploads = (u for phase, paths in files.items() for u in read_paths(paths, phase).uploads)
-    return Submission(metadata.read_bytes() if metadata else b"{}", tuple(uploads))
+    uploads = tuple(u for phase, paths in files.items() for u in read_paths(paths, phase).uploads)
+    return Submission(metadata.read_bytes() if metadata else b"{}", uploads, kind_of_study(uploads))
 
 
 def _report(submission: "Submission", bundle: "Bundle", as_json: bool, pdf: Path | None) -> None:

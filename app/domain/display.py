@@ -3,6 +3,7 @@
 from pydantic import ConfigDict
 
 from app.domain.acquisition import Phase, Pose, Position, Vector
+from app.domain.mde import SliceView
 from app.domain.report import Part
 
 
@@ -31,3 +32,4 @@ class Display(Part):
     """Everything that is drawn for a revision and is too large for its report."""
 
     ventricles: list[VentricleView] = []
+    slices: list[SliceView] = []  # of MRI

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from app.domain.display import Display
+from app.domain.mde import MdeReport
 from app.domain.report import Report
 from app.domain.status import Ending
 
@@ -12,7 +13,7 @@ class Outcome:
     """`done` has a report. `nondiagnostic` and `failed` have a reason and no probability."""
 
     status: Ending
-    report: Report | None = None
+    report: Report | MdeReport | None = None
     reason: str | None = None
     display: Display | None = None
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from app.domain.acquisition import Phase, Position
 from app.domain.fields import Strict, Text
+from app.domain.mde import MdeReport
 from app.domain.patient import StudyIdentity
 from app.domain.report import Part, Report, VentricleReport
 from app.domain.status import Status
@@ -58,8 +59,9 @@ class StoredStudy:
         return StudyIdentity.model_validate_json(self.identity_json)
 
     @property
-    def report(self) -> Report | None:
-        return Report.model_validate_json(self.report_json) if self.report_json else None
+    def report(self) -> Report | MdeReport | None:
+        model = MdeReport if self.kind == "mde" else Report
+        return model.model_validate_json(self.report_json) if self.report_json else None
 
 
 class StudyFilter(Strict):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Final, Self
+from typing import Final, Self, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,10 +13,17 @@ from app.domain.errors import RefusedError
 from app.domain.fields import explain
 from app.domain.submission import Kind
 from app.inference.manifest import FORMAT_VERSION, PerfusionManifest
+from app.inference.mde.manifest import MdeManifest
+
+AnyManifest = PerfusionManifest | MdeManifest
 
 MANIFEST: Final = "manifest.json"
-STARTERS: Final[dict[Kind, Path]] = {"perfusion": Path(__file__).parent / "starter"}
+STARTERS: Final[dict[Kind, Path]] = {
+    "perfusion": Path(__file__).parent / "starter",
+    "mde": Path(__file__).parent / "mde" / "starter",
+}
 
+_MANIFESTS: dict[Kind, type[AnyManifest]] = {"perfusion": PerfusionManifest, "mde": MdeManifest}
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 _CURE = "copy or build the bundle again"
 
@@ -25,9 +32,28 @@ _CURE = "copy or build the bundle again"
 class Bundle:
     """`files` includes the manifest, whose hash names the bundle as it covers all the others."""
 
-    manifest: PerfusionManifest
+    manifest: AnyManifest
     files: Mapping[str, bytes]
     sha256: str
+
+    @property
+    def perfusion(self) -> PerfusionManifest:
+        """The manifest, for a use that needs this kind."""
+        self.check_reads("perfusion")
+        return cast("PerfusionManifest", self.manifest)
+
+    @property
+    def mde(self) -> MdeManifest:
+        """The manifest, for a use that needs this kind."""
+        self.check_reads("mde")
+        return cast("MdeManifest", self.manifest)
+
+    def check_reads(self, kind: Kind) -> None:
+        if kind != self.manifest.kind:
+            raise RefusedError(
+                f"The bundle {self.manifest.name} reads {self.manifest.kind} studies, not {kind}. "
+                "Give a bundle of that kind."
+            )
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -57,7 +83,7 @@ class Bundle:
         return cls(manifest, listed, sha256(files[MANIFEST]).hexdigest())
 
     @classmethod
-    def seal(cls, manifest: PerfusionManifest, files: Mapping[str, bytes]) -> Self:
+    def seal(cls, manifest: AnyManifest, files: Mapping[str, bytes]) -> Self:
         """Make a bundle by writing the files' checksums into the manifest."""
         checksums = {n: sha256(files[n]).hexdigest() for n in sorted(files) if n != MANIFEST}
         text = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2)
@@ -65,10 +91,10 @@ class Bundle:
 
     def fallback(self) -> "Bundle | None":
         """The starter inside a site's bundle. The two share the files that are the same."""
-        if not (starter := self.manifest.fallback):
+        if not (starter := self.perfusion.fallback):
             return None
         held = {checksum: self.files[name] for name, checksum in self.manifest.checksums.items()}
-        if not (self.manifest.scope and held.keys() >= set(starter.checksums.values())):
+        if not (self.perfusion.scope and held.keys() >= set(starter.checksums.values())):
             raise RefusedError(f"The bundle lacks its scope or a file of its starter; {_CURE}.")
         return Bundle.seal(starter, {name: held[sum_] for name, sum_ in starter.checksums.items()})
 
@@ -82,7 +108,11 @@ class _Header(BaseModel):
     format_version: int
 
 
-def _parse(text: bytes) -> PerfusionManifest:
+class _Kind(BaseModel):
+    kind: Kind = "perfusion"
+
+
+def _parse(text: bytes) -> AnyManifest:
     try:
         version = _Header.model_validate_json(text).format_version
         if not 1 <= version <= FORMAT_VERSION:
@@ -90,7 +120,7 @@ def _parse(text: bytes) -> PerfusionManifest:
                 f"The bundle has format_version {version} and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade myopolar."
             )
-        manifest = PerfusionManifest.model_validate_json(text)
+        manifest = _MANIFESTS[_Kind.model_validate_json(text).kind].model_validate_json(text)
     except ValidationError as error:
         raise RefusedError(f"{MANIFEST} is damaged ({explain(error)}); {_CURE}.") from error
     if not all(_PLAIN_NAME.fullmatch(name) for name in manifest.checksums):

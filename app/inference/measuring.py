@@ -33,8 +33,8 @@ class Measurer:
     """A bundle's networks and normal limits, ready to run."""
 
     def __init__(self, bundle: Bundle, device: Device, threads: int) -> None:
-        self._networks = bundle.manifest.networks
-        self._normals = NormalDatabase.from_json(bundle.files[bundle.manifest.limits])
+        self._networks = bundle.perfusion.networks
+        self._normals = NormalDatabase.from_json(bundle.files[bundle.perfusion.limits])
         self._forward = {
             phase: OnnxNetwork(bundle.files[network.file], device, threads)
             for phase, network in self._networks.items()

@@ -5,10 +5,11 @@ from datetime import date
 from typing import NamedTuple
 
 from app.domain.anatomy import SEGMENT_NAMES
+from app.domain.mde import MdeReport
 from app.domain.patient import StudyIdentity
 from app.domain.report import Evidence, MapReport, Opinion, Report, VesselReport
 from app.domain.stored import Images
-from app.reports.wording import EVIDENCE, view_name
+from app.reports.wording import EVIDENCE, percent, view_name
 
 
 class Basis(NamedTuple):
@@ -102,7 +103,7 @@ def function(shown: Report | Images) -> list[tuple[str, ...]]:
     ]
 
 
-def quality_notes(report: Report) -> list[str]:
+def quality_notes(report: Report | MdeReport) -> list[str]:
     """The findings that the impression does not already give."""
     notes = [note.message for note in report.quality if note.message not in report.impression]
     if len(notes) < len(report.quality):
@@ -114,14 +115,14 @@ def basis(report: Report) -> list[Basis]:
     """The report's probabilities, grouped by what they rest on."""
     groups: dict[str, dict[str, None]] = {}
     for name, opinion in _opinions(report):
-        groups.setdefault(_rests_on(opinion.evidence, opinion.provisional), {})[name] = None
+        groups.setdefault(rests_on(opinion.evidence, opinion.provisional), {})[name] = None
     for view in report.maps:
         for name, evidence in (
             ("segments", view.segments_evidence),
             ("scores", view.limits_evidence),
         ):
             provisional = view.abnormal.provisional and evidence != "simulated"
-            groups.setdefault(_rests_on(evidence, provisional), {})[f"{view.phase} {name}"] = None
+            groups.setdefault(rests_on(evidence, provisional), {})[f"{view.phase} {name}"] = None
     *few, most = sorted(groups, key=lambda words: len(groups[words]))
     listed = ((", ".join(groups[words]), words) for words in few)
     return [
@@ -130,7 +131,14 @@ def basis(report: Report) -> list[Basis]:
     ]
 
 
-def _rests_on(evidence: Evidence, provisional: bool) -> str:
+def call(opinion: Opinion) -> str:
+    """Such as "91%: positive (threshold 50%)"."""
+    side = "positive" if opinion.positive else "negative"
+    return f"{percent(opinion.probability)}: {side} (threshold {percent(opinion.threshold)})"
+
+
+def rests_on(evidence: Evidence, provisional: bool) -> str:
+    """Evidence in full."""
     return EVIDENCE[evidence] + " (provisional: few patients)" * provisional
 
 

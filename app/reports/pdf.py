@@ -3,17 +3,19 @@
 from datetime import UTC, datetime
 
 from app.domain.display import Display
+from app.domain.mde import MdeReport
 from app.domain.patient import StudyIdentity
 from app.domain.report import NOTICE, Report
 from app.domain.stored import Images, StoredStudy
 from app.reports import captions
+from app.reports.mde_pdf import mde_content
 from app.reports.pdf_perfusion import perfusion_content
 from app.reports.typesetting import typeset_pdf
 
 
 def as_pdf(
     identity: StudyIdentity,
-    shown: Report | Images,
+    shown: Report | MdeReport | Images,
     display: Display | None = None,
     made: datetime | None = None,
     reference: str | None = None,
@@ -21,7 +23,7 @@ def as_pdf(
     """Equal arguments give equal bytes. `reference` says where the study is stored."""
     made = (made or datetime.now(UTC)).astimezone(UTC)
     provenance = [f"myopolar, {captions.day(made)} {made:%H:%M} UTC", reference]
-    if isinstance(shown, Report):
+    if not isinstance(shown, Images):
         model = shown.model
         provenance.append(f"Model {model.name} {model.version} ({model.sha256[:12]})")
     sheet = {
@@ -31,6 +33,8 @@ def as_pdf(
         "notice": NOTICE,
         "provenance": ". ".join(filter(None, provenance)) + ".",
     }
+    if isinstance(shown, MdeReport):
+        return typeset_pdf("mde", sheet | mde_content(shown, display or Display()), made)
     return typeset_pdf("perfusion", sheet | perfusion_content(shown, display or Display()), made)
 
 

@@ -1,7 +1,7 @@
 """What templates/perfusion.typ prints."""
 
 from app.domain.display import Display
-from app.domain.report import Opinion, Report, VesselReport
+from app.domain.report import Report, VesselReport
 from app.domain.stored import Images
 from app.reports import captions
 from app.reports.capture import printed_bullseyes
@@ -34,7 +34,7 @@ def _opinion(report: Report) -> dict[str, object]:
         "vessels": [[name, *_vessel_cells(vessel)] for name, vessel in report.vessels.items()],
         "sums": captions.sums(report),
         "impression": report.impression,
-        "calls": {name: _call(opinion) for name, opinion in calls.items() if opinion},
+        "calls": {name: captions.call(opinion) for name, opinion in calls.items() if opinion},
         "basis": [f"{outputs}: {words}." for outputs, words in captions.basis(report)],
     }
 
@@ -47,11 +47,6 @@ def _vessel_cells(vessel: VesselReport) -> list[str]:
         percent(vessel.defect.probability),
         percent(vessel.cad.probability) if vessel.cad else "–",
     ]
-
-
-def _call(opinion: Opinion) -> str:
-    side = "positive" if opinion.positive else "negative"
-    return f"{percent(opinion.probability)}: {side} (threshold {percent(opinion.threshold)})"
 
 
 def _planes(shown: Report | Images, display: Display) -> list[dict[str, object]]:

@@ -3,22 +3,29 @@
 from collections.abc import Iterator, Sequence
 from textwrap import fill
 
+from app.domain.mde import MdeReport
 from app.domain.report import NOTICE, MapReport, Opinion, Report
+from app.reports.mde import slice_table
 from app.reports.wording import EVIDENCE, evidence, percent, view_name
 
 _WIDTH = 96
 
 
-def as_text(report: Report) -> str:
-    """The impression first, then vessels, maps and what it all rests on."""
+def as_text(report: Report | MdeReport) -> str:
+    """The impression first, then its figures and what it all rests on."""
     blocks = (
         fill(report.impression, _WIDTH),
-        _table([*_study_rows(report)]),
-        _table([*_vessel_rows(report)]),
-        _table([("Map", "Abnormal", "TPD", "Scores 1-17", ""), *map(_map_row, report.maps)]),
+        *map(_table, _figures(report)),
         "\n".join(fill(note, _WIDTH, subsequent_indent="  ") for note in _notes(report)),
     )
     return "\n\n".join(blocks)
+
+
+def _figures(report: Report | MdeReport) -> list[Sequence[Sequence[str]]]:
+    if isinstance(report, MdeReport):
+        return [[("Any enhancement", _call(report.abnormal))], slice_table(report)]
+    maps = [("Map", "Abnormal", "TPD", "Scores 1-17", ""), *map(_map_row, report.maps)]
+    return [[*_study_rows(report)], [*_vessel_rows(report)], maps]
 
 
 def _call(opinion: Opinion | None) -> str:
@@ -55,7 +62,7 @@ def _map_row(view: MapReport) -> tuple[str, ...]:
     return view_name(view), _call(view.abnormal), f"{view.tpd:.0f}%", scores, function
 
 
-def _notes(report: Report) -> Iterator[str]:
+def _notes(report: Report | MdeReport) -> Iterator[str]:
     for finding in report.quality:
         yield f"Quality: {finding.message}"
     for series in report.series:

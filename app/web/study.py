@@ -4,8 +4,11 @@ from starlette.responses import JSONResponse, Response
 
 from app.api.pdf import get_pdf
 from app.domain.display import Display
+from app.domain.mde import MdeReport
+from app.domain.report import Report
 from app.domain.status import ENDED
 from app.domain.stored import StoredStudy, StudyFilter
+from app.reports import mde
 from app.reports.bullseyes import bullseyes
 from app.reports.slice_rows import slice_rows
 from app.service import deliveries
@@ -37,7 +40,7 @@ def _study(visit: Visit) -> Response:
 
 
 def _perfusion(study: StoredStudy, display: Display) -> dict[str, object]:
-    shown = study.report or study.images
+    shown = report if isinstance(report := study.report, Report) else study.images
     eyes = bullseyes(shown) if shown else []
     # The reader scores each phase on its first map, or on a blank disc if its fit failed.
     phases = {view.phase: None for view in display.ventricles} | {
@@ -52,7 +55,17 @@ def _perfusion(study: StoredStudy, display: Display) -> dict[str, object]:
     }
 
 
-_PICTURES = {"perfusion": _perfusion}
+def _mde(study: StoredStudy, display: Display) -> dict[str, object]:
+    report = report if isinstance(report := study.report, MdeReport) else None
+    return {
+        "tiles": mde.tiles(display, report),
+        "width_mm": display.slices and display.slices[0].width_mm,
+        "table": report and mde.slice_table(report),
+        "basis": report and mde.basis(report),
+    }
+
+
+_PICTURES = {"perfusion": _perfusion, "mde": _mde}
 
 
 def _others(visit: Visit, study: StoredStudy) -> list[StoredStudy]:

@@ -9,6 +9,7 @@ EVERYONE = {"submit", "read", "admin"}
 OPEN = {"GET /healthz", "GET /readyz"}
 ROLES = {
     "GET /metrics": EVERYONE,
+    "POST /classify/mde": {"submit", "admin"},
     "POST /classify": {"submit", "admin"},
     "GET /studies": EVERYONE,
     "GET /studies/{study_id}": EVERYONE,

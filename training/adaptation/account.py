@@ -12,7 +12,7 @@ from training.figures.tables import table
 def account(adaptation: Adaptation) -> str:
     """As Markdown."""
     bundle, cohort, plan, tuned = adaptation
-    manifest = bundle.manifest
+    manifest = bundle.perfusion
     whose = "simulated" if cohort.cases[0].origin == "simulated" else "patients"
     tuning = "kept, as it helped" if tuned else "dropped, as it did not clearly help"
     facts = [

@@ -39,7 +39,7 @@ class Adapter:
 
     def __init__(self, starter: Bundle, plan: Plan) -> None:
         self._starter, self._plan = starter, plan
-        manifest = starter.manifest
+        manifest = starter.perfusion
         self._normals = NormalDatabase.from_json(starter.files[manifest.limits])
         networks = {
             phase: entry.model_copy(update={p: unchanged(getattr(entry, p)) for p in PARTS})

@@ -13,4 +13,4 @@ def site_tables(real_data: Path | None) -> dict[str, str]:
     if real_data is None:
         return {}
     adapted = adapt(load_cases(real_data / "spectf" / "cohort.csv"), Options())
-    return {"site-spectf": validation_table(adapted.bundle.manifest, "patients")}
+    return {"site-spectf": validation_table(adapted.bundle.perfusion, "patients")}

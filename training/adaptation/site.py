@@ -82,5 +82,5 @@ def site_bundle(
             f"starter.{name}": file for name, file in starter.files.items() if file not in held
         }
     stated = {"data": [*manifest.data, *data], "scope": scope}
-    stated |= {"fallback": starter.manifest if scope else None}
+    stated |= {"fallback": starter.perfusion if scope else None}
     return Bundle.seal(manifest.model_copy(update=stated), files)

@@ -6,6 +6,7 @@ import click
 
 from app.inference.bundle import STARTERS, Bundle
 from training.cli.extra import train_extra
+from training.cli.mde import evaluate_mde
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -19,12 +20,20 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 def evaluate(
     bundle: Path, cohort: Path, out: Path, against: Path | None, skip_fitted: bool
 ) -> None:
-    """Measure a bundle on patients that it was not fitted on. BUNDLE is a folder, or `starter`."""
+    """Measure a bundle on patients that it was not fitted on.
+
+    BUNDLE is a folder, `starter` or `mde-starter`. For MRI, COHORT is a folder of labelled slices.
+    """
+    if (ours := _read(bundle)).manifest.kind == "mde":
+        if against:
+            raise click.UsageError("--against is for perfusion bundles.")
+        evaluate_mde(ours, cohort, out, skip_fitted)
+        return
     with train_extra():
         from training.cohort.cases import load_cases, write_left_out
         from training.evaluation import page, perfusion
 
-    ours, theirs = _read(bundle), _read(against or STARTERS["perfusion"])
+    theirs = _read(against or STARTERS["perfusion"])
     loaded = load_cases(cohort)
     found = perfusion.evaluate(
         ours, loaded, None if theirs.sha256 == ours.sha256 else theirs, skip_fitted
@@ -42,5 +51,5 @@ def evaluate(
 
 
 def _read(folder: Path) -> Bundle:
-    shipped = folder == Path("starter") and not folder.exists()
-    return Bundle.read(STARTERS["perfusion"] if shipped else folder)
+    shipped = {Path("starter"): STARTERS["perfusion"], Path("mde-starter"): STARTERS["mde"]}
+    return Bundle.read(folder if folder.exists() else shipped.get(folder, folder))

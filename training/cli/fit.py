@@ -69,7 +69,7 @@ def _classifiers(cases: Sequence["Case"], family: Family, epochs: int, seed: int
     from training.spier.bundling import fit_bundle
 
     bundle, areas = fit_bundle(cases, family, epochs, seed)
-    for phase, entry in bundle.manifest.networks.items():
+    for phase, entry in bundle.perfusion.networks.items():
         if area := areas.get(phase):
             click.echo(
                 f"{phase.capitalize()}: held-out AUC {area.value:.3f} ({area.low:.2f} to "

@@ -26,6 +26,7 @@ class Evaluation(BaseModel):
     left_out: dict[str, int] = {}
     notes: list[str] = []
     outputs: dict[str, Measured]
+    tables: dict[str, list[list[str]]] = {}  # by title; the first row is the header
 
 
 def write(folder: Path, evaluation: Evaluation) -> None:

@@ -67,9 +67,9 @@ def measure_simulated(analyser: Analyser, simulated: Simulated) -> SimulatedFigu
 
 def compare_localization(bundle: Bundle, simulated: Simulated) -> dict[str, tuple[float, float]]:
     """Each method's AUC for segments and for territories, on the abnormal stress maps."""
-    network, truth = bundle.manifest.networks["stress"], simulated.maps["stress"]
+    network, truth = bundle.perfusion.networks["stress"], simulated.maps["stress"]
     forward = OnnxNetwork(bundle.files[network.file])
-    normals = NormalDatabase.from_json(bundle.files[bundle.manifest.limits])
+    normals = NormalDatabase.from_json(bundle.files[bundle.perfusion.limits])
     scaled, normal = (part[truth.abnormal] for part in simulated.scaled("stress", normals))
     methods: list[Literal["head"] | Occlusion] = [*get_args(Occlusion), "head"]
     areas: dict[str, tuple[float, float]] = {}

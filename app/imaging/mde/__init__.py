@@ -1,0 +1,1 @@
+"""Short-axis MRI: finding the left ventricle, and the views that networks read."""

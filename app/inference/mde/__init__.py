@@ -1,0 +1,1 @@
+"""Delayed-enhancement studies in, reports out."""

@@ -1,0 +1,60 @@
+"""From a stack to its ventricle and its logits. Training scores its folds here too."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from app.domain.mde import Stack
+from app.domain.study import Floats
+from app.imaging.mde import views
+from app.imaging.mde.locating import locate, overview, recentre
+from app.imaging.mde.views import Ring
+
+Network = Callable[[NDArray[np.float32]], Sequence[Floats]]
+
+_RECENTRINGS = 2
+_CLASSIFIER_BATCH = 16  # bounds the memory of the large networks
+
+
+class Networks(NamedTuple):
+    """The classifier, where there is one, names the patterns in the reader's place."""
+
+    locator: Network
+    reader: Network
+    classifier: Network | None = None
+
+
+class Scores(NamedTuple):
+    """Logits are (slices, patterns)."""
+
+    rings: list[Ring]
+    logits: Floats
+    reader_logits: Floats
+    blank: NDArray[np.bool_]  # slices with nothing where the ventricle should be
+
+
+def score(stack: Stack, networks: Networks) -> Scores:
+    """Find the ventricle, centre on it, and read each slice."""
+    [votes] = networks.locator(overview(stack)[:, None])
+    rings = locate(votes)
+    for _ in range(_RECENTRINGS):
+        _, tissues = networks.reader(_channels(views.unroll(stack, rings)))
+        inside = 1 - softmax(tissues, axis=1)[:, 0]
+        rings = [recentre(*pair) for pair in zip(rings, inside, strict=True)]
+    unrolled = views.unroll(stack, rings)
+    channels = _channels(unrolled)
+    # The reader's strides make it depend a little on where the rays start and which way they run.
+    turned = [np.roll(channels, 3 * k, axis=3)[..., :: (-1) ** k].copy() for k in range(4)]
+    logits = reader_logits = np.mean([networks.reader(t)[0] for t in turned], axis=0, dtype=float)
+    if networks.classifier:
+        squares = views.squares(stack, rings, views.PAPER_SIDE)[:, None]
+        batches = np.split(squares, range(_CLASSIFIER_BATCH, len(squares), _CLASSIFIER_BATCH))
+        logits = np.concatenate([networks.classifier(batch)[0] for batch in batches], dtype=float)
+    return Scores(rings, logits, reader_logits, np.ptp(unrolled, axis=(1, 2)) == 0)
+
+
+def _channels(unrolled: Floats) -> NDArray[np.float32]:
+    return views.ray_channels(unrolled, np.array([views.stack_levels(unrolled)]))

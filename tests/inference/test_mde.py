@@ -1,0 +1,156 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import ndimage
+
+from app.domain.errors import RefusedError
+from app.domain.mde import ENHANCED, ISCHAEMIC, PATTERNS, MdeStudy, Stack
+from app.domain.patient import StudyIdentity
+from app.inference.analyser import Analyser
+from app.inference.bundle import STARTERS, Bundle
+from app.inference.mde.analyser import MdeAnalyser
+from app.inference.mde.opinions import opine
+from app.inference.mde.scoring import Scores
+from tests.mri import healthy, infarct
+from training.mde.cases import ring_of
+from training.mde.evaluation import evaluate
+from training.mde.folders import Labelled, read_folder
+from training.mde.simulation.studies import simulate
+
+
+@cache
+def starter():
+    return Bundle.read(STARTERS["mde"])
+
+
+@cache
+def analyser():
+    return MdeAnalyser(starter(), "cpu")
+
+
+def analysed(stack, pixels=None, by=None):
+    if pixels is not None:
+        stack = replace(stack, pixels=np.asarray(pixels, np.float32))
+    return (by or analyser()).analyse(MdeStudy(StudyIdentity(), stack))
+
+
+def enhancement(outcome):
+    return [one.enhancement for one in outcome.report.slices]
+
+
+def test_an_infarct_is_reported_with_every_class_and_simulated_evidence():
+    outcome = analysed(infarct())
+    report = outcome.report
+    assert (report.abnormal.positive, report.abnormal.evidence) == (True, "simulated")
+    assert "transmural on slice" in report.impression
+    assert "infarction" in report.impression
+    assert len(outcome.display.slices) == len(report.slices) == 8
+    for one in report.slices:
+        assert tuple(one.probabilities) == PATTERNS
+        assert sum(one.probabilities.values()) == pytest.approx(1, abs=1e-6)
+
+
+def test_a_healthy_heart_has_no_enhancement():
+    report = analysed(healthy()).report
+    assert not report.abnormal.positive
+    assert report.impression == "No late enhancement on the 8 slices."
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_ventricle_is_found_anywhere_in_a_wide_field(seed):
+    case = simulate(5_000_000 + seed, "subendocardial", side=256)
+    true_mm = np.array([ring_of(mask, case.stack.spacing_mm)[:2] for mask in case.masks])
+    found = np.array([one.centre for one in analysed(case.stack).report.slices])
+    assert np.median(np.linalg.norm(found * case.stack.spacing_mm - true_mm, axis=1)) < 2
+
+
+def test_scale_offset_orientation_and_pixel_size_do_not_matter():
+    stack, expected = infarct(), enhancement(analysed(infarct()))
+    assert enhancement(analysed(stack, 900 * stack.pixels + 2048)) == pytest.approx(
+        expected, abs=0.01
+    )
+    turned = analysed(stack, stack.pixels[::-1].transpose(0, 2, 1))
+    assert enhancement(turned)[::-1] == pytest.approx(expected, abs=0.15)
+    step_mm = stack.spacing_mm[0]
+    finer = Stack(ndimage.zoom(stack.pixels, (1, 2, 1.5)), (step_mm / 2, step_mm / 1.5))
+    assert enhancement(analysed(finer)) == pytest.approx(expected, abs=0.15)
+
+
+@pytest.mark.parametrize("spread", [0, 5])
+def test_a_nondiagnostic_slice_is_never_counted_as_normal(spread):
+    pixels = healthy().pixels.copy()
+    pixels[3] = np.random.default_rng(0).normal(0, spread, pixels[3].shape)
+    report = analysed(healthy(), pixels).report
+    spoilt = report.slices[3]
+    assert (spoilt.pattern, spoilt.enhancement) == ("nondiagnostic", None)
+    assert spoilt.probabilities["none"] < 0.1
+    assert "7 readable slices" in report.impression
+    assert "not excluded on nondiagnostic slice 4" in report.impression
+
+
+@pytest.mark.parametrize("kind", ["blank", "noise", "blobs", "stripes", "negative"])
+def test_a_stack_with_no_readable_ventricle_gets_no_probability(kind):
+    noise = np.random.default_rng(1).normal(size=healthy().pixels.shape)
+    pixels = {
+        "blank": 0 * noise,
+        "noise": noise,
+        "blobs": ndimage.gaussian_filter(noise, (0, 5, 5)),
+        "stripes": np.sin(np.arange(noise.shape[2]) / 5) + 0.1 * noise,
+        "negative": -healthy().pixels,
+    }[kind]
+    outcome = analysed(healthy(), pixels)
+    assert (outcome.status, outcome.report) == ("nondiagnostic", None)
+    assert "cannot be read" in outcome.reason
+
+
+def test_one_slice_is_read_and_called_partial():
+    report = analysed(healthy(), healthy().pixels[4:5]).report
+    assert [finding.code for finding in report.quality] == ["partial-coverage"]
+    assert "only part of the ventricle" in report.impression
+
+
+def test_a_model_never_reports_a_class_that_it_was_not_trained_on():
+    classes = dict.fromkeys(["none", *ISCHAEMIC], "site-trained") | {"nondiagnostic": "simulated"}
+    calibration = starter().mde.calibration.model_copy(update={"classes": classes})
+    manifest = starter().mde.model_copy(update={"calibration": calibration})
+    narrow = MdeAnalyser(Bundle.seal(manifest, starter().files))
+    stack = simulate(5_000_011, "midwall").stack
+    assert "midwall on" in analysed(stack).report.impression
+    report = analysed(stack, by=narrow).report
+    assert all(one.probabilities.keys() == classes.keys() for one in report.slices)
+    assert {one.pattern for one in report.slices} <= classes.keys()
+    assert "does not look for focal, epicardial or midwall" in report.impression
+
+
+@given(arrays(float, st.tuples(st.integers(1, 12), st.just(7)), elements=st.floats(-40, 40)))
+def test_slices_and_study_never_contradict_each_other(logits):
+    calibration = starter().mde.calibration
+    found = opine(Scores([], logits, logits, np.zeros(len(logits), bool)), calibration)
+    assert found.probabilities.sum(1) == pytest.approx(1)
+    assert found.probabilities.min() >= 0
+    assert found.enhancement.max() <= found.study
+    if set(found.patterns) & set(ENHANCED):
+        assert found.study >= calibration.study.threshold
+
+
+def test_a_bundle_of_the_other_kind_is_refused():
+    with pytest.raises(RefusedError, match="reads mde studies, not perfusion"):
+        Analyser(starter())
+    with pytest.raises(RefusedError, match="reads perfusion studies, not mde"):
+        MdeAnalyser(Bundle.read(STARTERS["perfusion"]))
+
+
+def test_the_starter_is_small_and_saw_no_patient():
+    assert sum(map(len, starter().files.values())) < 3_000_000
+    assert {data.origin for data in starter().manifest.data} == {"simulated"}
+
+
+def test_the_starter_finds_scar_in_patients_also_off_centre(real_data):
+    cases = read_folder(real_data / "emidec").cases[::2]
+    outputs = evaluate(starter(), Labelled(cases, "rule-derived")).evaluation.outputs
+    assert all(output.overall.auc["value"] >= 0.9 for output in outputs.values())

@@ -1,0 +1,1 @@
+"""Randomised synthetic late-enhancement studies."""

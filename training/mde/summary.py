@@ -1,0 +1,64 @@
+"""An MRI evaluation as files, and as the tables of the terminal and of docs/mde.md."""
+
+from pathlib import Path
+
+from app.cohorts.spreadsheet import write_csv
+from app.inference.bundle import STARTERS, Bundle
+from training.evaluation import page
+from training.evaluation.outputs import Estimate
+from training.figures.tables import table
+from training.mde.evaluation import VIEWS, Findings, evaluate
+from training.mde.folders import Labelled, read_folder
+from training.mde.simulation.studies import simulate
+
+_CONFUSION = "confusion.csv"
+_TEST_SEEDS = range(4_000_000, 4_000_300)  # used for nothing else
+
+
+def write_summary(folder: Path, found: Findings) -> str:
+    """Write the page, its JSON and the confusion matrix; return what to print."""
+    page.write(folder, found.evaluation)
+    header, *rows = found.confusion.rows()
+    write_csv(folder / _CONFUSION, header, rows)
+    written = f"Wrote {page.PAGE}, {page.DATA} and {_CONFUSION} in {folder}."
+    return "\n\n".join((measures(found), table(header, rows), *found.evaluation.notes, written))
+
+
+def measures(found: Findings) -> str:
+    """The main figures, as scanned and shifted."""
+    columns = []
+    for suffix in VIEWS:
+        study, slices = (found.evaluation.outputs[n + suffix].overall for n in ("study", "slices"))
+        columns.append(
+            {
+                "Slice AUC": _estimate(slices.auc),
+                "Slice calibration error": f"{slices.calibration_error:.3f}",
+                "Patient AUC": _estimate(study.auc),
+                "Patient accuracy": f"{found.accuracy[suffix]:.3f}",
+                "Patient sensitivity": _estimate(study.sensitivity),
+                "Patient specificity": _estimate(study.specificity),
+            }
+        )
+    kind = "simulated studies" if found.evaluation.origin == "simulated" else "patients' studies"
+    header = [f"{found.evaluation.studies} {kind}", *map(str.capitalize, VIEWS.values())]
+    return table(header, ([name, *(column[name] for column in columns)] for name in columns[0]))
+
+
+def tables(real_data: Path | None) -> dict[str, str]:
+    """The starter's figures, by the marks of docs/mde.md."""
+    starter = Bundle.read(STARTERS["mde"])
+    simulated = evaluate(starter, Labelled([*map(simulate, _TEST_SEEDS)], "the simulator's"))
+    header, *rows = simulated.confusion.rows()
+    found = {"mde-simulated": table(header, rows)}
+    if real_data:
+        on_patients = evaluate(starter, read_folder(real_data / "emidec"))
+        unread = on_patients.confusion.called("nondiagnostic")
+        found["mde-starter"] = (
+            f"{measures(on_patients)}\n\nOf {on_patients.confusion.counts.sum()} slices, {unread} "
+            f"are called nondiagnostic. {on_patients.evaluation.notes[-1]}"
+        )
+    return found
+
+
+def _estimate(found: Estimate | None) -> str:
+    return "{value:.3f} ({low:.2f} to {high:.2f})".format_map(found) if found else "too few cases"
