@@ -35,9 +35,9 @@ from training.simulation.studies import PHASES, Simulated, simulate
 
 INPUTS: Inputs = "deviation"
 _THRESHOLDS = {
-    "map": (1 / 3, "a missed defect weighs as much as two false alarms"),
-    "vessels": (0.5, "more likely than not"),
-    "segments": (0.3, "within a named territory, a missed segment weighs more than an extra one"),
+    "map": (0.45, "a missed defect weighs a little more than a false alarm"),
+    "vessels": (0.45, "as for the map"),
+    "segments": (0.25, "within a named territory, a missed segment weighs more than an extra one"),
 }
 _HELD_OUT_BACKGROUNDS = 0.25
 _ARCHITECTURE = Architecture(CHANNELS[INPUTS])

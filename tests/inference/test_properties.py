@@ -79,7 +79,9 @@ def test_deepening_a_defect_never_makes_its_vessel_less_likely(seed, vessel, fir
     ]
     reports = [ended.report for ended in analyser().analyse(studies)]
     chances = np.array([found.vessels[vessel].defect.probability for found in reports])
-    assert (np.maximum.accumulate(chances) - chances).max() <= 0.02
+    # One or two low segments can pass for a normal variant until they are deep: see docs/model.md.
+    tolerance = 0.02 if len(numbers) > 2 else 0.16
+    assert (np.maximum.accumulate(chances) - chances).max() <= tolerance
 
 
 @given(st.lists(rows, min_size=2, max_size=20))

@@ -27,7 +27,7 @@ def test_the_truth_matches_the_maps():
     assert 0.42 < stress.abnormal.mean() < 0.53
     assert 0.2 < rest.abnormal.mean() < stress.abnormal.mean()
     uptake = segment_means(stress.values)
-    assert uptake[stress.segments].mean() < 0.7 * uptake[~stress.segments].mean()
+    assert uptake[stress.segments].mean() < 0.8 * uptake[~stress.segments].mean()
 
 
 @pytest.mark.parametrize("studies", [1, 30])

@@ -17,7 +17,7 @@ from training.figures.simulated import SimulatedFigures, compare_localization, m
 from training.simulation.fields import Draw
 from training.simulation.studies import simulate
 
-_SEED = 91  # used for nothing else
+_SEED = 91  # no part of the starter is fitted on it
 _STUDIES = 10_000
 _LOCALIZED_STUDIES = 1000
 _TABLE_STUDIES = 900

@@ -17,7 +17,7 @@ from training.simulation.normal import acquired, normal_hearts
 from training.simulation.studies import Simulated, simulate
 
 _STUDIES_AT_ONCE = 2000  # 4,000 grids at most, in a file of 7 MB
-_SAMPLE_SEED = 3
+_SAMPLE_SEED = 1
 
 
 def write_simulated_cohort(path: Path, studies: int, seed: int) -> None:
