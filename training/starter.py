@@ -10,7 +10,6 @@ from typing import get_args
 import numpy as np
 import torch
 from numpy.random import Generator
-from scipy.special import logit
 from tqdm import tqdm
 
 from app.domain.acquisition import Phase
@@ -26,7 +25,8 @@ from app.inference.manifest import Calibration, Dataset, Network, PerfusionManif
 from app.inference.normal_database import Group, NormalDatabase
 from app.inference.scoring import OnnxNetwork, score
 from app.inference.views import given_stress
-from training.calibration import calibrate
+from training.cad.bundling import add_starter_network
+from training.calibration import at_the_maps_threshold, calibrate
 from training.export import to_onnx, to_safetensors
 from training.fitting import Batch, fit
 from training.networks.chebyshev import Architecture, ChebyshevNetwork
@@ -59,6 +59,10 @@ class Recipe:
     def phase_steps(self) -> int:
         return self.shared_steps // 16
 
+    @property
+    def cad_studies(self) -> int:
+        return self.held_out_studies * 3 // 2
+
 
 def phantom_backgrounds(recipe: Recipe) -> Floats:
     """(m, 23, 20) normal maps that went through the volume path, and that a report would accept."""
@@ -70,7 +74,7 @@ def phantom_backgrounds(recipe: Recipe) -> Floats:
 
 
 def build_starter(recipe: Recipe, backgrounds: Floats) -> Bundle:
-    """Fit limits, then one network on both phases, then a copy for each, then calibrators."""
+    """Fit limits, then one network on both phases, then a copy for each; calibrate; add CAD."""
     for_limits, for_weights, for_calibration = np.random.default_rng(recipe.seed).spawn(3)
     normals = fit_normals(simulate(for_limits, recipe.held_out_studies))
     unseen, seen = np.split(backgrounds, [int(len(backgrounds) * _HELD_OUT_BACKGROUNDS)])
@@ -112,10 +116,10 @@ def build_starter(recipe: Recipe, backgrounds: Floats) -> Bundle:
         version="1",
         data=_datasets(recipe, seen, unseen),
         networks=networks,
-        study=_calibrate_study(likelier, held_out.abnormal),
+        study=at_the_maps_threshold(_calibrate("map", likelier, held_out.abnormal)),
         limits="limits.json",
     )
-    return Bundle.seal(manifest, files)
+    return add_starter_network(Bundle.seal(manifest, files), recipe.cad_studies, recipe.seed)
 
 
 def fit_normals(simulated: Simulated) -> NormalDatabase:
@@ -152,13 +156,6 @@ def _batches(
 def _calibrate(output: str, scores: Floats, truth: Flags) -> Calibration:
     threshold, rule = _THRESHOLDS[output]
     return calibrate(scores, truth, "simulated", round(threshold, 3), rule)
-
-
-def _calibrate_study(logits: Floats, truth: Flags) -> Calibration:
-    fitted = _calibrate("map", logits, truth)
-    threshold = round(float(fitted.probability(logit(fitted.threshold))), 3)
-    rule = "where the likelier map reaches its own threshold"
-    return fitted.model_copy(update={"threshold": threshold, "threshold_rule": rule})
 
 
 def _datasets(recipe: Recipe, for_weights: Floats, for_calibration: Floats) -> list[Dataset]:

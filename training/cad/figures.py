@@ -11,7 +11,7 @@ from app.domain.anatomy import VESSELS
 from app.domain.patient import Patient
 from app.domain.report import Report
 from app.domain.study import PolarMap, Study
-from app.imaging.segments import segment_means, segments_to_grid
+from app.imaging.segments import IN_TERRITORY, segment_means, segments_to_grid
 from app.inference.analyser import Analyser
 from app.inference.bundle import STARTERS, Bundle
 from app.intake import read
@@ -23,9 +23,11 @@ from training.cad.simulation import paper_cohort, simulate
 from training.cad.tables import comparison_tables
 from training.cohort.cases import Case, load_cases
 from training.figures.tables import table
+from training.simulation.studies import study_of
 
 _SEEDS = range(511, 516)  # used for nothing else
 _STARTER_STUDIES = 3000
+_DEPTHS = (0.3, 0.4, 0.5, 0.65, 0.8)
 
 
 def tables(real_data: Path | None) -> dict[str, str]:
@@ -74,9 +76,8 @@ def _as_segments(study: Study) -> Study:
 
 
 def _served(analyser: Analyser, cases: list[Case], form: Callable[[Study], Study]) -> list[str]:
-    outcomes = analyser.analyse([form(case.study) for case in cases])
-    reports = [outcome.report for outcome in outcomes if outcome.report]
-    labels = [case.labels for case, ended in zip(cases, outcomes, strict=True) if ended.report]
+    by_row = _reports(analyser, [form(case.study) for case in cases])
+    reports, labels = [*by_row.values()], [cases[row].labels for row in by_row]
     cad = [bool(said.cad) for said in labels]
     found, calls = _opinions(reports)
     called = agreement(calls, cad)
@@ -96,6 +97,12 @@ def _served(analyser: Analyser, cases: list[Case], form: Callable[[Study], Study
     ]
 
 
+def _reports(analyser: Analyser, studies: Sequence[Study]) -> dict[int, Report]:
+    """By row, without the nondiagnostic studies."""
+    reports = (outcome.report for outcome in analyser.analyse(studies))
+    return {row: report for row, report in enumerate(reports) if isinstance(report, Report)}
+
+
 def _opinions(reports: Sequence[Report]) -> tuple[list[float], list[bool]]:
     opinions = [report.cad for report in reports if report.cad]
     return [o.probability for o in opinions], [o.positive for o in opinions]
@@ -111,14 +118,27 @@ def _patients(analyser: Analyser, real_data: Path) -> str:
     }
     rows = []
     for name, studies in groups.items():
-        reports = [outcome.report for outcome in analyser.analyse(studies) if outcome.report]
+        reports = [*_reports(analyser, studies).values()]
         found, calls = _opinions(reports)
         abnormal = [report.abnormal.positive for report in reports]
         counts = len(studies), sum(abnormal), sum(calls), np.greater(calls, abnormal).sum()
         spread = f"{np.median(found):.2f} ({min(found):.2f} to {max(found):.2f})"
-        rows.append([name, *map(str, counts), spread])
+        fall = max(_largest_fall(analyser, report) for report in reports)
+        rows.append([name, *map(str, counts), spread, f"{fall:.3f}"])
     header = "Studies", "Abnormal perfusion", "CAD positive", "CAD positive with no defect"
-    return table(["Patients", *header, "CAD probability, median and range"], rows)
+    return table(["Patients", *header, "CAD probability, median and range", "Largest fall"], rows)
+
+
+def _largest_fall(analyser: Analyser, report: Report) -> float:
+    """Of the patient's probability, as a defect put into any one territory deepens."""
+    stress = next(view for view in report.maps if view.phase == "stress")
+    falls = []
+    for territory in segments_to_grid(1.0 * IN_TERRITORY):
+        maps = (np.array(stress.values) * (1 - depth * territory) for depth in _DEPTHS)
+        studies = [study_of({"stress": each}, segmental=stress.form == "segments") for each in maps]
+        found, _ = _opinions([*_reports(analyser, studies).values()])
+        falls += list(np.maximum.accumulate(found) - found)
+    return float(max(falls))
 
 
 def _as_stress(study: Study) -> Study:

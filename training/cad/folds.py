@@ -107,7 +107,7 @@ def train(
 
     lowest = snapshot()
     for _ in range(epochs):
-        for rows in torch.randperm(size).split(_BATCH):
+        for rows in torch.split(torch.randperm(size), _BATCH):
             optimiser.zero_grad()
             torch.autograd.backward(_loss(network, *(part[rows] for part in training)))
             optimiser.step()
@@ -119,7 +119,8 @@ def train(
 @torch.no_grad()
 def logits(network: CadNet, examples: Examples) -> Floats:
     """(n, 4), uncalibrated."""
-    parts = (torch.tensor(x).split(_SCORED_AT_ONCE) for x in (examples.maps, examples.covariates))
+    inputs = examples.maps, examples.covariates
+    parts = (torch.split(torch.tensor(array), _SCORED_AT_ONCE) for array in inputs)
     return torch.cat([network(*batch) for batch in zip(*parts, strict=True)]).double().numpy()
 
 

@@ -78,7 +78,8 @@ class CadNet(nn.Module):
         each = each.reshape(maps.shape[0], -1, _FILTERS, *_COARSE)
         # Disease shows in every position, and attenuation moves: each filter weighs the two.
         in_all, in_any = each.amin(dim=1), each.amax(dim=1)
-        return in_any + self.persistence.sigmoid() * (in_all - in_any)
+        fused: Tensor = in_any + self.persistence.sigmoid() * (in_all - in_any)
+        return fused
 
     def head(self, features: Tensor, covariates: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the hidden units behind them."""

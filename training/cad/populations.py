@@ -108,7 +108,7 @@ def _pattern_counts(population: Population) -> list[float]:
     excess = np.array(population.by_vessel, float) - pairs - triples  # alone, less pairs without it
 
     def pairs_without(product: float) -> Floats:
-        return np.sqrt(excess**2 / 4 + product) - excess / 2
+        return np.asarray(np.sqrt(excess**2 / 4 + product) - excess / 2)
 
     without = pairs_without(brentq(lambda product: pairs_without(product).sum() - pairs, 0, 1e6))
     return [*(without + excess), *without, triples]
