@@ -15,6 +15,7 @@ from tests.inference.hearts import NORMAL, positive_vessels, starter, study, vie
 from training.cli import main
 from training.cohort.cases import load_cases
 from training.simulation.files import write_simulated_cohort
+from training.spier.calibrating import in_proportion
 from training.spier.comparison import compare
 from training.spier.learning import train
 from training.spier.localization import search_threshold
@@ -153,6 +154,17 @@ def test_evidence_rises_only_for_the_outputs_that_had_labels(cohort, tmp_path):
     others = stress.vessels, stress.segments, rest.map, bundle.manifest.study
     assert {calibration.evidence for calibration in others} == {"simulated"}
     assert bundle.files[rest.file] == starter().files[rest.file]
+
+
+def test_unread_maps_of_abnormal_studies_do_not_lower_the_prevalence(cohort, maps):
+    def half_read(rows):
+        blank = {"abnormal": "", "abnormal_segments": ""}
+        return rows[:400] + [row | blank for row in rows[400:]]
+
+    cases = load_cases(edited(cohort, "half", half_read)).cases
+    known, true = Maps.of(cases), maps.abnormal.mean()
+    assert known.abnormal.mean() < true - 0.08
+    assert in_proportion(known, cases).abnormal.mean() == pytest.approx(true, abs=0.03)
 
 
 def test_a_network_that_learned_nothing_is_not_written(cohort, tmp_path):

@@ -24,6 +24,10 @@ class Architecture:
     graph_seed: int = 0
 
 
+def _blur(eigenvalues: Floats, width: float) -> Floats:
+    return np.exp(-width * (eigenvalues + 1))
+
+
 class ChebyshevLayer(SpectralLayer):
     """Filters of `order` Chebyshev polynomials (Defferrard et al., 2016)."""
 
@@ -33,9 +37,7 @@ class ChebyshevLayer(SpectralLayer):
         self, adjacency: Floats, clusters: Clusters, order: int, channels: int, filters: int
     ) -> None:
         # Random coefficients would pass mostly noise. These start as blurs of random widths.
-        blurs = [
-            chebinterpolate(lambda x, t=t: np.exp(-t * (x + 1)), order - 1) for t in (0, 3, 15)
-        ]
+        blurs = [chebinterpolate(_blur, order - 1, (width,)) for width in (0, 3, 15)]
         mix = torch.randn(len(blurs), channels, filters) / (len(blurs) * channels) ** 0.5
         start = torch.einsum("bk,bcf->kcf", torch.tensor(np.array(blurs), dtype=torch.float32), mix)
         super().__init__(scaled_laplacian(adjacency), clusters, start)

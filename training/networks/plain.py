@@ -18,7 +18,7 @@ class _PlainLayer(nn.Module):
         layer = self.layer
         _, channels, nodes = signals.shape
         terms = torch.stack([*layer.plain_terms(signals.permute(2, 0, 1).reshape(nodes, -1))], 1)
-        terms = terms.unflatten(-1, (-1, channels)).permute(0, 2, 1, 3).flatten(2)
+        terms = torch.unflatten(terms, -1, (-1, channels)).permute(0, 2, 1, 3).flatten(2)
         filtered = terms @ layer.coefficients.flatten(0, 1)  # (nodes, batch, filters)
         return torch.relu(filtered[layer.clusters].amax(dim=1).permute(1, 2, 0) + layer.bias)
 

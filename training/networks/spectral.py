@@ -79,7 +79,8 @@ class SpectralLayer(nn.Module, ABC):
         else:
             filtered = torch.bmm(spectrum.permute(2, 0, 1).contiguous(), response)
             pools = filtered.permute(1, 2, 0).contiguous() @ self.to_pools
-        return torch.relu(pools.unflatten(-1, (self.clusters.shape[1], -1)).amax(dim=2) + self.bias)
+        pools = torch.unflatten(pools, -1, (self.clusters.shape[1], -1))
+        return torch.relu(pools.amax(dim=2) + self.bias)
 
 
 LayerKind = Callable[[Floats, Clusters, int, int, int], SpectralLayer]

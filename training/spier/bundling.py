@@ -15,13 +15,14 @@ from app.inference.manifest import Network
 from app.inference.normal_database import NormalDatabase
 from app.inference.scoring import OnnxNetwork
 from training.adaptation.limits import site_limits, with_enough_normals
-from training.adaptation.site import evidence_of, site_bundle
+from training.adaptation.site import evidence_of, scope_of, site_bundle
 from training.cohort.cases import Case
 from training.export import to_onnx, to_safetensors
 from training.simulation.studies import PHASES
 from training.spier.calibrating import (
     calibrate_pairs,
     calibrate_parts,
+    in_proportion,
     marked_examples,
     refit,
     simulated_examples,
@@ -54,14 +55,16 @@ def fit_bundle(cases: Sequence[Case], family: Family, epochs: int, seed: int) ->
         raise RefusedError(_TOO_FEW)
     split = hold_out(maps.patients, maps.strata(), _HELD_OUT_ONE_IN, seed)
     seen, unseen = (maps[rows] for rows in split)
+    unseen = in_proportion(unseen, cases)
     phases = [phase for phase in PHASES if min(unseen.at(phase).class_sizes()) >= MIN_PER_CLASS]
     if not phases:
         raise RefusedError(_TOO_FEW)
     starter = Bundle.read(STARTERS["perfusion"])
-    manifest, files = starter.manifest, dict(starter.files)
+    manifest, files = starter.perfusion, dict(starter.files)
     normals = site_limits(seen.cases, NormalDatabase.from_json(files[manifest.limits]))
     files[manifest.limits] = normals.to_json()
     evidence = evidence_of(cases, trained=True)
+    scope = [] if evidence == "simulated" else scope_of(maps.cases)  # refuses before training
     networks, areas, logits = dict(manifest.networks), {}, np.full(len(unseen), np.nan)
     for phase in phases:
         like, held_out = networks[phase], unseen.at(phase)
@@ -87,6 +90,7 @@ def fit_bundle(cases: Sequence[Case], family: Family, epochs: int, seed: int) ->
     changes = {
         "name": f"spier-{family}",
         "data": [],
+        "scope": scope,
         "networks": networks,
         "study": study,
         "limits_evidence": evidence_of(cases) if with_enough_normals(seen.cases) else "simulated",

@@ -1,6 +1,7 @@
 """The calibrators of a classifier that has no outputs of its own for segments or studies."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -18,6 +19,7 @@ from app.inference.normal_database import NormalDatabase
 from app.inference.scoring import Forward, score
 from app.inference.views import given_stress
 from training.adaptation.calibrating import unchanged
+from training.adaptation.regression import fit_line
 from training.adaptation.site import class_counts
 from training.calibration import at_the_maps_threshold, calibrate
 from training.cohort.cases import Case
@@ -46,12 +48,28 @@ class Parts(NamedTuple):
     segments: Calibration
 
 
+def in_proportion(held_out: Maps, cases: Sequence[Case]) -> Maps:
+    """Leave out as large a share of the normal studies as the abnormal ones have lost.
+
+    A normal study's maps are known to be normal, but an abnormal study's may not have been read.
+    """
+    read = [any(m.abnormal for m in case.labels.maps) for case in cases if case.labels.abnormal]
+    normal = [case for case in held_out.cases if case.labels.abnormal is False]
+    surplus = set(normal[round(len(normal) * sum(read) / max(len(read), 1)) :])
+    return held_out[np.array([case not in surplus for case, _ in held_out.sources])]
+
+
 def refit(
-    like: Calibration, scores: Floats, truth: Flags, evidence: Evidence, patients: tuple[int, int]
+    like: Calibration, logits: Floats, truth: Flags, evidence: Evidence, patients: tuple[int, int]
 ) -> Calibration:
-    """With the threshold of `like`. Patients are counted, however many scores each one gives."""
-    fitted = calibrate(scores, truth, evidence, like.threshold, like.threshold_rule)
-    return fitted.model_copy(update={"positives": patients[0], "negatives": patients[1]})
+    """With the threshold of `like`. A prior keeps a few well-parted patients from certainty."""
+    slope, intercept = fit_line(logits, truth.astype(float), np.ones(len(truth)))
+    line = like.model_copy(update={"slope": slope, "intercept": intercept, "evidence": evidence})
+    return _counting(line, patients)
+
+
+def _counting(line: Calibration, patients: tuple[int, int]) -> Calibration:
+    return line.model_copy(update={"positives": patients[0], "negatives": patients[1]})
 
 
 def marked_examples(maps: Maps, normals: NormalDatabase, evidence: Evidence) -> Examples | None:
@@ -85,11 +103,14 @@ def calibrate_parts(network: Forward, examples: Examples, like: Network) -> Part
     abnormal = truth.any(axis=1)
     found = {name: score(network, INPUTS, name, scaled, normal) for name in get_args(Occlusion)}
     best = max(found, key=lambda name: auc(found[name].segments[abnormal], truth[abnormal]).value)
-    return Parts(
-        best,
-        refit(like.vessels, found[best].vessels, truth @ IN_TERRITORY.T, evidence, sizes),
-        refit(like.segments, found[best].segments, truth, evidence, sizes),
+    vessels, segments = (
+        _counting(calibrate(scores, labels, evidence, was.threshold, was.threshold_rule), sizes)
+        for was, scores, labels in (
+            (like.vessels, found[best].vessels, truth @ IN_TERRITORY.T),
+            (like.segments, found[best].segments, truth),
+        )
     )
+    return Parts(best, vessels, segments)
 
 
 def calibrate_pairs(
@@ -104,8 +125,7 @@ def calibrate_pairs(
     sizes = class_counts((case, case.labels.abnormal) for case in pairs)
     if min(sizes) < MIN_PER_CLASS:
         # The likelier map's probability stands, and claims no evidence from studies.
-        unfitted = {"evidence": "simulated", "positives": 0, "negatives": 0}
-        return unchanged(like).model_copy(update=unfitted)
+        return _counting(unchanged(like), (0, 0)).model_copy(update={"evidence": "simulated"})
     stress, rest = (np.array([highest[case][p] for case in pairs]) for p in ("stress", "rest"))
     truth = np.array([case.labels.abnormal for case in pairs])
     likelier = np.maximum(stress, given_stress(rest, stress))

@@ -34,6 +34,6 @@ def paper_sized_maps() -> Maps:
     return maps[np.concatenate(chosen)]
 
 
-def spier_tables() -> dict[str, str]:
-    """Each table by the name of its mark."""
+def spier_tables(_real_data: Path | None) -> dict[str, str]:
+    """Each table by the name of its mark. No public cohort has reads of single maps."""
     return comparison_tables(compare(paper_sized_maps(), _EPOCHS, _SEED))

@@ -1,0 +1,110 @@
+"""The tables of docs/model.md."""
+
+from itertools import product
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from app.cohorts.measures import Agreement
+from app.domain.anatomy import VESSELS
+from app.inference.analyser import Analyser
+from app.inference.bundle import STARTERS, Bundle
+from training.figures.patients import measure_patients
+from training.figures.phantoms import measure_phantoms
+from training.figures.real_uptake import DEPTHS, Spread, measure_real_uptake
+from training.figures.simulated import SimulatedFigures, compare_localization, measure_simulated
+from training.figures.tables import table
+from training.simulation.fields import Draw
+from training.simulation.studies import simulate
+from training.spier import published
+
+_SEED = 91  # no part of the starter is fitted on it
+_STUDIES = 10_000
+_LOCALIZED_STUDIES = 1000
+_TABLE_STUDIES = 900
+_PHANTOM_PATIENTS = 200
+
+
+def starter_tables(real_data: Path | None, folder: Path = STARTERS["perfusion"]) -> dict[str, str]:
+    """Each table by the name of its mark."""
+    bundle = Bundle.read(folder)
+    analyser, rng = Analyser(bundle), np.random.default_rng(_SEED)
+    simulated = measure_simulated(analyser, simulate(rng, _STUDIES))
+    methods = compare_localization(bundle, simulate(rng, _LOCALIZED_STUDIES))
+    tables = {
+        "real-uptake": _real_uptake(analyser, Draw(rng, _TABLE_STUDIES)),
+        "phantoms": _phantoms(analyser),
+        "simulated": _simulated(simulated),
+        "calibration": table(
+            ["Probability (simulated)", "Calibration error"],
+            ([name.capitalize(), f"{e:.3f}"] for name, e in simulated.calibration_errors.items()),
+        ),
+        "localization": table(
+            ["Method", "Segment AUC (simulated)", "Territory AUC (simulated)"],
+            ([f"`{name}`", *(f"{a:.3f}" for a in areas)] for name, areas in methods.items()),
+        ),
+    }
+    if real_data:
+        tables["patients"] = _patients(analyser, real_data / "spectf" / "cohort.csv")
+    return tables
+
+
+def _patients(analyser: Analyser, spectf: Path) -> str:
+    found = measure_patients(analyser, spectf)
+    aucs = table(
+        ["Score", "AUC (patients)", "95% interval"],
+        (
+            [name, f"{a.value:.3f}", f"{a.low:.2f} to {a.high:.2f}"]
+            for name, a in found.aucs.items()
+        ),
+    )
+    return (
+        f"{aucs}\n\nAt the starter's threshold, {found.calls.specificity:.1%} of the normal "
+        f"patients are called normal and {found.calls.sensitivity:.1%} of the abnormal ones "
+        f"abnormal. Of the {found.studies} studies, {found.nondiagnostic} are nondiagnostic."
+    )
+
+
+def _real_uptake(analyser: Analyser, draw: Draw) -> str:
+    rows = []
+    for spread, segmental in product(get_args(Spread), (False, True)):
+        found = measure_real_uptake(analyser, draw, spread, segmental)
+        rates = found.called_normal, *found.territory, *found.patch
+        rows.append([spread, "segments" if segmental else "grid", *(f"{r:.1%}" for r in rates)])
+    defects = [f"{depth:.0%} {shape}" for shape in ("territory", "patch") for depth in DEPTHS]
+    return table(["Spread (simulated)", "Sent as", "Normal called normal", *defects], rows)
+
+
+def _phantoms(analyser: Analyser) -> str:
+    found = measure_phantoms(analyser, _SEED, _PHANTOM_PATIENTS)
+    return table(
+        ["Phantom volumes (simulated)", "Cases", "Right"],
+        ([name, str(len(right)), f"{right.mean():.1%}"] for name, right in found.items()),
+    )
+
+
+def _simulated(found: SimulatedFigures) -> str:
+    columns = [
+        [
+            f"{x:.1%}"
+            for x in (*of.maps, of.segments.sensitivity, of.segments.specificity, *of.vessels)
+        ]
+        for of in found.phases.values()
+    ]
+    stress, rest = (published.CLASSIFICATION["chebyshev"][phase] for phase in ("stress", "rest"))
+    paper = {
+        **{
+            f"Map {name}": f"{at_stress}% stress, {at_rest}% rest"
+            for name, at_stress, at_rest in zip(Agreement._fields, stress, rest, strict=True)
+        },
+        "Segment sensitivity": f"{published.SEGMENTS[1]}%",
+        "Segment specificity": f"{published.SEGMENTS[2]}%",
+        **{f"{vessel} agreement": f"{published.BY_VESSEL[vessel][0]}%" for vessel in VESSELS},
+    }
+    header = ["", "Stress (simulated)", "Rest (simulated)", published.SOURCE]
+    return (
+        f"{table(header, zip(paper, *columns, paper.values(), strict=True))}\n\n"
+        f"For the whole study, agreement is {found.study.agreement:.1%}. "
+        f"Of the {_STUDIES:,} studies, {found.nondiagnostic} are nondiagnostic."
+    )
