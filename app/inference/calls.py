@@ -92,9 +92,11 @@ def _read(view: View, logits: Floats, manifest: PerfusionManifest, paired: bool)
         named = p >= needed or (positive and p == likeliest)
         vessels[vessel] = opinion(p, named, needed, network.vessels)
         if named:
-            chances = {number: of_segments[number - 1] for number in numbers}
+            # The network tends to spread a large defect over its territory, bright segments too.
+            low = [number for number in numbers if view.deficits.item(number - 1) > 0]
+            chances = {number: of_segments[number - 1] for number in low or numbers}
             least = min(network.segments.threshold, max(chances.values()))
-            defects[vessel] = [number for number in numbers if chances[number] >= least]
+            defects[vessel] = [number for number, chance in chances.items() if chance >= least]
     abnormal = opinion(probability, positive, threshold, network.map)
     return Reading(view, logits.item(0), of_segments, abnormal, vessels, defects)
 
