@@ -39,11 +39,11 @@ class Analyser:
     """A bundle, loaded and ready."""
 
     def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
-        self._manifest = manifest = bundle.manifest
+        self._manifest = manifest = bundle.perfusion
         self._measurer = Measurer(bundle, device, threads)
         self._cad = manifest.cad and CadModel(manifest.cad, bundle.files[manifest.cad.file])
         self.provider = self._measurer.provider
-        self._model = ModelInfo(
+        self.model = ModelInfo(
             name=manifest.name,
             version=manifest.version,
             sha256=bundle.sha256,
@@ -52,7 +52,7 @@ class Analyser:
         self._fallback = None
         if fallback := bundle.fallback():
             self._fallback = Analyser(fallback, device, threads)
-            self._fallback._model = self._model
+            self._fallback.model = self.model
 
     def analyse(self, studies: Sequence[Study]) -> list[Outcome]:
         """Map the volumes, then report on each study: by the starter if outside the scope."""
@@ -108,7 +108,7 @@ class Analyser:
         report = build_report(
             views,
             self._manifest,
-            self._model,
+            self.model,
             tid=tid,
             series=mapped.study.series,
             findings=[*mapped.findings, *dropped],

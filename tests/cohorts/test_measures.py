@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
+from app.cohorts import measures
 from app.cohorts.measures import agreement, auc, calibration_error
 
 
@@ -28,3 +30,29 @@ def test_auc_with_ties_matches_scikit_learn_and_its_interval_the_bootstrap():
 def test_auc_needs_both_classes():
     with pytest.raises(ValueError, match="each class"):
         auc([1, 2, 3], [1, 1, 1])
+
+
+def test_delongs_comparison_matches_the_pairwise_definition():
+    rng = np.random.default_rng(5)
+    truth = rng.random(60) < 0.4
+    one, other = (truth + rng.normal(0, sd, 60).round(1) for sd in (0.6, 1.5))
+    wins = [np.sign(s[truth][:, None] - s[~truth]) / 2 for s in (one, other)]
+    gaps = wins[0] - wins[1]
+    error = np.sqrt(sum(m.var(ddof=1) / len(m) for m in (gaps.mean(axis=0), gaps.mean(axis=1))))
+    found = measures.compare_aucs(one, other, truth)
+    assert found.value == pytest.approx(gaps.mean())
+    assert found.p == pytest.approx(2 * stats.norm.sf(abs(gaps.mean()) / error))
+    assert measures.compare_aucs(one, one, truth) == (0, 0, 0, 1)
+
+
+def test_the_brier_comparison_is_the_paired_t_test():
+    rng = np.random.default_rng(6)
+    truth, one, other = rng.random(25) < 0.5, rng.random(25), rng.random(25)
+    expected = stats.ttest_rel((one - truth) ** 2, (other - truth) ** 2)
+    found = measures.compare_briers(one, other, truth)
+    assert found[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+    assert found.value == pytest.approx(measures.brier(one, truth) - measures.brier(other, truth))
+
+
+def test_a_proportion_of_none_still_has_an_interval():
+    assert measures.proportion([False] * 10) == pytest.approx((0, 0, 0.2775, 10), abs=1e-4)

@@ -70,7 +70,7 @@ class Calibrator:
         threshold = sensitive_threshold(patient.logit(scores[:, 0]), cad == 1)
         patient, vessels = _thresholded(patient, threshold, patient.threshold_rule), network.vessels
         if vessels and "cad vessels" in self.plan.counts:
-            whole = ~np.isnan(truth).any(axis=1, keepdims=True)
+            whole = ~np.isnan(truth.sum(axis=1, keepdims=True))
             weights = standing_in(weights, cad, whole[:, 0])[:, None]
             vessels = self._raised("cad vessels", vessels, prevalence)
             vessels = _fitted(

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
 
 from app.cohorts.sizes import MIN_PER_CLASS
 from app.domain.errors import RefusedError
@@ -81,6 +82,8 @@ def site_bundle(
         files |= {
             f"starter.{name}": file for name, file in starter.files.items() if file not in held
         }
-    stated = {"data": [*manifest.data, *data], "scope": scope}
-    stated |= {"fallback": starter.perfusion if scope else None}
-    return Bundle.seal(manifest.model_copy(update=stated), files)
+    # A site adapts again and again, and its performance is followed by name and version.
+    version = sha256(manifest.model_dump_json().encode() + files[digests.FILE]).hexdigest()[:6]
+    stated = {"version": version, "data": [*manifest.data, *data], "scope": scope}
+    fallback = starter.perfusion if scope else None
+    return Bundle.seal(manifest.model_copy(update={**stated, "fallback": fallback}), files)

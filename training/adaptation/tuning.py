@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from app.domain.anatomy import NODES
+from app.domain.study import Floats
 from app.imaging.channels import network_input
 from app.imaging.limits import scale_to
+from app.imaging.logistic import expit
 from app.inference.bundle import Bundle
 from app.inference.normal_database import NormalDatabase
 from training.adaptation.table import PARTS, Table
@@ -31,7 +33,7 @@ class Tuner:
 
     def __init__(self, starter: Bundle, seed: int) -> None:
         self._starter, self._seed = starter, seed
-        self._entries = starter.manifest.networks
+        self._entries = starter.perfusion.networks
         self._device = training_device()
         self._networks = {
             phase: load_network(entry, starter.files).to(self._device)
@@ -52,14 +54,14 @@ class Tuner:
                 inputs = self._entries[phase].inputs
                 given = network_input(inputs, scaled[rows[phase]], normal[rows[phase]])
                 with torch.no_grad():
-                    batches = torch.from_numpy(given).to(self._device).split(_BATCH)
-                    features[phase] = torch.cat([_part(network, "layers")(b) for b in batches])
-                    logits[rows[phase]] = _part(network, "head")(features[phase]).cpu().numpy()
+                    batches = torch.split(torch.from_numpy(given).to(self._device), _BATCH)
+                    features[phase] = torch.cat([network.layers(b) for b in batches])
+                    logits[rows[phase]] = network.head(features[phase]).cpu().numpy()
         targets = torch.tensor(_targets(table, logits), dtype=torch.float32, device=self._device)
         files = {}
         for phase, seen in features.items():
             entry, network = self._entries[phase], copy.deepcopy(self._networks[phase])
-            layers, network.layers = network.layers, nn.Identity()
+            layers, network.layers = network.layers, nn.Sequential()
             steps = min(_EPOCHS * len(seen) // _BATCH + 30, _MOST_STEPS)
             fit(network, _batches(seen, targets[rows[phase]]), steps, _LEARNING_RATE, "Fine-tuning")
             files[entry.file] = _with_weights(self._starter.files[entry.file], network.cpu())
@@ -68,13 +70,9 @@ class Tuner:
         return files
 
 
-def _part(network: nn.Module, name: str) -> nn.Module:
-    return network.get_submodule(name)
-
-
-def _targets(table: Table, logits: np.ndarray) -> np.ndarray:
+def _targets(table: Table, logits: Floats) -> Floats:
     """The labels; and where there is none, the starter's belief given what is known."""
-    chances = np.clip(1 / (1 + np.exp(-logits)), 1e-6, 1 - 1e-6)
+    chances = np.clip(expit(logits), 1e-6, 1 - 1e-6)
     of_map = np.where(np.isnan(table.maps[:, 0]), chances[:, 0], table.maps[:, 0])
     none_abnormal = np.ones(len(table.abnormal))
     np.multiply.at(none_abnormal, table.owner, 1 - of_map)
@@ -86,7 +84,7 @@ def _targets(table: Table, logits: np.ndarray) -> np.ndarray:
 
 def _batches(features: Tensor, targets: Tensor) -> Iterator[Batch]:
     while True:
-        for rows in torch.randperm(len(features)).split(_BATCH):
+        for rows in torch.split(torch.randperm(len(features)), _BATCH):
             yield features[rows], [targets[rows, part].squeeze(1) for part in PARTS.values()]
 
 

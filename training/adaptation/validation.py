@@ -91,4 +91,6 @@ def _figures(repeats: Sequence[dict[Case, Answer]], prevalence: float | None) ->
         calls = agreement([answer.opinion.positive for answer in each], truth)
         brier = np.average(errors, weights=at_prevalence(truth, prevalence))
         rows.append([*auc(probabilities, truth), brier, calls.sensitivity, calls.specificity])
-    return Figures(**dict(zip(Figures.model_fields, np.mean(rows, axis=0).round(4), strict=True)))
+    return Figures(
+        **dict(zip(Figures.model_fields, np.array(rows, float).mean(axis=0).round(4), strict=True))
+    )

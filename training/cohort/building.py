@@ -75,6 +75,13 @@ def _study(entry: Entry, export: Export, claimed: dict[str, str]) -> Study:
     except intake.UnknownPhaseError:
         uploads = (u for a, said in phases.items() for u in export.uploads(a, _only(said)))
         study = intake.read(Submission(uploads=tuple(uploads)))
+    imaged = {view.acquisition.phase for view in study.maps} | {
+        view.acquisition.phase for view in study.volumes
+    }
+    if missing := set().union(*phases.values()) - {"", *imaged}:
+        raise RefusedError(
+            f"It has a {min(missing)} row and no such image. Add it, or correct the row."
+        )
     return replace(study, identity=_identity(entry.labels.identity, study.identity))
 
 

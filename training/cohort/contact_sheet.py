@@ -10,7 +10,6 @@ from app.domain.report import Finding
 from app.imaging.ventricle.slices import span
 from app.reports.drawings import DRAW
 from app.reports.slice_rows import HEADINGS, row_of
-from app.reports.wording import view_name
 from training.cohort.cases import LeftOut
 from training.pages import render
 
@@ -34,8 +33,9 @@ def card(name: str, display: Display, outcome: Outcome, findings: Sequence[Findi
         for plane, heading in HEADINGS.items():
             through = span(view, plane) if view.found else range(view.side)
             indices = [through[round(depth * (len(through) - 1))] for depth in _DEPTHS[plane]]
-            drawn += [DRAW["slice_row"](row_of(view, plane, [i]), heading) for i in indices]
-        views[view_name(view) + ", not found" * (not view.found)] = drawn
+            for row in (row_of(view, plane, [index]) for index in indices):
+                drawn.append(DRAW["slice_row"](row, heading))
+        views[row.title + ", not found" * (not view.found)] = drawn
     warnings = [outcome.reason] if outcome.reason else [finding.message for finding in findings]
     return Card(name, warnings, outcome.report is None, views)
 

@@ -67,7 +67,7 @@ def evaluate(
         origin=cases[0].origin,
         studies=len(cases),
         patients=len({case.patient for case in cases}),
-        left_out=Counter(entry.why for entry in cohort.left_out),
+        left_out={"refused": 0, "nondiagnostic": 0, **Counter(e.why for e in cohort.left_out)},
         notes=[
             f"{ours.outside_scope} of the studies are outside the bundle's scope, and were "
             "analysed by its starter."
@@ -78,7 +78,7 @@ def evaluate(
 
 
 def answers(analyser: Analyser, cases: Sequence[Case]) -> Answers:
-    """There must be at least one case. Reports are dropped as they come, being large."""
+    """Reports are dropped as they come, being large."""
     by_output: dict[str, dict[Case, Answer]] = defaultdict(dict)
     outside_scope = 0
     for start in tqdm(range(0, len(cases), _BATCH), "Analysing", disable=None, delay=2):
@@ -90,7 +90,7 @@ def answers(analyser: Analyser, cases: Sequence[Case]) -> Answers:
             for name, opinion, truth, rules in _opinions(case, report):
                 if opinion and truth is not None:
                     by_output[name][case] = Answer(opinion, truth, rules)
-    return Answers(report.model, by_output, outside_scope)
+    return Answers(analyser.model, by_output, outside_scope)
 
 
 def _unseen(cohort: Cohort, bundles: Sequence[Bundle], skip: bool) -> Cohort:

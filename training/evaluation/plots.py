@@ -12,7 +12,6 @@ from training.evaluation.outputs import MODEL, Curve
 
 # Okabe and Ito's colours, each with its own dashes for print.
 _STYLES = (("#D55E00", "--"), ("#009E73", "-."), ("#CC79A7", ":"), ("#56B4E9", (0, (5, 1))))
-_SETTINGS = {"svg.hashsalt": "myopolar", "svg.fonttype": "none", "text.parse_math": False}
 
 
 def roc_plot(curves: Mapping[str, Curve]) -> str:
@@ -25,7 +24,7 @@ def reliability_plot(curves: Mapping[str, Curve]) -> str:
     return _plot(curves, "Probability given", "Frequency observed", marker="o")
 
 
-@rc_context(_SETTINGS)
+@rc_context({"svg.hashsalt": "myopolar", "svg.fonttype": "none", "text.parse_math": False})
 def _plot(curves: Mapping[str, Curve], x_label: str, y_label: str, marker: str | None) -> str:
     figure = Figure((4.4, 4.2))
     axes = figure.add_axes((0.14, 0.12, 0.83, 0.86))

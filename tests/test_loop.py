@@ -1,0 +1,132 @@
+"""A site's whole path, on the running service: post, read, export, adapt, switch, and back."""
+
+import io
+import json
+
+import numpy as np
+import pytest
+
+from app.cohorts.reader import read_cohort
+from app.domain.caller import OPERATOR
+from app.service.export import EXPORTED, UNBLINDED, export_cohort
+from tests.sites import NORMAL, SAMPLES, Site, request_of, unique
+from tests.training.hospital import CONDITIONS, hospital, train
+
+
+def body_of(case, patient):
+    maps = [
+        {"phase": m.acquisition.phase, "values": m.values.tolist(), **CONDITIONS}
+        for m in case.study.maps
+    ]
+    return {"patient": {"id": patient}, "maps": maps}
+
+
+def test_the_loop(tmp_path):
+    *cases, new = hospital(1, 90)[:46]
+    with Site(tmp_path / "site") as site:
+        sender, reader = site.client("submit"), site.client("read")
+        old = [site.analysed(body_of(case, case.name), sender) for case in cases]
+        for study, case in zip(old, cases, strict=True):
+            read = {"perfusion": {"abnormal": case.labels.abnormal}}
+            assert reader.put(f"/studies/{study['id']}/read", json=read).is_success
+        cohort, bundle = tmp_path / "reads.csv", tmp_path / "bundle"
+        assert "45 exported" in site.run("export", "--out", cohort)
+        assert "site-calibrated, provisional" in train("adapt", cohort, "--out", bundle).output
+        site.run("models", "use", bundle)
+
+        report = site.analysed(body_of(new, "new"))["report"]
+        assert (report["model"]["name"], report["abnormal"]["evidence"]) == (
+            "site",
+            "site-calibrated",
+        )
+        other_kind = site.analysed(request_of())["report"]
+        assert other_kind["abnormal"]["evidence"] == "simulated"
+        assert other_kind["quality"][0]["code"] == "outside-scope"
+
+        first = f"/studies/{old[0]['id']}"
+        site.admin.post(f"{first}/revisions").raise_for_status()
+        again = site.admin.get(f"{first}?wait=60").json()
+        assert (again["revision"], again["report"]["abnormal"]["evidence"]) == (
+            2,
+            "site-calibrated",
+        )
+        for study in old:
+            stored = site.admin.get(f"/studies/{study['id']}?revision=1").json()["report"]
+            assert stored == study["report"]
+            assert stored["abnormal"]["evidence"] == "simulated"
+
+        export_cohort(site.database, OPERATOR, tmp_path / "later.csv")
+        refused = train("evaluate", bundle, tmp_path / "later.csv", "--out", tmp_path / "out")
+        assert "45 of these studies" in refused.output
+
+        site.run("models", "back")
+        assert site.analysed(body_of(new, "new"))["report"]["model"] == old[0]["report"]["model"]
+
+
+@pytest.fixture
+def export(site, tmp_path):
+    """The studies with one tracer, which marks a test's own on a shared service."""
+
+    def run(tracer, **options):
+        path = tmp_path / f"{len([*tmp_path.iterdir()])}.csv"
+        counts = export_cohort(site.database, OPERATOR, path, **options)
+        studies = read_cohort(path)
+        assert counts[EXPORTED] == len(studies)
+        return [s for s in studies if s.rows[0].acquisition.tracer == tracer], counts
+
+    return run
+
+
+def post(site, tracer, **fields):
+    body = request_of(**fields)
+    for entry in body["maps"]:
+        entry |= {"tracer": tracer, "camera": "Room of SECRET"}
+    return f"/studies/{site.analysed(body)['id']}"
+
+
+def test_the_export_names_no_one_and_keeps_a_patient_together(site, export, tmp_path):
+    tracer, reader = unique(), site.client("read", "SECRET-READER")
+    patient = {"id": f"SECRET-{unique()}", "issuer": "SECRET", "name": "SECRET^NAME", "sex": "F"}
+    patient |= {"birth_date": "1931-07-19", "age": 95.25}
+    details = {"accession": "SECRET-7", "study_uid": "1.2.840.99991", "study_date": "2026-11-23"}
+    paths = [post(site, tracer, patient=patient, **details) for _ in range(2)]
+    paths.append(post(site, tracer, origin="simulated"))
+    files = [("files", (f"SECRET{p.name}", p.read_bytes())) for p in (SAMPLES / "dicom").iterdir()]
+    volume = site.analysed(files=files, data={"metadata": json.dumps({"tracer": tracer})})
+    paths.append(f"/studies/{volume['id']}")
+    for path in paths:
+        reader.put(f"{path}/read", json={"perfusion": {"abnormal": True}}).raise_for_status()
+
+    studies, _ = export(tracer)
+    written = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    secrets = ["SECRET", "PHANTOM", "SIMULATED-1", "1931-07", "2026-", "1.2.840", volume["id"]]
+    assert not [secret for secret in secrets if secret.encode() in written]
+    assert np.load(io.BytesIO((tmp_path / "0-maps.npy").read_bytes())).shape[1:] == (23, 20)
+    people = [study for study in studies if study.origin == "patient"]
+    assert (len(studies), len(people), len({study.patient for study in studies})) == (4, 2, 3)
+    assert people[0].patient == people[1].patient
+    assert (people[0].identity.patient.sex, people[0].identity.patient.age) == ("F", 90)
+    assert people[0].load().maps[1].segments == pytest.approx(np.divide(NORMAL, 0.89), abs=0.051)
+    assert sorted(study.load().maps[0].form for study in studies) == [*["segments"] * 3, "volume"]
+    assert not {s.patient for s in studies} & {s.patient for s in export(tracer)[0]}
+
+
+def test_by_default_only_blinded_reads_are_exported(site, export):
+    tracer, reader = unique(), site.client("read")
+    swayed, seen, examined = (post(site, tracer) for _ in range(3))
+    stress = {"abnormal": True, "scores": [0] * 15 + [1, 2]}
+    reader.put(f"{swayed}/read", json={"perfusion": {"abnormal": True, "stress": stress}})
+    for path in (swayed, seen, examined):
+        reader.get(path)
+        reader.put(f"{path}/read", json={"perfusion": {"abnormal": False}}).raise_for_status()
+    reader.put(f"{examined}/read", json={"angiography": {"cad": True}}).raise_for_status()
+
+    def labels(studies):
+        return sorted(str((r.study.study_abnormal, r.study.cad)) for s in studies for r in s.reads)
+
+    studies, counts = export(tracer)
+    assert labels(studies) == ["(None, True)", "(True, None)"]
+    assert counts[UNBLINDED] >= 1
+    marked = {said.abnormal_segments for s in studies for _, said in s.reads[0].maps}
+    assert marked == {frozenset({16, 17}), None}
+    assert labels(export(tracer, unblinded=True)[0]) == [*["(False, None)"] * 2, "(False, True)"]
