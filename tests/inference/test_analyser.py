@@ -32,7 +32,10 @@ def test_a_normal_study_is_called_normal():
     found = report(view("stress", NORMAL), view("rest", NORMAL))
     assert not found.abnormal.positive
     assert (found.sss, found.srs, found.sds, found.ischaemic_percent) == (0, 0, 0, 0)
-    assert found.impression == "Normal perfusion at stress and rest. SSS 0, SRS 0, SDS 0."
+    assert found.impression == (
+        "Normal perfusion at stress and rest. SSS 0, SRS 0, SDS 0. "
+        "The separate estimate of obstructive CAD is negative."
+    )
     assert (found.model.sha256, found.model.provider) == (starter().sha256, "CPUExecutionProvider")
     assert found.abnormal.evidence == "simulated"
     assert Report.model_validate_json(found.model_dump_json()) == found
@@ -86,7 +89,7 @@ def test_abnormal_stress_alone_cannot_tell_scar_from_ischaemia():
 def test_a_clear_defect_at_rest_alone_is_reported_and_questioned():
     found = report(view("stress", NORMAL), view("rest", with_defect("LAD", 0.5)))
     assert positive_vessels(found) == ["LAD"]
-    assert codes(found) == ["worse-at-rest"]
+    assert codes(found) == ["worse-at-rest", "cad-disagreement"]
 
 
 @pytest.mark.parametrize(
