@@ -185,6 +185,9 @@ def test_site_performance_keeps_blinded_reads_apart(blinded):
         assert row in fair
     assert "3 patients read as abnormal 7 more before adaptation can run, and 97" in fair
     assert in_view.count("Nothing to compare yet") == 2
+    reader.submit(f"{swayed}/angiography", result="clear")
+    against = text_of(reader.get("/room/performance")).partition("Against angiography")[2]
+    assert "All 1 0 0% – 0%" in against
     assert "All 1 1 100%" in text_of(reader.get("/room/performance?origin=simulated"))
 
 
