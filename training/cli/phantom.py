@@ -9,7 +9,7 @@ from training.cli.extra import train_extra
 
 @click.group()
 def phantom() -> None:
-    """Write phantoms as DICOM; train and measure the ventricle network."""
+    """Write phantoms as DICOM; train the ventricle network."""
 
 
 @phantom.command()
@@ -26,21 +26,6 @@ def sample(out: Path, gates: int | None) -> None:
         path = out / f"{phase}.dcm"
         path.write_bytes(to_dicom(scan.voxels, phase))
         click.echo(f"{path}: EDV {scan.edv_ml:.0f} mL, ESV {scan.esv_ml:.0f} mL, EF {scan.ef:.0f}%")
-
-
-@phantom.command()
-@click.option("--count", type=click.IntRange(1), default=300, show_default=True)
-@click.option(
-    "--real-data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder of public patient data, for the table on patients.",
-)
-def accuracy(count: int, real_data: Path | None) -> None:
-    """Print how well fits, EF and TID recover phantoms kept apart from training."""
-    with train_extra():
-        from training.ventricle.figures import tables
-
-    click.echo("\n\n".join(tables(real_data, count).values()))
 
 
 @phantom.command()

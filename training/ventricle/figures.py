@@ -12,10 +12,12 @@ from training.phantom.accuracy import Trial, trial
 from training.phantom.camera import KINDS
 from training.ventricle.patients import check_patient
 
+_PHANTOMS = 300
 
-def tables(real_data: Path | None, phantoms: int = 300) -> dict[str, str]:
+
+def tables(real_data: Path | None) -> dict[str, str]:
     """Each table by the name of its mark."""
-    trials = [trial("evaluation", number) for number in trange(phantoms, disable=None)]
+    trials = [trial("evaluation", number) for number in trange(_PHANTOMS, disable=None)]
     found = {"ventricle-phantoms": phantom_table(trials)}
     if real_data:
         found["ventricle-patients"] = _patient_table(sorted((real_data / "spect").glob("*.dcm")))
