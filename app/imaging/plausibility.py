@@ -4,13 +4,15 @@ import numpy as np
 
 from app.domain.anatomy import RINGS, SECTORS, SEGMENTS
 from app.domain.study import Floats
+from app.imaging.grid import turn_deg
 from app.imaging.limits import healthy_level
 from app.imaging.segments import SEGMENT_BOUNDS, Flags, segment_values
 
 _LEAST_RANGE = 0.01  # of the maximum
 _LEAST_WALL = 0.12  # the healthy wall, as a fraction of the hottest node
 _LEAST_COHERENCE = 0.25  # correlation of neighbouring nodes; white noise has 0 ± 0.05
-_MOST_PATCHINESS = 0.12
+_MOST_PATCHINESS = 0.2  # none of 40,000 simulated maps is refused
+_NO_MATCH = 0.3  # a larger step counts no more, or a few dense defects would pass for noise
 # Dense focal defects are patchy too, but they leave most of the wall intact.
 _INTACT_SEGMENTS = 10
 _INTACT_UPTAKE = 0.7
@@ -29,7 +31,18 @@ def _unexplained() -> Floats:
     return np.eye(SEGMENTS) - basis @ np.linalg.pinv(basis)
 
 
+def _neighbours() -> Flags:
+    """(17, 17): which segments share a border."""
+    inner, outer, angle_deg, width_deg = np.array(SEGMENT_BOUNDS).T
+    shared_deg = (width_deg[:, None] + width_deg) / 2 - abs(turn_deg(angle_deg[:, None], angle_deg))
+    beside = (inner[:, None] == inner) & (shared_deg == 0)
+    beyond = (inner[:, None] == outer) & (shared_deg > 0)
+    touching: Flags = beside | beyond | beyond.T
+    return touching
+
+
 _UNEXPLAINED = _unexplained()
+_NEIGHBOURS = _neighbours()
 _FAULTS = (
     "it is constant",
     "nearly all its counts lie in one spot",
@@ -60,8 +73,12 @@ def _coherence(nodes: Floats) -> Floats:
 
 
 def _patchy(segments: Floats) -> Flags:
+    """In a heart, however sick, most segments follow a smooth pattern or match a neighbour."""
     ordered = np.sort(segments, axis=1)
     brightest = ordered[:, -4:].sum(axis=1) / 4
-    uneven = np.abs(segments @ _UNEXPLAINED).sum(axis=1) / SEGMENTS > _MOST_PATCHINESS * brightest
+    steps = np.abs(segments[:, :, None] - segments[:, None])
+    nearest = np.where(_NEIGHBOURS, steps, _NO_MATCH * brightest[:, None, None]).min(axis=2)
+    apart = np.abs(segments @ _UNEXPLAINED) + nearest
+    uneven = apart.sum(axis=1) / SEGMENTS > _MOST_PATCHINESS * brightest
     patchy: Flags = uneven & (ordered[:, -_INTACT_SEGMENTS] < _INTACT_UPTAKE * brightest)
     return patchy

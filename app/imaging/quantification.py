@@ -16,6 +16,7 @@ Scores = NDArray[np.int_]
 # The first three follow ASNC's reporting bands; "absent" is background, which we put at 75%.
 MILD_DEFICIT = 0.10
 _HIGHER_DEFICITS = np.array([0.25, 0.50, 0.75])
+SEVERE_SCORE = 3
 WORST_SCORE = 4
 ABNORMAL_SUMMED_SCORE = 4
 ABNORMAL_TPD = 3.0

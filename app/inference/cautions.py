@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
-from app.domain.anatomy import Vessel
+from app.domain.anatomy import TERRITORIES, Vessel
 from app.domain.report import Finding, VesselReport
-from app.imaging.quantification import ABNORMAL_SUMMED_SCORE, ABNORMAL_TPD
+from app.imaging.quantification import ABNORMAL_SUMMED_SCORE, ABNORMAL_TPD, SEVERE_SCORE
 from app.inference.comparison import Comparison
 from app.inference.views import view_name
 
 # Both depend on the protocol; these are the commonly used limits.
 UPPER_NORMAL_TID = 1.2
 LOWER_NORMAL_EF = 50
+# Points lower after stress than at rest. Repeated scans differ by about half as much.
+_EF_FALL = 10
 
 # Basal inferolateral and anterolateral, and their mirror images in the septum.
 _BASAL_LATERAL, _BASAL_SEPTUM, _MID_LATERAL = (5, 6), (2, 3), (11, 12)
@@ -35,11 +37,14 @@ def _attenuation(comparison: Comparison) -> Iterator[tuple[str, str]]:
     for reading in comparison.readings:
         for vessel, other in reading.cleared_by.items():
             summed = reading in comparison.primary.values()
+            severe = max(reading.scores[n - 1] for n in reading.defects[vessel]) >= SEVERE_SCORE
+            doubt = " Attenuation is seldom this severe: review the images and their labels."
             yield (
                 "possible-attenuation",
                 f"A defect in the {vessel} territory on the {view_name(reading.view.acquisition)} "
                 f"map clears on the {view_name(other.acquisition)} map: possible attenuation, "
-                f"not counted as a defect{' though the summed scores include it' * summed}.",
+                f"not counted as a defect{' though the summed scores include it' * summed}."
+                f"{doubt * severe}",
             )
 
 
@@ -69,6 +74,18 @@ def _disagreement(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[st
             "The network and the quantification disagree: the network names no defect on "
             f"{' or '.join(missed)}, where uptake is outside normal limits. Review the images.",
         )
+    # One plain defect must not hide a second that only the scores show.
+    for name, numbers in TERRITORIES.items():
+        summed = max(
+            (sum(r.scores[n - 1] for n in numbers) for r in beyond if r.defects), default=0
+        )
+        shown = any(name in reading.defects for reading in comparison.readings)
+        if summed >= ABNORMAL_SUMMED_SCORE and not shown:
+            yield (
+                "disagreement",
+                "The network and the quantification disagree: the network names no defect in the "
+                f"{name} territory, whose scores add up to {summed}. Review the images.",
+            )
 
 
 def _mirroring(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[str, str]]:
@@ -102,11 +119,17 @@ def _reversibility(comparison: Comparison, vessels: Vessels) -> Iterator[tuple[s
         )
     else:
         for name in undetermined:
-            if any(r.counts(name) for r in comparison.readings if r.view.phase == "stress"):
+            if any(pair.stress.counts(name) for pair in comparison.pairs):
+                yield (
+                    "worse-at-rest",
+                    f"The {name} defect is much worse at rest than at stress. Check that the "
+                    "phases are not swapped, as it would then be ischaemia.",
+                )
+            elif any(r.counts(name) for r in comparison.readings if r.view.phase == "stress"):
                 yield (
                     "unlike-views",
                     f"The {name} defect shows only in a stress view that has no matching rest "
-                    "view, so scar cannot be told from ischaemia.",
+                    "view and is not in the summed scores, so scar cannot be told from ischaemia.",
                 )
             else:
                 yield (
@@ -144,3 +167,14 @@ def _function(comparison: Comparison, tid: float | None) -> Iterator[tuple[str, 
         if view.ventricle and (ef := view.ventricle.ef) is not None and ef < LOWER_NORMAL_EF:
             name = view_name(view.acquisition)
             yield "low-ef", f"The {name} ejection fraction is low (EF {int(ef)}%)."
+    # An EF that we measure from a volume is too uncertain for a difference of two.
+    stress, rest = (
+        r.view.ventricle.ef if r and r.view.ventricle and r.view.source.form != "volume" else None
+        for r in (comparison.primary.get("stress"), comparison.primary.get("rest"))
+    )
+    if stress is not None and rest is not None and rest - stress >= _EF_FALL:
+        yield (
+            "ef-fall",
+            f"The ejection fraction falls from {int(rest)}% at rest to {int(stress)}% after "
+            "stress, which can mark stunning from extensive ischaemia.",
+        )

@@ -18,7 +18,7 @@ _FIXED_UP_TO = 0.25
 _REVERSIBLE_FROM = 0.65
 # One segment that regains this much uptake is ischaemia, however large the scar beside it.
 _SEGMENT_RECOVERY = 0.2
-# A defect named at rest alone is the same one at stress if stress shows this share of it.
+# A defect at rest is the same one at stress if stress shows this share of it.
 _PERSISTS = 0.6
 
 
@@ -41,19 +41,27 @@ class Pair(NamedTuple):
             regained = (rest.relative - stress.relative).reshape(RINGS, SECTORS)
         return regained.clip(0, 1)
 
+    def worse_at_rest(self, vessel: Vessel) -> bool:
+        """Whether rest shows a defect that is mostly missing at stress, as scar cannot be."""
+        if not self.rest.counts(vessel):
+            return False
+        at_stress, at_rest = (reading.view.deficit(self.rest.defects[vessel]) for reading in self)
+        noise = _SEGMENT_RECOVERY if self.stress.counts(vessel) else 0
+        return at_stress < min(_PERSISTS * at_rest, at_rest - noise)
+
     def pattern(self, vessel: Vessel) -> Pattern:
         """How the defect in this territory changes. One of the two views must show it."""
         stress, rest = self
         if not stress.counts(vessel):
-            numbers = rest.defects[vessel]
-            persists = stress.view.deficit(numbers) >= _PERSISTS * rest.view.deficit(numbers)
-            return "fixed" if persists else "undetermined"
+            return "undetermined" if self.worse_at_rest(vessel) else "fixed"
         numbers = stress.defects[vessel]
         deficit = stress.view.deficit(numbers)
         regained = deficit - rest.view.deficit(numbers)
         best = max(stress.view.deficit([n]) - rest.view.deficit([n]) for n in numbers)
         if regained <= _FIXED_UP_TO * abs(deficit):
-            return "fixed" if best < _SEGMENT_RECOVERY else "partly-reversible"
+            if best >= _SEGMENT_RECOVERY:
+                return "partly-reversible"
+            return "undetermined" if self.worse_at_rest(vessel) else "fixed"
         gone = regained >= _REVERSIBLE_FROM * deficit or not any(
             rest.scores[n - 1] for n in numbers
         )

@@ -11,9 +11,12 @@ from app.inference.comparison import Comparison
 _SIZE_BY_SEGMENTS = ("small", "small", "medium", "medium", "large", "large", "large")
 _MEANINGS: dict[Pattern, str] = {
     "reversible": ", consistent with ischaemia",
-    "partly-reversible": ", consistent with ischaemia and some scar",
+    "partly-reversible": ", consistent with both ischaemia and scar",
     "fixed": ", consistent with scar or attenuation",
 }
+# Soft tissue does not take half the uptake away.
+_SEVERE_AND_FIXED = ", consistent with scar or hibernating myocardium"
+_APEX, _BESIDE_THE_APEX = 17, ([15], [16])
 # Cautions beside which "normal" would reassure falsely.
 _DOUBTS = {"possible-attenuation", "disagreement"}
 
@@ -23,6 +26,13 @@ def impression(
 ) -> str:
     """The verdict, each defect, the summed scores, then every caution."""
     defects = [_defect(name, vessel) for name, vessel in vessels.items() if vessel.defect.positive]
+    if _APEX in vessels["LAD"].segments and (
+        beside := [name for name, vessel in vessels.items() if vessel.segments in _BESIDE_THE_APEX]
+    ):
+        defects.append(
+            f"The LAD defect may wrap round the apex into the {' and '.join(beside)} "
+            f"{'territories' if beside[1:] else 'territory'}, with no second vessel diseased."
+        )
     phases = " and ".join(sorted(comparison.primary, reverse=True))
     if defects:
         verdict = "Abnormal perfusion."
@@ -43,7 +53,7 @@ def cad_impression(cad: Cad, disagreements: Sequence[Finding]) -> str:
     """What follows the sentences on perfusion, which stand without it."""
     call = "positive" if cad.patient.positive else "negative"
     if named := [name for name, artery in cad.vessels.items() if artery.positive]:
-        call += f", in the {' and '.join(named)}"
+        call += f", in the {' and '.join(named).replace(' and', ',', len(named) - 2)}"
     elif cad.patient.positive and cad.vessels:
         call += ", with no single artery named"
     sentence = f"The separate estimate of obstructive CAD is {call}."
@@ -77,4 +87,6 @@ def _defect(name: Vessel, vessel: VesselReport) -> str:
         words.append(vessel.pattern.replace("-", " "))
     places = ", ".join(SEGMENT_NAMES[number - 1] for number in vessel.segments)
     meaning = _MEANINGS.get(vessel.pattern, "")
+    if (vessel.pattern, vessel.severity) == ("fixed", "severe"):
+        meaning = _SEVERE_AND_FIXED
     return f"A {', '.join(words)} defect in the {name} territory ({places}){meaning}."

@@ -20,7 +20,7 @@ from app.reports.wording import evidence, percent
 _PLAIN_FINDINGS = {
     *("patient-overridden", "phase-overridden", "phases-far-apart", "series-chosen"),
     *("orientation-doubtful", "view-dropped", "extracardiac-activity", "field-of-view"),
-    *("low-counts", "gating", "low-ef", "raised-tid", "rest-only", "outside-scope"),
+    *("low-counts", "gating", "low-ef", "raised-tid", "ef-fall", "rest-only", "outside-scope"),
 }
 _STUDY_FINDINGS = {"stress-only"}
 _DETAIL_FINDINGS = {

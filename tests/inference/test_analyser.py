@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -90,6 +91,48 @@ def test_a_clear_defect_at_rest_alone_is_reported_and_questioned():
     found = report(view("stress", NORMAL), view("rest", with_defect("LAD", 0.5)))
     assert positive_vessels(found) == ["LAD"]
     assert codes(found) == ["worse-at-rest", "cad-disagreement"]
+
+
+@pytest.mark.parametrize("stress", [with_defect("LAD", 0.25), with_defect((17,), 0.5)])
+def test_swapped_phases_do_not_turn_ischaemia_into_scar(stress):
+    found = report(view("stress", stress), view("rest", with_defect("LAD", 0.65)))
+    assert found.vessels["LAD"].pattern == "undetermined"
+    assert "worse-at-rest" in codes(found)
+    assert "scar" not in found.impression
+
+
+@pytest.mark.parametrize(("depth", "severe"), [(0.3, False), (0.8, True)])
+def test_a_severe_defect_is_not_put_down_to_attenuation(depth, severe):
+    low = with_defect("RCA", depth)
+    fixed = report(view("stress", low), view("rest", low))
+    assert ("attenuation" not in fixed.impression) == severe
+    cleared = report(view("stress", low), view("stress", NORMAL, position="prone"))
+    assert ("seldom this severe" in cleared.impression) == severe
+
+
+def test_an_apical_infarct_is_not_read_as_three_vessels():
+    found = report(view("stress", with_defect((13, 14, 15, 16, 17), 0.6)))
+    assert "may wrap round the apex into the LCx and RCA territories" in found.impression
+    everywhere = report(view("stress", with_defect(tuple(range(7, 18)), 0.6)))
+    assert "wrap" not in everywhere.impression
+    assert "in the LAD, LCx and RCA." in everywhere.impression
+
+
+def test_one_defect_does_not_hide_a_second_that_only_the_scores_show():
+    both = Subject(view("stress", with_defect("LAD", 0.7, INFERIOR)), None)
+    lad = Subject(view("stress", with_defect("LAD", 0.7)), None)
+    measured, seen = Measurer(starter(), "cpu", 1).measure([both, lad])
+    views, model = [replace(measured, logits=seen.logits)], analyser().model
+    found = build_report(views, starter().manifest, model, tid=None, series=[], findings=[])
+    assert positive_vessels(found) == ["LAD"]
+    assert "names no defect in the RCA territory" in found.impression
+
+
+@pytest.mark.parametrize(("esv_ml", "expected"), [(48, ["ef-fall"]), (35, [])])
+def test_a_fall_in_ef_after_stress_is_named(esv_ml, expected):
+    stress = view("stress", NORMAL, edv_ml=100, esv_ml=esv_ml)
+    found = report(stress, view("rest", NORMAL, edv_ml=100, esv_ml=30))
+    assert [code for code in codes(found) if code != "cad-disagreement"] == expected
 
 
 @pytest.mark.parametrize(
@@ -214,7 +257,7 @@ def test_a_dense_defect_of_half_the_wall_is_a_heart(width_deg, angle_deg, vessel
 def test_most_sets_of_17_random_numbers_are_nondiagnostic():
     grids = segments_to_grid(np.random.default_rng(1).uniform(0, 100, (200, 17)))
     outcomes = analyser().analyse([study(view("stress", grid, "segments")) for grid in grids])
-    assert np.mean([ended.status == "nondiagnostic" for ended in outcomes]) > 0.75
+    assert np.mean([ended.status == "nondiagnostic" for ended in outcomes]) > 0.85
 
 
 @pytest.mark.parametrize("numbers", [(17,), (4, 15), (1, 8, 13), (5, 12, 16), (2, 7, 14, 17)])
