@@ -16,8 +16,19 @@ lint: .venv/everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/everything
-	$(BIN)/python -m benchmarks.service
+bench: .venv/everything .bench/peers/installed .bench/paper/manifest.json
+	$(BIN)/python -m benchmarks.peers .bench/peers/bin/python .bench/paper
+
+# The peers get an environment of their own.
+.bench/peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .bench/peers
+	.bench/peers/bin/pip install --quiet --requirement $<
+	@touch $@
+
+.bench/paper/manifest.json: | .venv/everything
+	mkdir -p .bench
+	$(BIN)/myopolar-train simulate --studies 473 --out .bench/cohort.csv
+	$(BIN)/myopolar-train fit .bench/cohort.csv --network chebyshev --out .bench/paper
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

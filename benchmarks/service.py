@@ -51,10 +51,18 @@ def _target(service: Deployment, others: Mapping[str, Process]) -> Target:
     return Target(service, {"Authorization": f"Bearer {key}"}, {"api": service.api, **others})
 
 
-def measure(name: str, target: Target) -> None:
-    """Print a line for lone studies and a line for many clients."""
-    target.post(distinct_studies(200, seed=1), CLIENTS)
-    for clients, count in ((1, LONE_STUDIES), (CLIENTS, LOADED_STUDIES)):
+@dataclass(frozen=True)
+class Run:
+    """A timing, and the CPU time a study of all the service's processes."""
+
+    timing: Timing
+    cpu_ms: float
+
+
+def measure(name: str, target: Target) -> tuple[Run, Run]:
+    """Measure and print lone studies, then many clients."""
+
+    def run(clients: int, count: int) -> Run:
         bodies = distinct_studies(count, seed=2 + clients)
         before = {part: process.cpu_s() for part, process in target.processes.items()}
         timing = target.post(bodies, clients)
@@ -63,8 +71,13 @@ def measure(name: str, target: Target) -> None:
             f"{name:10} {clients:2} clients {timing.per_s:5.0f} studies/s  "
             f"median {timing.median_ms:5.1f} ms  p99 {timing.p99_ms:5.1f} ms  "
             f"CPU {sum(cpu_ms.values()):.2f} ms a study "
-            f"({', '.join(f'{part} {ms:.2f}' for part, ms in cpu_ms.items())})"
+            f"({', '.join(f'{part} {ms:.2f}' for part, ms in cpu_ms.items())})",
+            flush=True,
         )
+        return Run(timing, sum(cpu_ms.values()))
+
+    target.post(distinct_studies(200, seed=1), CLIENTS)
+    return run(1, LONE_STUDIES), run(CLIENTS, LOADED_STUDIES)
 
 
 def main() -> None:
