@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from app.inference.analyser import Analyser
 from app.inference.bundle import STARTERS, Bundle
 from app.inference.manifest import Use
@@ -33,9 +35,10 @@ def adapt(cohort: Cohort, options: Options) -> Adaptation:
     plan = Plan.of(cases, scope, options)
     starter = Bundle.read(STARTERS["perfusion"])
     adapter = Adapter(starter, plan)
-    repeats = cross_validate(adapter, cases, options.seed)
+    with threadpool_limits(1):  # the matrices are too small to share out
+        repeats = cross_validate(adapter, cases, options.seed)
+        manifest, files, tuned = adapter.fit(cases)
     validation = summarize(repeats, answers(Analyser(starter, "cpu"), cases).by_output, plan)
-    manifest, files, tuned = adapter.fit(cases)
     used: dict[Use, bool] = {
         "limits": bool(plan.with_limits),
         "weights": tuned,

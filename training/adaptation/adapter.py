@@ -58,7 +58,7 @@ class Adapter:
 
     def fit(self, cases: Sequence[Case]) -> Adapted:
         """Calibrators see each study as scored by limits and weights fitted without its patient."""
-        starter, plan, table = self._starter.manifest, self._plan, Table.of(cases)
+        starter, plan, table = self._starter.perfusion, self._plan, Table.of(cases)
         plain, tuned = (
             scores and Calibrator(starter, plan, table, scores, evidence_of(cases, trained))
             for trained, scores in zip(

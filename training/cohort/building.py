@@ -10,6 +10,7 @@ from app.cohorts.mapped import MappedStudy
 from app.domain.acquisition import Phase
 from app.domain.errors import RefusedError, TooLargeError
 from app.domain.patient import StudyIdentity
+from app.domain.report import Report
 from app.domain.study import Study
 from app.domain.submission import Submission
 from app.inference.analyser import Analyser
@@ -49,7 +50,7 @@ def build_cohort(folder: Path, labels: Path) -> Built:
             continue
         [outcome] = analyser.analyse([study])
         built.cards.append(card(name, display, outcome, study.findings))
-        if outcome.report:
+        if isinstance(outcome.report, Report):
             usable = usable_part(study, outcome.report)
             built.studies.append(MappedStudy(name, usable, entry.labels.reads, entry.labels.site))
         else:

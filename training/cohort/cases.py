@@ -101,7 +101,7 @@ def _case(entry: CohortStudy, analyser: Analyser) -> Case | LeftOut:
     try:
         study, _ = as_maps(entry.load())
         [outcome] = analyser.analyse([study])
-        if not outcome.report:
+        if not isinstance(outcome.report, Report):
             return LeftOut(entry.name, "nondiagnostic", outcome.reason or "")
         study = usable_part(study, outcome.report)
         labels = Labels.of(entry.reads, [polar.acquisition for polar in study.maps])

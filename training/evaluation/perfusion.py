@@ -85,7 +85,7 @@ def answers(analyser: Analyser, cases: Sequence[Case]) -> Answers:
         batch = cases[start : start + _BATCH]
         for case, outcome in zip(batch, analyser.analyse([c.study for c in batch]), strict=True):
             report = outcome.report
-            assert report
+            assert isinstance(report, Report)
             outside_scope += any(finding.code == OUTSIDE_SCOPE for finding in report.quality)
             for name, opinion, truth, rules in _opinions(case, report):
                 if opinion and truth is not None:
