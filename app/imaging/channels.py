@@ -21,15 +21,19 @@ _HEALTHY_SECTORS = slice(12, 18)
 _DIMMEST_RING = 0.5  # a ring that is all defect has no healthy part to compare with
 
 
-def network_input(inputs: Inputs, scaled: Floats, normal: Floats) -> NDArray[np.float32]:
+def network_input(
+    inputs: Inputs, scaled: Floats, normal: Floats, peaks: Floats | None = None
+) -> NDArray[np.float32]:
     """(n, 460) maps, scaled to their `normal` mean, to (n, channels, 460).
 
     `uptake` is Spier's input, the map over its maximum. `deviation` is the loss against normal
     uptake, then the loss against the healthy part of the same ring. The second is blind to the
     profile from apex to base, which is where cameras and programs differ most.
+    An occluded map has the `peaks` of the map that it was made from, in place of its maximum.
     """
     if inputs == "uptake":
-        return (scaled / scaled.max(axis=-1, keepdims=True))[:, None].astype(np.float32)
+        peaks = scaled.max(axis=-1) if peaks is None else peaks
+        return (scaled / peaks[:, None])[:, None].astype(np.float32)
     ratio = _BLUR(np.minimum(scaled / normal, _HOTTEST).reshape(-1, RINGS, SECTORS))
     ring_level = np.sort(ratio, axis=-1)[..., _HEALTHY_SECTORS].mean(axis=-1, keepdims=True)
     both = np.stack([ratio, ratio / np.maximum(ring_level, _DIMMEST_RING)], 1, dtype=np.float32)

@@ -52,8 +52,8 @@ def score(
         return Scores(*forward(network_input(inputs, scaled, normal)))
 
     def localize(one: Floats, mean: Floats) -> tuple[float, Floats]:
-        def logits(variants: Floats) -> Floats:
-            return forward(network_input(inputs, variants, mean)[None])[0]
+        def logits(variants: Floats, peaks: Floats) -> Floats:
+            return forward(network_input(inputs, variants, mean, peaks)[None])[0]
 
         return occlude(localization, logits, one, mean)
 

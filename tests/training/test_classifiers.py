@@ -90,16 +90,22 @@ def test_it_serves_the_same_report_alone_and_in_a_batch(family):
 
 
 def test_occlusion_in_one_run_equals_healing_each_segment_by_hand():
-    normal, scaled = NORMAL.reshape(1, 460), with_defect("LCx", 0.5).reshape(1, 460)
+    normal = NORMAL.reshape(1, 460)
+    scaled = with_defect("LCx", 0.5).reshape(1, 460) * (1 + 0.3 * SHARES[6])  # and a hot spot
     served = OnnxNetwork(bundle("fcn").files["stress.onnx"], "cpu")
 
-    def logit(values):
-        return network("fcn")(torch.tensor(values / values.max()).float()[None])[0].item()
+    def logit(values, like):
+        return network("fcn")(torch.tensor(values / like.max()).float()[None])[0].item()
 
-    drops = [logit(scaled) - logit((1 - part) * scaled + part * normal) for part in SHARES]
-    found = score(served, "uptake", "logit-drop", scaled, normal)
-    assert found.map == pytest.approx([logit(scaled)], abs=1e-5)
-    assert found.segments[0] == pytest.approx(drops, abs=1e-5)
+    whole = logit(scaled, scaled)
+    by_hand = {
+        "logit-drop": [whole - logit((1 - s) * scaled + s * normal, scaled) for s in SHARES],
+        "keep-one": [logit(s * scaled + (1 - s) * normal, normal) for s in SHARES],
+    }
+    for method, segments in by_hand.items():
+        found = score(served, "uptake", method, scaled, normal)
+        assert found.map == pytest.approx([whole], abs=1e-5)
+        assert found.segments[0] == pytest.approx(segments, abs=1e-5)
 
 
 def test_the_zoom_is_learned():
