@@ -43,7 +43,7 @@ def _other(study: StoredStudy, research: bool) -> dict[str, Any]:
     if study.report_json is None:
         return _told(None, None)
     report = MdeReport.model_validate_json(study.report_json)
-    evidence = {report.abnormal.evidence, *(one.evidence for one in report.slices)}
+    evidence = {report.abnormal.evidence, *(report.classes[one.pattern] for one in report.slices)}
     if research or "simulated" not in evidence:
         return _told(study.report_json, report.impression)
     return _told(None, None, ["delayed enhancement"])

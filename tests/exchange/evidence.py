@@ -40,6 +40,10 @@ def fitted(*parts, name="lad-ischaemia"):
 def mde_report(pattern_evidence):
     call = {"probability": 0.9, "positive": True, "threshold": 0.5, "evidence": "site-trained"}
     one = {"number": 1, "pattern": "midwall", "probabilities": {"midwall": 1}, "enhancement": 1}
-    slices = [one | {"evidence": pattern_evidence, "centre": (0, 0)}]
-    told = {"quality": [], "impression": "Midwall enhancement."}
+    slices = [one | {"centre": (0, 0)}]
+    told = {
+        "classes": {"midwall": pattern_evidence},
+        "quality": [],
+        "impression": "Midwall enhancement.",
+    }
     return MdeReport(model=sample_report().model, abnormal=call, slices=slices, **told)
