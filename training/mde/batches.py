@@ -121,11 +121,11 @@ def _warp(rng: np.random.Generator) -> Floats:
     """Any rotation, mirrored half the time, with a slight stretch."""
     stretch = rng.lognormal(0, 0.05)
     axes = np.diag([stretch * rng.choice([-1, 1]), 1 / stretch])
-    return _turn(rng.uniform(0, 2 * np.pi)) @ axes @ _turn(rng.uniform(0, np.pi))
+    return np.asarray(_turn(rng.uniform(0, 2 * np.pi)) @ axes @ _turn(rng.uniform(0, np.pi)))
 
 
 def _placed(offsets_mm: Floats, warp: Floats, ring: Ring) -> Floats:
-    return np.tensordot(warp, offsets_mm, 1) + np.reshape(ring[:2], (2, 1, 1))
+    return np.asarray(np.tensordot(warp, offsets_mm, 1) + np.reshape(ring[:2], (2, 1, 1)))
 
 
 def _floats(arrays: object) -> Tensor:

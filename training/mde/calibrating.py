@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from app.domain.mde import ENHANCED
 from app.domain.report import Evidence
+from app.domain.study import Floats
+from app.imaging.segments import Flags
 from app.inference.manifest import Calibration
 from app.inference.mde import opinions
 from app.inference.mde.manifest import Classes, MdeCalibration
@@ -24,12 +25,13 @@ _TEMPERATURES = np.geomspace(0.5, 20, 49)
 def fit_calibration(
     scored: Sequence[Scored], classes: Classes, unreadable: Calibration | None = None
 ) -> MdeCalibration:
-    """`unreadable` is kept when given, for cases with no nondiagnostic slice to fit it on."""
+    """A given `unreadable` is replaced only where the site's own slices can calibrate that."""
     evidence = classes["none"]
     truth = np.concatenate([case.patterns for case, _ in scored])
-    if unreadable is None:
-        odds = np.concatenate([opinions.unreadable_scores(scores, classes) for _, scores in scored])
-        unreadable = _platt(odds.clip(-30, 30), truth == "nondiagnostic", classes["nondiagnostic"])
+    odds = np.concatenate([opinions.unreadable_scores(scores, classes) for _, scores in scored])
+    odds, spoilt = odds.clip(-30, 30), truth == "nondiagnostic"
+    if unreadable is None or (classes["nondiagnostic"] != "simulated" and _rises(odds, spoilt)):
+        unreadable = _platt([*zip(odds, spoilt, strict=True)], classes["nondiagnostic"])
     studies: list[tuple[float, bool]] = []
     slices: list[tuple[float, bool]] = []
     for case, scores in scored:
@@ -38,8 +40,8 @@ def fit_calibration(
         of_slices = opinions.slice_scores(scores, classes, readable)
         enhanced = np.isin(case.patterns, ENHANCED)
         if (counted := readable & (np.array(case.patterns) != "nondiagnostic")).any():
-            studies.append((opinions.study_score(of_slices, readable), enhanced.any()))
-        if enhanced.any():
+            studies.append((opinions.study_score(of_slices, readable), case.enhanced))
+        if case.enhanced:
             slices += zip(of_slices[counted], enhanced[counted], strict=True)
     known = [pattern for pattern in ENHANCED if pattern in classes]
     logits = np.concatenate([opinions.pattern_scores(scores, classes) for _, scores in scored])
@@ -48,25 +50,30 @@ def fit_calibration(
     return MdeCalibration(
         classes=classes,
         unreadable=unreadable,
-        study=_platt(*np.reshape(studies, (-1, 2)).T, evidence),
-        slices=_platt(*np.reshape(slices, (-1, 2)).T, evidence),
+        study=_platt(studies, evidence),
+        slices=_platt(slices, evidence),
         temperature=_TEMPERATURES[np.argmax(fit)],
     )
 
 
-def _platt(scores: ArrayLike, truth: ArrayLike, evidence: Evidence) -> Calibration:
-    values, true = np.asarray(scores, float), np.asarray(truth, bool)
+def _rises(values: Floats, true: Flags) -> bool:
+    enough = min(true.sum(), (~true).sum()) > 1
+    return bool(enough and values[true].mean() > values[~true].mean() + 1e-3)
+
+
+def _platt(pairs: Sequence[tuple[float, bool]], evidence: Evidence) -> Calibration:
+    values = np.array([score for score, _ in pairs], float)
+    true = np.array([label for _, label in pairs], bool)
     counts = {"positives": int(true.sum()), "negatives": int((~true).sum())}
-    both = all(counts.values())
-    if both and min(counts.values()) > 1 and values[true].mean() > values[~true].mean():
+    if _rises(values, true):
         # One contrary case in the middle of each class keeps a clean split from giving certainty.
         values = np.r_[values, values[true].mean(), values[~true].mean()]
         return calibrate(values, np.r_[true, False, True], evidence, *_EVEN).model_copy(
             update=counts
         )
-    # Scores that tell nothing give the prevalence. With one class, they stay the network's own.
+    # Scores that tell nothing give the prevalence. Too few stay the network's own.
     prevalence = np.log((counts["positives"] + 1) / (counts["negatives"] + 1))
-    slope, intercept = (1e-9, prevalence) if both else (1, 0)
+    slope, intercept = (1e-9, prevalence) if min(counts.values()) > 1 else (1, 0)
     return Calibration(
         slope=slope,
         intercept=intercept,

@@ -36,9 +36,6 @@ class Confusion:
     def precision(self) -> Floats:
         return self._right_among(self.counts.sum(1))
 
-    def called(self, pattern: MdePattern) -> int:
-        return int(self.counts[PATTERNS.index(pattern)].sum())
-
     def rows(self) -> list[list[str]]:
         """The table, with its header, totals and percentages."""
         body = zip(PATTERNS, self.counts, self.precision, strict=True)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import compress
 
 import numpy as np
 from tqdm import trange
 
+from app.cohorts.sizes import MIN_PER_CLASS
 from app.domain.errors import RefusedError
 from app.domain.mde import ENHANCED, PATTERNS
 from app.domain.report import Evidence, ModelInfo
@@ -58,8 +60,7 @@ def train(labelled: Labelled, recipe: Recipe) -> Trained:
         networks = fit([case for case in cases if case not in folds[fold]]).networks
         held_out |= {case: scores_by_view(case, networks, rng) for case in folds[fold]}
 
-    seen_unreadable = any("nondiagnostic" in case.patterns for case in cases)
-    unreadable = None if seen_unreadable else starter.mde.calibration.unreadable
+    unreadable = starter.mde.calibration.unreadable
     scored = [(case, held_out[case][0]) for case in cases]
     judged: list[list[Judged]] = [[] for _ in VIEWS]
     for tested in folds:
@@ -91,6 +92,8 @@ def train(labelled: Labelled, recipe: Recipe) -> Trained:
 def classes_of(cases: Sequence[Case]) -> Classes:
     """The cases' own classes. Nondiagnostic is always known, from simulation if need be."""
     present = {pattern for case in cases for pattern in case.patterns}
+    if sum(case.patterns.count("nondiagnostic") for case in cases) < MIN_PER_CLASS:
+        present.discard("nondiagnostic")
     if "none" not in present or present.isdisjoint(ENHANCED):
         raise RefusedError("Training needs slices of `none` and of an enhancing pattern. Add them.")
     evidence: Evidence = "simulated" if origin_of(cases) == "simulated" else "site-trained"
@@ -107,7 +110,7 @@ def split(cases: Sequence[Case], recipe: Recipe) -> list[list[Case]]:
     diseased = [case.enhanced for case in cases]
     count = max(min(recipe.folds, len(set(patients))), 2)
     folds = assign_folds(patients, diseased, count, recipe.seed)
-    return [[cases[row] for row in np.flatnonzero(folds == fold)] for fold in range(count)]
+    return [[*compress(cases, folds == fold)] for fold in range(count)]
 
 
 def _data(labelled: Labelled, recipe: Recipe) -> list[Dataset]:

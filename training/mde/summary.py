@@ -7,12 +7,14 @@ from app.inference.bundle import STARTERS, Bundle
 from training.evaluation import page
 from training.evaluation.outputs import Estimate
 from training.figures.tables import table
+from training.mde.crossvalidation import train
 from training.mde.evaluation import VIEWS, Findings, evaluate
 from training.mde.folders import Labelled, read_folder
 from training.mde.simulation.studies import simulate
+from training.mde.tuning import Recipe
 
 _CONFUSION = "confusion.csv"
-_TEST_SEEDS = range(4_000_000, 4_000_300)  # used for nothing else
+_TEST_SEEDS = range(4_000_000, 4_000_200)  # used for nothing else
 
 
 def write_summary(folder: Path, found: Findings) -> str:
@@ -21,10 +23,10 @@ def write_summary(folder: Path, found: Findings) -> str:
     header, *rows = found.confusion.rows()
     write_csv(folder / _CONFUSION, header, rows)
     written = f"Wrote {page.PAGE}, {page.DATA} and {_CONFUSION} in {folder}."
-    return "\n\n".join((measures(found), table(header, rows), *found.evaluation.notes, written))
+    return "\n\n".join((_both(found), *found.evaluation.notes, written))
 
 
-def measures(found: Findings) -> str:
+def _measures(found: Findings) -> str:
     """The main figures, as scanned and shifted."""
     columns = []
     for suffix in VIEWS:
@@ -45,19 +47,24 @@ def measures(found: Findings) -> str:
 
 
 def tables(real_data: Path | None) -> dict[str, str]:
-    """The starter's figures, by the marks of docs/mde.md."""
+    """The tables of docs/mde.md, by their marks."""
     starter = Bundle.read(STARTERS["mde"])
     simulated = evaluate(starter, Labelled([*map(simulate, _TEST_SEEDS)], "the simulator's"))
-    header, *rows = simulated.confusion.rows()
-    found = {"mde-simulated": table(header, rows)}
+    found = {"mde-simulated": _matrix(simulated)}
     if real_data:
-        on_patients = evaluate(starter, read_folder(real_data / "emidec"))
-        unread = on_patients.confusion.called("nondiagnostic")
-        found["mde-starter"] = (
-            f"{measures(on_patients)}\n\nOf {on_patients.confusion.counts.sum()} slices, {unread} "
-            f"are called nondiagnostic. {on_patients.evaluation.notes[-1]}"
-        )
+        emidec = read_folder(real_data / "emidec")
+        found["mde-starter"] = _both(evaluate(starter, emidec))
+        found["mde-tuned"] = _both(train(emidec, Recipe()).findings)
     return found
+
+
+def _both(found: Findings) -> str:
+    return f"{_measures(found)}\n\n{_matrix(found)}"
+
+
+def _matrix(found: Findings) -> str:
+    header, *rows = found.confusion.rows()
+    return table(header, rows)
 
 
 def _estimate(found: Estimate | None) -> str:

@@ -42,7 +42,7 @@ def unreadable_scores(scores: Scores, classes: Classes) -> Floats:
     """Log odds of nondiagnostic. A classifier has a say only if it has seen such slices."""
 
     def odds(logits: Floats) -> Floats:
-        others = np.logaddexp(logits[:, _NONE], logsumexp(_known_logits(logits, classes), axis=1))
+        others = logsumexp(np.delete(logits, _NONDIAGNOSTIC, axis=1), axis=1)
         return np.asarray(logits[:, _NONDIAGNOSTIC] - others)
 
     found = odds(scores.reader_logits)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.report import Finding
+from app.intake import limits
 from app.intake.dicom.geometry import Geometry, in_plane
 from app.intake.dicom.header import Header, UnusableError, number, text
 from app.intake.dicom.pixels import read_values, read_whole
@@ -107,7 +108,7 @@ class MrStack:
         spacing_mm = request.spacing_or((down_mm, across_mm))
         check_size(self.name, (len(self.frames), rows, columns), spacing_mm)
         headers = headers_of(self.frames)
-        check_size(self.name, (sum(h.frames for h in headers) // 4, rows, columns), spacing_mm)
+        limits.VOLUME_VOXELS.check(sum(h.frames for h in headers) * rows * columns, self.name)
 
         def pixels() -> NDArray[np.float32]:
             starts = dict(zip(headers, np.cumsum([0, *(h.frames for h in headers)]), strict=False))

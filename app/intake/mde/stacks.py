@@ -39,7 +39,8 @@ class EncodedStack:
                 f"{self.name} has so few grey levels that it is a mask, not an image. Send the MRI."
             )
         # The scale is arbitrary, and an extreme one would overflow or vanish in float32.
-        pixels /= np.abs(pixels).max() or 1
+        if (peak := np.abs(pixels).max()) and not 1e-3 < peak < 1e9:
+            pixels /= peak
         return Stack(pixels, self.spacing_mm)
 
 

@@ -50,6 +50,7 @@ def survey(submission: Submission) -> tuple[Contents, EncodedStack]:
     left = [
         (m.name, "is not DICOM or NIfTI") for m, k in kinds.items() if k not in ("dicom", "nifti")
     ]
+    stack: EncodedStack | None
     if chosen := _choose_dicom(series, request, found):
         stack = chosen.encoded(request)
         found.identity = identity_of(chosen.frames[0].header.dataset)

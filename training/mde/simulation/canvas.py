@@ -75,7 +75,7 @@ class Canvas(Dice):
         """Roughly the distance outside an ellipse that lies in one direction."""
         deep = (self.along(direction) - away_mm) / deep_mm
         wide = self.along(direction + np.pi / 2) / wide_mm
-        return (np.sqrt(deep**2 + wide**2) - 1) * min(deep_mm, wide_mm)
+        return np.asarray((np.sqrt(deep**2 + wide**2) - 1) * min(deep_mm, wide_mm))
 
     def paint(self, outside_mm: Image, value: Image | float, edge_mm: float | Image = 1.8) -> None:
         """Fill where `outside_mm` is negative, with partial volume over `edge_mm`."""

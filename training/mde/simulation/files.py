@@ -79,7 +79,8 @@ def to_datasets(stack: Stack, patient_id: str = "SIMULATED-1") -> list[Dataset]:
     images = []
     for number, pixels in enumerate(stored, 1):
         image = Dataset()
-        image.update(series)
+        for keyword, value in series.items():
+            setattr(image, keyword, value)
         image.SOPInstanceUID = uid(series["SeriesInstanceUID"], number)
         image.InstanceNumber = number
         image.ImagePositionPatient = (np.cross(*_SHORT_AXIS) * _STEP_MM * number).round(3).tolist()

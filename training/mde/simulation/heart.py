@@ -1,5 +1,6 @@
 """Both ventricles, with the normal findings that pass for enhancement."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Heart:
         )
 
     def cavity_at(self, level: float) -> float:
-        return self.cavity_mm * float(1 - 0.96 * (1 - min(level / 0.8, 1)) ** 2) ** 0.5
+        return self.cavity_mm * math.sqrt(1 - 0.96 * (1 - min(level / 0.8, 1)) ** 2)
 
 
 class Wall(NamedTuple):

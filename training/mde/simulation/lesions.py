@@ -82,10 +82,12 @@ def _beyond(canvas: Canvas, pattern: MdePattern, depth: Image, taper: Image) -> 
     if pattern == "transmural":
         return depth - canvas.between(0.9, 1.4) * taper
     if pattern == "subendocardial":
-        return depth - canvas.between(0.3, 0.7) * taper * (1 + 0.2 * canvas.ripple(5))
+        return np.asarray(depth - canvas.between(0.3, 0.7) * taper * (1 + 0.2 * canvas.ripple(5)))
     if pattern == "epicardial":
         return 1 - canvas.between(0.4, 0.65) * taper - depth
-    return np.abs(depth - canvas.between(0.45, 0.58)) - canvas.between(0.11, 0.19) * taper
+    return np.asarray(
+        np.abs(depth - canvas.between(0.45, 0.58)) - canvas.between(0.11, 0.19) * taper
+    )
 
 
 def _patches(canvas: Canvas, lesion: Lesion, depth: Image, thickness_mm: Image) -> Image:

@@ -49,8 +49,8 @@ class Scanner:
         grain = (0.3, 0.5, 0.7)[canvas.rng.integers(3)]
         signal += noise * canvas.texture(grain)
         if self.magnitude or short:
-            return np.sqrt(signal**2 + (noise * canvas.texture(grain)) ** 2)
-        return signal
+            return np.asarray(np.sqrt(signal**2 + (noise * canvas.texture(grain)) ** 2))
+        return np.asarray(signal)
 
 
 def _smeared(canvas: Canvas, signal: Image, travel_mm: float) -> Image:

@@ -71,7 +71,8 @@ def _slice(
         lesion = None
     arc = lesion.arc(canvas, level) if lesion else canvas.signal.copy()
     wall = shape_wall(canvas, heart, level, lesion.thinning * (2 * arc).clip(0, 1) if lesion else 0)
-    mask = (wall.epicardium_mm < 0) * np.where(wall.endocardium_mm < 0, Tissue.CAVITY, Tissue.WALL)
+    tissues = np.where(wall.endocardium_mm < 0, Tissue.CAVITY, Tissue.WALL)
+    mask = np.where(wall.epicardium_mm < 0, tissues, Tissue.OUTSIDE).astype(np.uint8)
     muscle = healthy_muscle(canvas, wall)
     pattern: MdePattern = "none"
     if lesion:
@@ -88,4 +89,4 @@ def _slice(
     paint_surroundings(canvas, heart, wall, level, signals)
     paint_ventricle(canvas, heart, wall, level, muscle)
     image = patient.scanner.acquire(canvas, signals.null, fault)
-    return image, mask.astype(np.uint8), "nondiagnostic" if fault else pattern
+    return image, mask, "nondiagnostic" if fault else pattern

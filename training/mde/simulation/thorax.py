@@ -64,7 +64,7 @@ def _lung(canvas: Canvas, signals: Signals) -> None:
 def _marbled(canvas: Canvas, signals: Signals) -> Image:
     veins = canvas.texture(3 if canvas.chance(0.5) else 6) + canvas.about(0, 0.7)
     gut = signals.liver + canvas.between(0.1, 0.6) * canvas.texture(2)
-    return gut + (signals.fat - gut) * (3 * veins).clip(0, 1)
+    return np.asarray(gut + (signals.fat - gut) * (3 * veins).clip(0, 1))
 
 
 def _organ(canvas: Canvas, signals: Signals, direction: float, heart_mm: float) -> None:
