@@ -13,6 +13,7 @@ from tests.inference.hearts import analyser
 from tests.sites import SAMPLES
 from tests.training.hospital import train
 from training.cohort.cases import load_cases
+from training.cohort.pacs import as_in_a_spreadsheet
 from training.cohort.sheet import read_sheet
 
 LABELS = """Reads of the second quarter
@@ -128,3 +129,7 @@ def test_a_read_of_a_phase_that_is_missing_is_not_given_to_the_other(built, tmp_
     result = train("cohort", built / "export", "--labels", labels, "--out", tmp_path / "c.csv")
     assert result.exit_code == 1
     assert "R1: refused. It has a stress row and no such image" in result.output
+
+
+def test_an_accession_survives_a_spreadsheet():
+    assert {as_in_a_spreadsheet(n) for n in ("007780", "7780.0", "7,780", "7\xa0780")} == {"7780"}

@@ -1,5 +1,6 @@
 """The DICOM files of a PACS export, by accession number."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -83,5 +84,5 @@ class Export:
 
 
 def as_in_a_spreadsheet(number: str) -> str:
-    """Spreadsheets drop leading zeros, and may add a decimal."""
-    return number.casefold().removesuffix(".0").lstrip("0")
+    """Spreadsheets drop leading zeros, and may add a decimal or group the digits."""
+    return re.sub(r"[,\s]", "", number.casefold()).removesuffix(".0").lstrip("0")
