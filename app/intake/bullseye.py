@@ -28,7 +28,15 @@ _SAMPLES = 5  # along each side of a node
 
 def read_bullseye(rgba: Pixels, scale: ColourTable, name: str) -> Floats:
     """(height, width, 4) to uptake on the working grid. Anterior is up and the septum left."""
-    row, column, radius = _find_disc(rgba, name)
+    try:
+        row, column, radius = _find_disc(rgba, name)
+    except RefusedError:
+        if min(rgba.shape[:2]) < _SMALLEST_DIAMETER:
+            raise
+        # A crop often keeps the lines that frame a workstation's panel.
+        edge = max(min(rgba.shape[:2]) // 50, 3)
+        rgba = rgba[edge:-edge, edge:-edge]
+        row, column, radius = _find_disc(rgba, name)
     offsets = (np.arange(_SIDE) + 0.5) / _SIDE * 2 - 1
     rows, columns = (
         np.clip(np.round(centre + radius * offsets).astype(int), 0, size - 1)

@@ -7,12 +7,15 @@ from app.domain.acquisition import Phase, Position
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+")
 _PHASES: dict[Phase, re.Pattern[str]] = {
     "stress": re.compile(
-        r"stress|\b(strs?|sgate\w*|exercise|adenosine?|regadenoson|lexiscan|dipyridamole?"
-        r"|persantine?|dobutamine?|belastung|effort|esfuerzo|esfor[cç]o|estr[eé]s|sforzo)\b"
+        # "Pre-stress" may well be rest.
+        r"(?<!pre)(?<!pre )(?<!non )stress|\b(strs?|s(tr)?gate\w*|exercise|adenosine?"
+        r"|regadenoson|lexiscan|dipyridamole?|persantine?|dobutamine?|belastung|effort|esfuerzo"
+        r"|ejercicio|esfor[cç]o|estr[eé]s|sforzo|inspanning)\b"
     ),
     "rest": re.compile(
-        r"(\b|recon|gated|tomo|mibi|\bg)rest(\b|ing|gate|tomo|sup|pron|up|[an]c\b|ir|sa\b)"
-        r"|\b(rst|rgate\w*|ruhe|reposo?|repouso|riposo|redist\w*|reinj\w*)\b"
+        r"(\b|recon|gated|tomo|mibi|\bg)rest"
+        r"(\b|ing|gate|tomo|sup|pron|up|ir|fbp|mibi|tetro|thal|(g|[an]c|sax?|tc|tl)\b)"
+        r"|\b(rst|r(st)?gate\w*|ruhe|rust|reposo?|repouso|riposo|redist\w*|reinj\w*)\b"
     ),
 }
 _POSITIONS: dict[Position, re.Pattern[str]] = {
@@ -20,10 +23,13 @@ _POSITIONS: dict[Position, re.Pattern[str]] = {
     "upright": re.compile(r"upright|\b(upr|sitting|seated|erect)\b"),
     "supine": re.compile(r"supin[eoa]?\b|\bsup\b"),
 }
+# Scatter correction, resolution recovery and gating, as in GE's `IRACSCRRG`.
+_SUFFIXES = "(sc)?(rr)?g?"
 _UNCORRECTED = re.compile(
-    r"\b((no|non|not|without) ?(ct ?)?(ac|att\w*)|(ir|fbp)?na?c(rr)?|uncorr\w*)\b"
+    r"\b((no|non|not|without|w ?o|sin|sem|sans|senza|ohne) ?(ct ?)?(ac|att\w*)|ac off|uncorr\w*"
+    rf"|(ir|fbp)?na?c{_SUFFIXES})\b"
 )
-_CORRECTED = re.compile(r"\b((ir|ct|m)?ac(sc)?(rr)?|att\w* corr\w*)\b")
+_CORRECTED = re.compile(rf"\b((ir|ct|m)?ac{_SUFFIXES}|att\w* corr\w*)\b")
 
 
 def words(label: str) -> str:

@@ -1,7 +1,7 @@
 import matplotlib
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from pydicom import uid
 
 from app.domain.errors import RefusedError, TooLargeError
@@ -46,6 +46,11 @@ def test_lines_and_digits_are_ignored(look, kind):
 def test_a_basal_defect_as_dark_as_the_background_does_not_move_the_disc():
     defect = {"depth": 2, "at": 0.95, "defect_deg": 180}
     assert error(saved(draw(ink=None, **defect)), **defect) < 0.02
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_the_frame_of_a_panel_is_ignored(kind):
+    assert error(saved(ImageOps.expand(draw("hot"), 2, "silver"), kind), "hot") < 0.025
 
 
 def test_a_supplied_scale_sixteen_bits_and_secondary_capture():

@@ -10,7 +10,18 @@ from app.domain.errors import RefusedError
 from app.domain.submission import Submission, Upload
 from app.intake.corrections import ViewPose, with_poses
 from tests.intake.drawing import draw, saved, truth
-from tests.intake.exports import COUNTS, encoded, image, inspect, read, spect, submit, zipped
+from tests.intake.exports import (
+    COUNTS,
+    code,
+    encoded,
+    image,
+    inspect,
+    item,
+    read,
+    spect,
+    submit,
+    zipped,
+)
 
 GATES = np.stack([COUNTS] * 4)
 OBLIQUE = (0.6, 0.8, 0, 0, 0, -1)
@@ -142,6 +153,25 @@ def test_an_unusable_upload_does_not_leave_half_a_study(junk):
 
 def test_a_series_labelled_with_the_phase_outranks_one_that_is_only_said_to_have_it():
     assert used(read([spect(), spect("Tomo", AcquisitionTime="120000")], "stress")) == ["IM0"]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        {"label": "Stress ES"},
+        {"label": "Stress end-diastolic"},
+        {"EnergyWindowInformationSequence": [item(EnergyWindowName="Tc99m_SC")]},
+    ],
+    ids=str,
+)
+def test_one_gate_or_the_scatter_window_does_not_replace_the_summed_image(later):
+    assert used(read([spect(SeriesNumber=1), spect(SeriesNumber=2, **later)])) == ["IM0"]
+
+
+def test_a_coded_view_says_how_a_series_is_sliced():
+    short = spect(orientation=OBLIQUE, SeriesNumber=1)
+    short.DetectorInformationSequence[0].ViewCodeSequence = [code("G-A186", "Short Axis")]
+    assert used(read([short, spect(orientation=OBLIQUE, SeriesNumber=2)])) == ["IM0"]
 
 
 def test_two_studies_are_filed_under_the_stress_study():

@@ -165,6 +165,12 @@ def test_signed_twelve_bit_counts_survive_compression(syntax):
     np.testing.assert_array_equal(read([dataset]).volumes[0].summed.counts, signed.clip(0))
 
 
+@pytest.mark.parametrize("unstated", [{}, {"NumberOfTimeSlots": None}, {"NumberOfSlices": None}])
+def test_gates_without_vectors_are_in_the_standard_order(unstated):
+    dataset = spect(counts=GATES, SliceVector=None, TimeSlotVector=None, **unstated)
+    np.testing.assert_array_equal(read([dataset]).volumes[0].gated.counts, GATES)
+
+
 def posture(value, modifier):
     return [code(value, PatientOrientationModifierCodeSequence=[code(modifier)])]
 
@@ -179,7 +185,12 @@ def posture(value, modifier):
         ({"label": "STRESS_IRNC_SA"}, ("stress", None, False)),
         ({"label": "Stress [Recon - NoAC]"}, ("stress", None, False)),
         ({"label": "Stress [Recon - AC ]"}, ("stress", None, True)),
-        ({"label": "PRESTRESS Upright"}, ("stress", "upright", None)),
+        ({"label": "POSTSTRESS Upright"}, ("stress", "upright", None)),
+        ({"label": "Cardiac Stress Test", "ImageID": "RESTG_IRNC"}, ("rest", None, False)),
+        ({"label": "STRESS_IRNCG_SA"}, ("stress", None, False)),
+        ({"label": "STRESS_IRACRRG_SA"}, ("stress", None, True)),
+        ({"label": "RESTMIBI w/o AC"}, ("rest", None, False)),
+        ({"label": "RSTGATE AC off"}, ("rest", None, False)),
         ({"label": "Belastung", "CorrectedImage": ["UNIF", "ATTN"]}, ("stress", None, True)),
         ({"label": "Cardiac rest", "CorrectedImage": "UNIF"}, ("rest", None, False)),
         ({"AcquisitionContextSequence": state("F-01604")}, ("rest", None, None)),
@@ -248,13 +259,15 @@ def kind(value, detail="EMISSION"):
         ([spect(PixelSpacing=[0, 0])], "impossible PixelSpacing"),
         ([spect(SpacingBetweenSlices=None)], "no slice spacing"),
         ([spect("Region of interest", StudyDescription="Stress MPI")], "neither rest nor stress"),
+        ([spect("Pre-stress")], "neither rest nor stress"),
+        ([spect("Stress dynamic", GATES)], "dynamic"),
         ([spect("Rest", ImageID="Stress")], "contradictory"),
         ([spect("Rest", AcquisitionContextSequence=state("109091"))], "contradictory"),
         ([spect(NumberOfSlices=9)], "missing slices: it has 8 of 9"),
         ([spect(SliceVector=[1, 2, 3, 4, 6, 7, 8, 9])], "missing slices"),
         ([spect(SliceVector=[1, 2, 3])], "missing slices"),
         ([spect(counts=GATES, NumberOfTimeSlots=8)], "missing gates"),
-        ([spect(counts=GATES, TimeSlotVector=None)], "missing slices"),
+        ([spect(counts=GATES, TimeSlotVector=[1] * 8 * len(GATES))], "missing slices"),
         (pet()[:-1], "missing slices: it has 7 of 8"),
         (pet()[:3] + pet()[4:], "missing slices: the gaps"),
         (pet() + pet(FrameReferenceTime=60), "dynamic"),

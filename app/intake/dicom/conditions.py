@@ -1,5 +1,6 @@
 """The phase, position, correction and camera that a header states."""
 
+import re
 from typing import Any
 
 from pydicom import Dataset
@@ -7,7 +8,9 @@ from pydicom import Dataset
 from app.domain.acquisition import Phase, Position
 from app.intake.dicom.header import Header, first, items, text, texts
 from app.intake.dicom.perfusion import is_pet, labels_of, tracer_of
-from app.intake.wording import correction_in, phase_in, position_in
+from app.intake.wording import correction_in, phase_in, position_in, words
+
+_EXAMINATION = re.compile(r"stress ?test")  # names the rest images too
 
 # Codes are matched by value alone, because vendors file them under schemes such as 99SDM.
 _PATIENT_STATE = "109054"
@@ -31,7 +34,7 @@ _PATIENT_POSITIONS: dict[str, Position] = {
 
 def phases_of(dataset: Dataset) -> set[Phase]:
     """Every phase that the codes and labels state. Two are a contradiction."""
-    stated = [phase_in(label) for label in labels_of(dataset)]
+    stated = [phase_in(_EXAMINATION.sub("", words(label))) for label in labels_of(dataset)]
     for item in items(dataset, "AcquisitionContextSequence"):
         if text(first(item, "ConceptNameCodeSequence"), "CodeValue") == _PATIENT_STATE:
             code = first(item, "ConceptCodeSequence")

@@ -161,8 +161,11 @@ def _from_vectors(dataset: Dataset, frames: int) -> tuple[Order, Floats]:
         raise UnusableError("holds several energy windows. Export the perfusion tracer's alone")
     beats = vector("RRIntervalVector", ones)
     kept = np.flatnonzero(beats == beats.min())  # further intervals hold the rejected beats
-    slices = vector("SliceVector", np.arange(frames, dtype=float))[kept]
-    gates = vector("TimeSlotVector", ones)[kept]
+    # Without vectors the frames are in the standard's order, gate by gate (C.8.4.8.1.1).
+    per_gate = frames // max(int(number(dataset, "NumberOfTimeSlots") or 1), 1)
+    per_gate = max(min(per_gate, number(dataset, "NumberOfSlices") or frames), 1)
+    slices = vector("SliceVector", np.arange(frames, dtype=float) % per_gate)[kept]
+    gates = vector("TimeSlotVector", np.arange(frames, dtype=float) // per_gate)[kept]
     if (np.diff(np.unique(slices)) != 1).any():
         raise UnusableError(_MISSING.format("SliceVector has a gap"))
     shape = (len(np.unique(gates)), len(np.unique(slices)))

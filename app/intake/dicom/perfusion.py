@@ -27,6 +27,7 @@ _NOT_PERFUSION = re.compile(r"\b(muga|blood ?pool|amyloid\w*|pyp|mibg|fdg)\b")
 _NOT_COUNTS = re.compile(
     r"\b(mu|u|att\w*|ac) ?map\b|\bmip\b|\bscatter (window|image)\b|\bresp\w* gat"
 )
+_SCATTER_WINDOW = re.compile(r"\b(sc|scat\w*)\b")
 _PERFUSION_TRACERS = {
     "Tc-99m sestamibi": r"mibi|cardiolite",
     "Tc-99m tetrofosmin": r"tetrofos|myoview",
@@ -127,6 +128,9 @@ def _why_no_reconstruction(header: Header) -> str | None:
         )
     if image_type[3] == "TRANSMISSION" or _NOT_COUNTS.search(words(label_of(dataset))):
         return "is an attenuation map or another by-product, not an image of uptake"
+    windows = items(dataset, "EnergyWindowInformationSequence")
+    if len(windows) == 1 and _SCATTER_WINDOW.search(words(text(windows[0], "EnergyWindowName"))):
+        return "is made from the scatter window, not an image of uptake"
     if text(dataset, "SamplesPerPixel") not in ("", "1"):
         return "is a colour rendering, not counts"
     return None

@@ -128,6 +128,5 @@ def _scale(holder: Dataset) -> tuple[float, float]:
     if slope := number(holder, "RescaleSlope"):
         return slope, number(holder, "RescaleIntercept") or 0
     mapping = first(holder, "RealWorldValueMappingSequence")
-    return number(mapping, "RealWorldValueSlope") or 1, number(
-        mapping, "RealWorldValueIntercept"
-    ) or 0
+    slope = number(mapping, "RealWorldValueSlope") or 1
+    return slope, number(mapping, "RealWorldValueIntercept") or 0

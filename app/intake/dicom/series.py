@@ -11,7 +11,7 @@ from pydicom import Dataset
 from app.domain.study import Voxels
 from app.intake.dicom.conditions import conditions_of, phases_of
 from app.intake.dicom.geometry import Geometry, geometry_of
-from app.intake.dicom.header import Header, UnusableError, number, text
+from app.intake.dicom.header import Header, UnusableError, first, number, text
 from app.intake.dicom.perfusion import is_gated, label_of
 from app.intake.dicom.pixels import read_values
 from app.intake.statements import Source
@@ -20,6 +20,8 @@ from app.intake.wording import words
 _TRANSAXIAL_COSINE = 0.98
 _SHORT_AXIS = re.compile(r"\b(sax?|short)\b")
 _LONG_AXIS = re.compile(r"\b([hv]la|long ax\w*|coronal|sagittal)\b")
+_ONE_GATE = re.compile(r"\b(e[ds]|(end ?)?(diastol|systol)\w*)\b")
+_DYNAMIC = re.compile(r"\bdyn(ami\w*)?\b")
 _MOTION_CORRECTED = re.compile(r"\b(mc|moco|motion corr\w*)\b")
 
 
@@ -49,7 +51,11 @@ class Series:
         """Raises `UnusableError`."""
         dataset = headers[0].dataset
         geometry = geometry_of(headers, source.name)
-        if geometry.gates > 1 and not is_gated(dataset):
+        # Nuclear medicine has no dynamic reconstruction, so its frames can only be filed as gates.
+        dynamic = not is_gated(dataset) or (
+            _DYNAMIC.search(label := words(label_of(dataset))) and "gate" not in label
+        )
+        if geometry.gates > 1 and dynamic:
             raise UnusableError("is a dynamic series. Send the static reconstruction")
         stated = int(number(dataset, "NumberOfTimeSlots") or 0)
         if is_gated(dataset) and geometry.gates < stated:
@@ -68,8 +74,7 @@ class Series:
 
     @property
     def labelled_resliced(self) -> bool:
-        label = words(label_of(self.dataset))
-        return bool(_SHORT_AXIS.search(label) or _LONG_AXIS.search(label))
+        return bool(_SHORT_AXIS.search(self._words) or _LONG_AXIS.search(self._words))
 
     @property
     def lies_transaxial(self) -> bool:
@@ -78,10 +83,9 @@ class Series:
     @property
     def slicing(self) -> int:
         """From 3 for transaxial to 0 for long axis: reslicing blurs and crops."""
-        label = words(label_of(self.dataset))
-        if _LONG_AXIS.search(label):
+        if _LONG_AXIS.search(self._words):
             return 0
-        if _SHORT_AXIS.search(label):
+        if _SHORT_AXIS.search(self._words):
             return 2
         return 3 if self.lies_transaxial else 1
 
@@ -91,12 +95,19 @@ class Series:
         dataset = self.dataset
         return (
             phases_of(dataset) == {self.source.phase},
+            not _ONE_GATE.search(self._words),
             self.slicing,
             acquired(dataset),
-            bool(_MOTION_CORRECTED.search(words(label_of(dataset)))),
+            bool(_MOTION_CORRECTED.search(self._words)),
             text(dataset, "SeriesNumber").zfill(12),
             text(dataset, "SOPInstanceUID"),
         )
+
+    @property
+    def _words(self) -> str:
+        """Its labels and its coded view."""
+        view = first(first(self.dataset, "DetectorInformationSequence"), "ViewCodeSequence")
+        return words(f"{label_of(self.dataset)} {text(view, 'CodeMeaning')}")
 
     def voxels(self) -> Voxels:
         """Decode the pixels."""
