@@ -121,7 +121,7 @@ def save(connection: Connection, held: Claim, results: Sequence[Result]) -> int:
 
 def renew(connection: Connection, held: Claim, lease_s: float) -> None:
     """Extend a lease that has not run out."""
-    change = revisions.update().where(*_HELD).values(lease_until=now() + timedelta(0, lease_s))
+    change = _unless_busy(*_HELD).values(lease_until=now() + timedelta(0, lease_s))
     connection.execute(change, {"held": held.token, "now": now()})
 
 
@@ -133,12 +133,12 @@ def release(connection: Connection, held: Claim) -> None:
 
 def lose(connection: Connection, held: Claim) -> None:
     """Give up a claim whose analysis crashed or overran its deadline."""
-    _lose(connection, _r.token == held.token)
+    _lose(connection, revisions.update().where(_RUNNING, _r.token == held.token))
 
 
 def recover(connection: Connection) -> int:
     """Give up the claims of workers that have gone quiet. Returns how many studies they held."""
-    return _lose(connection, _r.lease_until <= now())
+    return _lose(connection, _unless_busy(_RUNNING, _r.lease_until <= now()))
 
 
 def backlog(connection: Connection) -> tuple[int, datetime | None]:
@@ -148,23 +148,25 @@ def backlog(connection: Connection) -> tuple[int, datetime | None]:
     return count, since
 
 
-def _lose(connection: Connection, which: ColumnElement[bool]) -> int:
+def _unless_busy(*which: ColumnElement[bool]) -> Update:
+    # Housekeeping locks a batch's rows in another order than `save`, so waiting would deadlock.
+    free = select(_r.id).where(*which).with_for_update(skip_locked=True).correlate(None)
+    return revisions.update().where(_r.id.in_(free))
+
+
+def _lose(connection: Connection, which: Update) -> int:
     attempts = _r.attempts + case((_r.alone, 1), else_=0)
     spent = attempts >= MAX_ATTEMPTS
     reason = (
         f"The analysis crashed or ran out of time on each of {MAX_ATTEMPTS} attempts. "
         "The study is kept; give its id to the operator."
     )
-    change = (
-        revisions.update()
-        .where(_RUNNING, which)
-        .values(
-            status=case((spent, "failed"), else_="queued"),
-            reason=case((spent, reason)),
-            attempts=attempts,
-            alone=True,
-            updated_at=now(),
-        )
+    change = which.values(
+        status=case((spent, "failed"), else_="queued"),
+        reason=case((spent, reason)),
+        attempts=attempts,
+        alone=True,
+        updated_at=now(),
     )
     if lost := connection.scalars(change.returning(_r.id)).all():
         deliveries.owe(connection, lost)

@@ -150,19 +150,25 @@ def submission_of(connection: Connection, study_id: str, revision: int) -> Submi
     return None
 
 
+def hold(connection: Connection, study_id: str) -> None:
+    """Keep a study from being revised or erased until the transaction ends."""
+    connection.execute(select(studies.c.id).where(studies.c.id == study_id).with_for_update())
+
+
 def erase(connection: Connection, study_id: str) -> bool:
     """Delete a study and every row that belongs to it."""
     return bool(connection.execute(studies.delete().where(studies.c.id == study_id)).rowcount)
 
 
 def expired(connection: Connection, before: datetime, most: int) -> list[str]:
-    """Studies whose latest revision ended before this moment."""
+    """Studies whose latest revision ended before this moment, locked against a new one."""
     query = (
         select(studies.c.id)
         .join(revisions)
         .where(revisions.c.revision == studies.c.revision, revisions.c.updated_at < before)
         .where(revisions.c.status.not_in(UNENDED))
         .limit(most)
+        .with_for_update(skip_locked=True, of=studies)
     )
     return list(connection.scalars(query))
 

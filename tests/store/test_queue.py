@@ -1,9 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
 
 from app.domain.outcome import Result
 from app.domain.patient import StudyIdentity
 from app.domain.submission import Submission, Upload
 from app.store import queue, search, studies
+from app.store.columns import now
 
 DONE = Result("done", None, True, b"{}", None)
 
@@ -82,3 +86,23 @@ def test_a_job_on_an_erased_study_saves_nothing(database):
     [later] = add(database)
     assert do(database, queue.save, claim, [DONE]) == 0
     assert status(database, later) == "queued"
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_housekeeping_never_waits_for_a_batch_that_is_being_saved(database):
+    add(database, 4)
+    claim = do(database, queue.claim, False, 60)
+    with database.write() as saving, database.write() as housekeeping:
+        queue.save(saving, replace(claim, jobs=claim.jobs[2:]), [DONE] * 2)
+        housekeeping.exec_driver_sql("SET LOCAL lock_timeout = 200")
+        queue.renew(housekeeping, claim, -1)
+        assert queue.recover(housekeeping) == 2
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_retention_spares_a_study_that_is_getting_a_revision(database):
+    revised, old = add(database, 2)
+    do(database, queue.save, do(database, queue.claim, False, 60), [DONE] * 2)
+    with database.write() as connection:
+        studies.revise(connection, revised, 1, studies.Draft(Submission(), StudyIdentity(), True))
+        assert do(database, studies.expired, now(), 10) == [old]
