@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, case, select
 
 from app.domain.read import RecordedRead
-from app.store.reads import recorded
+from app.store.reads import covers_the_images, recorded
 from app.store.tables import reads, revisions
 
 
@@ -23,7 +23,8 @@ class Labelled(NamedTuple):
 def labelled(connection: Connection) -> Iterator[Labelled]:
     """Every perfusion study with a read or an angiography result.
 
-    The newest revision that has ended is used, since it holds any corrected fit.
+    The newest revision that has ended is used, since it holds any corrected fit. A read of
+    rest alone is no label for the stress that came later, so it is left out.
     """
     newest = (
         select(*revisions.c["identity", "report"])
@@ -32,7 +33,13 @@ def labelled(connection: Connection) -> Iterator[Labelled]:
         .order_by(revisions.c.revision.desc())
         .limit(1)
     )
-    entries = connection.execute(select(reads).order_by(reads.c.study_id, reads.c.id)).all()
+    current = covers_the_images()
+    others = (column for column in reads.c if column is not reads.c.perfusion)
+    entries = connection.execute(
+        select(*others, case((current, reads.c.perfusion)).label("perfusion"))
+        .where(current | reads.c.angiography.is_not(None))
+        .order_by(reads.c.study_id, reads.c.id)
+    ).all()
     # Reports are large, so they are fetched one at a time.
     for study_id, record in groupby(entries, lambda row: row.study_id):
         if found := connection.execute(newest, {"study_id": study_id}).first():

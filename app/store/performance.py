@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, select
 
 from app.domain.read import RecordedRead
-from app.store.reads import recorded
+from app.store.reads import is_read, recorded
 from app.store.tables import reads, revisions, studies
 
 
@@ -31,8 +31,6 @@ def compared(connection: Connection, only_read_by: str | None) -> Iterator[Compa
         .order_by(reads.c.id)
     )
     if only_read_by:
-        own = reads.alias()
-        theirs = own.c.reader == only_read_by, own.c.perfusion.is_not(None)
-        query = query.where(exists().where(own.c.study_id == reads.c.study_id, *theirs))
+        query = query.where(is_read(only_read_by))
     for row in connection.execute(query):
         yield Compared(row.study_id, row.day, row.identity, row.report, recorded(row))

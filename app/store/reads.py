@@ -2,16 +2,28 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Exists, Row, exists, select
+from sqlalchemy import ColumnElement, Connection, Exists, FromClause, Row, exists, select
 
 from app.domain.read import Angiography, PerfusionRead, RecordedRead
+from app.store.exchange_tables import instances
 from app.store.tables import reads, studies
+
+
+def covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
+    """Whether an entry is a read of the images, and no reconstruction has arrived since."""
+    later = exists().where(
+        instances.c.study_id == entries.c.study_id,
+        instances.c.revision > entries.c.revision,
+        instances.c.usable,
+    )
+    return entries.c.perfusion.is_not(None) & ~later
 
 
 def is_read(reader: str | None) -> Exists:
     """For a query over studies: whether this reader, or else anyone, has read the images."""
-    found = exists().where(reads.c.study_id == studies.c.id, reads.c.perfusion.is_not(None))
-    return found.where(reads.c.reader == reader) if reader else found
+    entries = reads.alias()
+    found = exists().where(entries.c.study_id == studies.c.id, covers_the_images(entries))
+    return found.where(entries.c.reader == reader) if reader else found
 
 
 def has_read(connection: Connection, reader: str, study_id: str) -> bool:

@@ -1,0 +1,50 @@
+import pytest
+
+from app.domain.caller import OPERATOR, Caller
+from app.domain.read import Read
+from app.domain.stored import StudyFilter
+from app.service.performance import site_performance
+from app.store.labelled import labelled
+from tests.exchange.desk import ct, open_desk, volume
+
+READER = Caller("user:reader", "read")
+NORMAL = Read.model_validate({"perfusion": {"abnormal": False}})
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def desk(request, tmp_path):
+    server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+    with open_desk(tmp_path, server, blind_reads=True) as opened:
+        yield opened
+
+
+def counts_as_read(desk, study_id):
+    """What the worklist, blinding, the performance page and the export each hold."""
+    service = desk.service
+    with desk.database.read() as connection:
+        labels = [entry.perfusion for study in labelled(connection) for entry in study.reads]
+    return {
+        not service.studies.page(OPERATOR, StudyFilter(unread=True)).items,
+        not service.studies.fetch(READER, study_id).opinion_hidden,
+        site_performance(service, READER).comparisons["blinded"] is not None,
+        any(labels),
+    }
+
+
+def test_a_read_of_rest_alone_lapses_when_the_stress_arrives(desk):
+    study_id = desk.done(volume("Rest"))
+    angiography = Read.model_validate({"angiography": {"cad": True}})
+    desk.service.reads.record(READER, study_id, angiography)
+    desk.service.reads.record(READER, study_id, NORMAL)
+    desk.send(ct(StudyInstanceUID="1.2.3", PatientID="P1"))
+    desk.service.submissions.reanalyse(OPERATOR, study_id)
+    desk.finish()
+    assert counts_as_read(desk, study_id) == {True}
+
+    desk.done(volume("Stress", "1.2.4"))
+    assert counts_as_read(desk, study_id) == {False}
+    with desk.database.read() as connection:
+        assert [entry.angiography.cad for entry in next(labelled(connection)).reads] == [True]
+
+    desk.service.reads.record(READER, study_id, NORMAL)
+    assert counts_as_read(desk, study_id) == {True}
