@@ -3,6 +3,7 @@
 import logging
 import socket
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address, ip_network
@@ -33,6 +34,8 @@ _SYNTAXES = list(dict.fromkeys([*_FIRST, *ALL_TRANSFER_SYNTAXES]))
 _ASSOCIATIONS = 16
 _PDU_BYTES = 131_072
 _IDLE_S = 60
+_LARGE_BYTES = 16 * limits.MB
+_LARGE_AT_ONCE = 2
 _UNKNOWN_CALLER = (0x01, 0x01, 0x03)  # PS3.8 table 9-21: for good, by the user, calling AE title
 
 
@@ -47,34 +50,57 @@ def admits(sender: Sender, peer: str) -> bool:
 
 
 class _Metered(socket.socket):
-    """Ends a connection that sends more than one file's worth without waiting for an answer.
+    """Bounds memory, in which pynetdicom gathers a whole file before we hear of it.
 
-    pynetdicom would otherwise gather it all in memory before we could refuse it.
+    A large file is read on only when it has a turn, and one past the limit ends its connection.
     """
 
-    _unanswered = 0
+    def __init__(self, accepted: socket.socket, turns: threading.Semaphore) -> None:
+        super().__init__(fileno=accepted.detach())
+        self._turns = turns
+        self._held: list[threading.Semaphore] = []  # popped, since two threads can end a turn
+        self._unanswered = 0
 
     def recv(self, size: int, flags: int = 0) -> bytes:
-        if self._unanswered > limits.FILE_BYTES.most + limits.MB:
-            raise ConnectionAbortedError
-        data = super().recv(size, flags)
+        data = b""
+        try:
+            if self._unanswered > limits.FILE_BYTES.most + limits.MB:
+                raise ConnectionAbortedError
+            if self._unanswered > _LARGE_BYTES and not self._held:
+                if not self._turns.acquire(timeout=_IDLE_S):
+                    raise ConnectionAbortedError
+                self._held.append(self._turns)
+            data = super().recv(size, flags)
+        finally:
+            if not data:
+                self._end_turn()
         self._unanswered += len(data)
         return data
 
     def send(self, data: Any, flags: int = 0) -> int:
         self._unanswered = 0
+        self._end_turn()
         sent = super().send(data, flags)
         if sys.platform == "linux":  # or a sender that uses Nagle's algorithm idles 40 ms a file
             self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         return sent
 
+    def shutdown(self, how: int) -> None:
+        self._end_turn()
+        super().shutdown(how)
+
+    def _end_turn(self) -> None:
+        with suppress(IndexError):
+            self._held.pop().release()
+
 
 class _Server(ThreadedAssociationServer):
-    senders: Sequence[Sender] = ()
+    senders: Sequence[Sender]
+    turns: threading.Semaphore
 
     def get_request(self) -> tuple[socket.socket, tuple[str, int]]:
         accepted, address = super().get_request()
-        connection = _Metered(fileno=accepted.detach())
+        connection = _Metered(accepted, self.turns)
         connection.settimeout(_IDLE_S)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection, address
@@ -109,7 +135,7 @@ def listening(service: Service, host: str, port: int) -> Iterator[ThreadedAssoci
     except OSError as error:
         raise UnavailableError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
     assert isinstance(server, _Server)
-    server.senders = settings.dicom_senders
+    server.senders, server.turns = settings.dicom_senders, threading.Semaphore(_LARGE_AT_ONCE)
     try:
         yield server
     finally:

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from app.jobs.meters import SECONDS
 from app.settings import Settings
-from app.store import queue, workers
+from app.store import deliveries, queue, workers
 from app.store.columns import now
 from app.store.database import Database
 
@@ -39,10 +39,17 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         with self._database.read() as connection:
             waiting, since = queue.backlog(connection)
+            unsent = deliveries.backlog(connection)
             alive = workers.alive(connection, self._lease_s)
         age_s = (now() - since).total_seconds() if since else 0
         yield GaugeMetricFamily("myopolar_queue_depth", "Studies waiting.", waiting)
         yield GaugeMetricFamily("myopolar_queue_age_seconds", "The longest present wait.", age_s)
+        owed = GaugeMetricFamily(
+            "myopolar_deliveries", "Results not yet sent.", labels=("destination", "status")
+        )
+        for labels, count in unsent.items():
+            owed.add_metric(labels, count)
+        yield owed
         up = GaugeMetricFamily("myopolar_worker", "Live workers.", labels=("worker", "provider"))
         families: dict[str, Metric] = {}
         for worker in alive:

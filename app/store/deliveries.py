@@ -14,7 +14,17 @@ from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import Field
-from sqlalchemy import Connection, Executable, bindparam, exists, literal_column, or_, select, true
+from sqlalchemy import (
+    Connection,
+    Executable,
+    bindparam,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+    true,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.domain.fields import Strict, Text
@@ -154,6 +164,16 @@ def page(connection: Connection, wanted: DeliveryFilter) -> list[Delivery]:
 def of_study(connection: Connection, study_id: str) -> list[Delivery]:
     """A study's deliveries, newest first."""
     return _read(connection, _ALL.where(_r.study_id == study_id).order_by(_d.id.desc()))
+
+
+def backlog(connection: Connection) -> dict[tuple[str, DeliveryStatus], int]:
+    """How many deliveries to each destination are pending, and how many have failed."""
+    unsent: tuple[DeliveryStatus, ...] = ("pending", "failed")
+    counts = {(name, s): 0 for name in connection.scalars(select(destinations)) for s in unsent}
+    query = select(_d.destination, _d.status, func.count()).where(_d.status.in_(unsent))
+    for name, status, count in connection.execute(query.group_by(_d.destination, _d.status)):
+        counts[name, status] = count
+    return counts
 
 
 def _read(connection: Connection, query: Executable) -> list[Delivery]:

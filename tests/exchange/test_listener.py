@@ -1,4 +1,6 @@
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from socketserver import BaseServer
 
@@ -6,12 +8,18 @@ import pytest
 
 from app import intake
 from app.domain.errors import RefusedError
+from app.exchange import listener as module
 from app.exchange.listener import admits, listening
 from app.exchange_settings import Sender
 from app.intake import limits
 from tests.exchange.desk import ct, open_desk, volume
 from tests.exchange.peers import dcmtk
 from tests.intake.exports import COUNTS, encoded
+from tests.sites import unique
+
+
+def large_volume(**attributes):
+    return volume("Stress", counts=COUNTS.repeat(20, 1).repeat(20, 2), **attributes)
 
 
 @contextmanager
@@ -24,7 +32,7 @@ def listener(folder, senders="CAMERA@127.0.0.1", **settings):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
         def call(*datasets, calling="CAMERA", called="MYOPOLAR", options=()):
-            paths = [folder / f"{number}.dcm" for number in range(len(datasets))]
+            paths = [folder / f"{unique()}.dcm" for _ in datasets]
             for path, dataset in zip(paths, datasets, strict=True):
                 path.write_bytes(encoded(dataset))
             address = ("-d", *options, "-aet", calling, "-aec", called, *server.server_address)
@@ -109,9 +117,30 @@ def test_a_damaged_instance_is_a_failure_status_with_a_comment(tmp_path):
 
 def test_an_oversized_instance_is_cut_off_before_it_is_all_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "FILE_BYTES", limits.Limit(10_000, "bytes", "Send less."))
+    monkeypatch.setattr(module, "_LARGE_BYTES", 100_000)
+    monkeypatch.setattr(module, "_LARGE_AT_ONCE", 1)
     with listener(tmp_path) as (desk, call):
         sent = call(volume("Stress", counts=COUNTS.repeat(50, 1).repeat(50, 2)))
         assert sent.returncode != 0
         assert "Received Store Response" not in sent.stderr
-        assert call(volume("Stress")).returncode == 0
+        monkeypatch.setattr(limits, "FILE_BYTES", limits.Limit(limits.MB, "bytes", "Send less."))
+        assert call(large_volume()).returncode == 0  # so the one turn was given back
         assert desk.states() == [(1, "receiving", 1)]
+
+
+def test_large_instances_take_turns_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "_LARGE_BYTES", 100_000)
+    monkeypatch.setattr(module, "_LARGE_AT_ONCE", 1)
+    alone, check = threading.Lock(), module.check_instance
+
+    def slow_check(data):
+        assert len(data) > module._LARGE_BYTES + 4096
+        assert alone.acquire(blocking=False)
+        time.sleep(0.2)
+        alone.release()
+        return check(data)
+
+    monkeypatch.setattr(module, "check_instance", slow_check)
+    with listener(tmp_path) as (desk, call), ThreadPoolExecutor(3) as pool:
+        list(pool.map(call, [large_volume(PatientID=f"P{number}") for number in range(3)]))
+        assert desk.states() == [(1, "receiving", 1)] * 3
