@@ -17,6 +17,11 @@ class Outcome:
     reason: str | None = None
     display: Display | None = None
 
+    @property
+    def perfusion(self) -> Report | None:
+        """The report, if it is one of perfusion."""
+        return self.report if isinstance(self.report, Report) else None
+
 
 @dataclass(frozen=True, slots=True)
 class Result:

@@ -22,11 +22,11 @@ def measure_patients(analyser: Analyser, cohort_file: Path) -> PatientFigures:
     """Against each study's first read."""
     cohort = read_cohort(cohort_file)
     outcomes = list(analyse_cohort(analyser, cohort))
-    reports = [outcome.report for outcome in outcomes if outcome.report]
+    reports = [outcome.perfusion for outcome in outcomes if outcome.perfusion]
     truth = [
         bool(study.reads[0].study.study_abnormal)
         for study, outcome in zip(cohort, outcomes, strict=True)
-        if outcome.report
+        if outcome.perfusion
     ]
     scores = {
         "Study probability": [report.abnormal.probability for report in reports],

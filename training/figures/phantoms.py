@@ -18,7 +18,7 @@ def measure_phantoms(analyser: Analyser, seed: int, patients: int) -> dict[str, 
     """For each kind of case, which were called rightly. Nondiagnostic counts as wrong."""
     pairs = list(islice(mapped_pairs(seed, diseased_share=0.5), patients))
     outcomes = analyser.analyse([study_of({"stress": p.stress, "rest": p.rest}) for p in pairs])
-    reports = [outcome.report for outcome in outcomes]
+    reports = [outcome.perfusion for outcome in outcomes]
     named, passed = (
         np.array(
             [[bool(r and r.vessels[v].defect.positive == call) for v in VESSELS] for r in reports]
@@ -26,7 +26,7 @@ def measure_phantoms(analyser: Analyser, seed: int, patients: int) -> dict[str, 
         for call in (True, False)
     )
     loss = territory_maxima(segment_means(np.array([pair.stress_loss for pair in pairs])))
-    healthy = (loss < _NO_LOSS).all(axis=1)
+    healthy = np.asarray((loss < _NO_LOSS).all(axis=1))
     return {
         "Normal hearts called normal": np.asarray(passed[healthy].all(axis=1)),
         "Territories with a segment 25% or more down, named": named[loss >= _MODERATE_LOSS],

@@ -40,7 +40,7 @@ def normal_maps(draw: Draw, spread: Spread) -> Floats:
         return maps
     field = draw.smooth(0.5)
     field = field / segment_means(field).std()
-    return soften(segments_to_grid(MEAN)) + field * soften(segments_to_grid(SD))
+    return np.asarray(soften(segments_to_grid(MEAN)) + field * soften(segments_to_grid(SD)))
 
 
 def measure_real_uptake(
@@ -56,7 +56,7 @@ def measure_real_uptake(
             pairs = segments_to_grid(segment_means(pairs))
         phases: list[dict[Phase, Floats]] = [{"stress": s, "rest": r} for s, r in pairs]
         outcomes = analyser.analyse([study_of(maps, segmental=segmental) for maps in phases])
-        return [outcome.report for outcome in outcomes]
+        return [outcome.perfusion for outcome in outcomes]
 
     def found(loss: Floats) -> float:
         hits = zip(reports(loss), vessels, strict=True)

@@ -39,8 +39,8 @@ class SimulatedFigures:
 def measure_simulated(analyser: Analyser, simulated: Simulated) -> SimulatedFigures:
     """Nondiagnostic studies are counted, and left out of the rest."""
     outcomes = analyser.analyse(list(simulated.studies()))
-    read = np.array([outcome.report is not None for outcome in outcomes])
-    reports = [outcome.report for outcome in outcomes if outcome.report]
+    read = np.array([outcome.perfusion is not None for outcome in outcomes])
+    reports = [outcome.perfusion for outcome in outcomes if outcome.perfusion]
     phases, errors = {}, {}
     for column, (phase, truth) in enumerate(simulated.maps.items()):
         maps = [report.maps[column] for report in reports]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.polynomial.chebyshev import chebinterpolate, chebvander
+from numpy.polynomial.chebyshev import Chebyshev, chebvander
 from torch import Tensor, nn
 
 from app.domain.anatomy import SEGMENTS, VESSELS
@@ -24,8 +24,9 @@ class Architecture:
     graph_seed: int = 0
 
 
-def _blur(eigenvalues: Floats, width: float) -> Floats:
-    return np.exp(-width * (eigenvalues + 1))
+def _blur(order: int, width: float) -> Floats:
+    """The coefficients of a filter that fades with the eigenvalue."""
+    return np.asarray(Chebyshev.interpolate(lambda x: np.exp(-width * (x + 1)), order - 1).coef)
 
 
 class ChebyshevLayer(SpectralLayer):
@@ -37,7 +38,7 @@ class ChebyshevLayer(SpectralLayer):
         self, adjacency: Floats, clusters: Clusters, order: int, channels: int, filters: int
     ) -> None:
         # Random coefficients would pass mostly noise. These start as blurs of random widths.
-        blurs = [chebinterpolate(_blur, order - 1, (width,)) for width in (0, 3, 15)]
+        blurs = [_blur(order, width) for width in (0, 3, 15)]
         mix = torch.randn(len(blurs), channels, filters) / (len(blurs) * channels) ** 0.5
         start = torch.einsum("bk,bcf->kcf", torch.tensor(np.array(blurs), dtype=torch.float32), mix)
         super().__init__(scaled_laplacian(adjacency), clusters, start)
