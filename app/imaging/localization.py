@@ -15,18 +15,21 @@ Occlusion = Literal["occlusion", "logit-drop", "keep-one"]
 
 def occlude(
     method: Occlusion, network: Callable[[Floats, Floats], Floats], scaled: Floats, normal: Floats
-) -> tuple[float, Floats]:
-    """One map's logit and its 17 segments' scores. `network` gives logits from maps and peaks.
+) -> tuple[Floats, Floats]:
+    """The logit and 17 segment scores of (n, 460) maps.
 
+    `network` gives (n, 18) logits from (n, 18, 460) variants and their (n, 18) peaks.
     `occlusion` is Spier's: heal one segment, and read the probability that the map is now normal.
     `logit-drop` reads how far the logit fell instead, which a saturated probability hides.
     `keep-one` heals all the other segments, and reads the logit.
     """
     healed, mostly = (1 - SHARES, normal) if method == "keep-one" else (SHARES, scaled)
-    maps = np.vstack([scaled + healed * (normal - scaled), scaled.reshape(1, NODES)])
+    healed = np.vstack([healed, np.zeros(NODES)])  # the last variant is the map itself
+    variants = scaled[:, None] + healed * (normal - scaled)[:, None]
     # Scaled to its own maximum, a map with one bright segment would look dim everywhere else.
-    logits = network(maps, np.r_[np.full(SEGMENTS, mostly.max()), scaled.max()])
-    occluded, whole = logits[:SEGMENTS], logits.item(SEGMENTS)
+    peaks = np.column_stack([*[mostly.max(axis=1)] * SEGMENTS, scaled.max(axis=1)])
+    logits = network(variants, peaks)
+    occluded, whole = logits[:, :SEGMENTS], logits[:, SEGMENTS]
     if method == "occlusion":
         return whole, expit(-occluded)
-    return whole, (whole - occluded if method == "logit-drop" else occluded)
+    return whole, (whole[:, None] - occluded if method == "logit-drop" else occluded)

@@ -12,8 +12,11 @@ from app.imaging.localization import Occlusion, occlude
 from app.imaging.segments import territory_maxima
 from app.inference.runtime import CPU, Device, open_session
 
-# From (n, channels, 460), or (n, variants, channels, 460), to outputs with a row for each map.
+# From (n, channels, 460), or (1, n, channels, 460) for one run, to outputs with n rows.
 Forward = Callable[[NDArray[np.float32]], list[Floats]]
+
+# Enough maps to share the reading of a large network's weights; more would spill the cache.
+_OCCLUDED_TOGETHER = 4
 
 
 class Scores(NamedTuple):
@@ -32,8 +35,8 @@ class OnnxNetwork:
         self.provider: str = self._session.get_providers()[0]
 
     def __call__(self, channels: NDArray[np.float32]) -> list[Floats]:
-        # Matrix kernels round differently for different batch sizes. A CPU gains little from a
-        # batch, so there each map runs with its own variants alone, whatever its company.
+        # A CPU's kernel for one row rounds unlike its kernel for several, and a small network
+        # gains little from a batch. So a map always runs alone, and variants always in company.
         runs = len(channels) if self.provider == CPU else 1
         parts = channels.reshape(runs, -1, *channels.shape[-2:])
         outputs = [self._session.run(None, {"maps": part}) for part in parts]
@@ -51,11 +54,15 @@ def score(
     if localization == "head":
         return Scores(*forward(network_input(inputs, scaled, normal)))
 
-    def localize(one: Floats, mean: Floats) -> tuple[float, Floats]:
+    def localize(rows: slice) -> tuple[Floats, Floats]:
         def logits(variants: Floats, peaks: Floats) -> Floats:
-            return forward(network_input(inputs, variants, mean, peaks)[None])[0]
+            means = normal[rows].repeat(peaks.shape[1], axis=0)
+            channels = network_input(inputs, variants.reshape(means.shape), means, peaks.ravel())
+            return forward(channels[None])[0].reshape(peaks.shape)
 
-        return occlude(localization, logits, one, mean)
+        return occlude(localization, logits, scaled[rows], normal[rows])
 
-    whole, segments = map(np.array, zip(*map(localize, scaled, normal), strict=True))
+    starts = range(0, len(scaled), _OCCLUDED_TOGETHER)
+    parts = [localize(slice(start, start + _OCCLUDED_TOGETHER)) for start in starts]
+    whole, segments = map(np.concatenate, zip(*parts, strict=True))
     return Scores(whole, territory_maxima(segments), segments)

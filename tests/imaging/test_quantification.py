@@ -59,7 +59,7 @@ def test_tpd_is_the_share_of_myocardium_with_no_uptake():
 @pytest.mark.parametrize("method", ["occlusion", "logit-drop", "keep-one"])
 def test_occlusion_finds_the_segment_that_the_network_responds_to(method):
     def network(maps, _peaks):
-        return (PROFILE - maps).sum(axis=1) - 3
+        return (PROFILE - maps).sum(axis=-1) - 3
 
-    _, segments = occlude(method, network, PROFILE * (1 - 0.4 * SHARES[10]), PROFILE)
+    _, segments = occlude(method, network, PROFILE * (1 - 0.4 * SHARES[[10]]), PROFILE[None])
     assert segments.argmax() == 10
