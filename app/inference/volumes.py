@@ -59,7 +59,7 @@ def map_volumes(study: Study) -> MappedVolumes:
         fit = shared[volume]
         samples = sample_wall(voxels, fit.wall)
         function = _function(volume, fits[volume])
-        cautions = quality.cautions(voxels, fit, samples)
+        cautions = quality.cautions(voxels, fits[volume], samples)
         if volume.gated and not function:
             cautions["gating"] = _NO_FUNCTION
         uptake = samples.uptake

@@ -19,6 +19,7 @@ from app.reports.wording import evidence, percent
 # Findings about the input and the measurements, or that follow from the call on the study.
 _PLAIN_FINDINGS = {
     *("patient-overridden", "phase-overridden", "phases-far-apart", "series-chosen"),
+    "fit-doubtful",
     *("orientation-doubtful", "view-dropped", "extracardiac-activity", "field-of-view"),
     *("low-counts", "gating", "low-ef", "raised-tid", "ef-fall", "rest-only", "outside-scope"),
 }

@@ -7,7 +7,7 @@ from app.inference.bundle import STARTERS, Bundle
 from app.intake import read
 from app.intake.paths import read_paths
 from tests.inference import ventricles as v
-from training.ventricle.alterations import positions
+from training.ventricle.alterations import dimmed, positions
 from training.ventricle.patients import check_patient
 
 MASKED = ["rest-1", "stress-prone-5"]
@@ -40,6 +40,23 @@ def test_halving_a_wall_leaves_the_fit_and_the_far_wall(check):
 def test_the_way_a_volume_is_stored_does_not_matter(check):
     assert check.reordered_points < 0.1
     assert check.resliced_points < 5
+
+
+def test_a_mirrored_or_upside_down_file_does_not_pass_in_silence(path):
+    voxels = read(read_paths([path])).volumes[0].summed
+    assert v.mapped(voxels).findings == []
+    assert v.mapped(v.mirrored(voxels, 0)).maps == []
+    if path.stem != "rest-4":  # whose gut is no hotter than the chest
+        flipped = v.mapped(v.mirrored(voxels, 2))
+        assert "upside down" in str([flipped.failures, flipped.findings])
+
+
+def test_a_third_of_the_wall_lost_is_mapped_or_can_be_corrected(path):
+    voxels = read(read_paths([path])).volumes[0].summed
+    pose = v.pose_of(v.mapped(voxels))
+    scarred = dimmed(voxels, pose, "anterior", share=0.15, wedge_deg=120)
+    assert (v.pose_errors(v.mapped(scarred), pose) < [8, 6]).all()
+    assert v.mapped(dimmed(voxels, pose, "inferior", share=0.1, wedge_deg=120), pose=pose).maps
 
 
 def test_a_chest_whose_heart_is_erased_gives_no_map(path):

@@ -137,6 +137,26 @@ def test_a_heart_that_points_the_wrong_way_gives_no_map(axis):
     assert reason(v.mapped(v.cup(np.array(axis) / np.linalg.norm(axis))))
 
 
+def over_a_liver(axis):
+    liver = v.filled(lambda offset: 60 * (ball((offset - [-45, 10, -85]) / [2, 1.5, 1]) < 42))
+    return Voxels(v.cup(axis).counts + liver.counts, liver.affine)
+
+
+def test_a_chest_stored_upside_down_is_refused_or_doubted():
+    steep, level = over_a_liver(v.AXIS), over_a_liver(long_axis(40, 0))
+    assert not codes(v.mapped(steep)) | codes(v.mapped(level))
+    assert "upside down" in reason(v.mapped(v.mirrored(steep, 2)))
+    assert codes(v.mapped(v.mirrored(level, 2))) == {"orientation-doubtful"}
+
+
+def test_a_supplied_pose_does_not_silence_the_doubt():
+    centre_mm, axis = (v.CENTRE_MM * [1, 1, -1]).tolist(), (v.AXIS * [1, 1, -1]).tolist()
+    pose = Pose(centre_mm=centre_mm, axis=axis, base_mm=24)
+    result = v.mapped(v.mirrored(over_a_liver(v.AXIS), 2), pose=pose)
+    assert result.maps
+    assert codes(result) == {"orientation-doubtful"}
+
+
 @pytest.mark.parametrize("padded", [False, True])
 def test_a_wall_outside_the_field_of_view_is_not_a_defect(padded):
     counts = CUP.counts.copy()
@@ -197,6 +217,12 @@ def test_an_empty_last_gate_is_passed_over(gated):
     counts[-1] = 0
     ef = v.mapped(Voxels(counts, gated.voxels.affine)).maps[0][1].ef
     assert ef == pytest.approx(v.mapped(gated.voxels).maps[0][1].ef, abs=3)
+
+
+def test_the_scale_of_each_gate_does_not_matter(gated):
+    scales = np.float32([1, 0.9, 0.7, 0.6, 0.8, 1, 1, 0.5])[:, None, None, None]
+    ef = v.mapped(Voxels(gated.voxels.counts * scales, gated.voxels.affine)).maps[0][1].ef
+    assert ef == pytest.approx(v.mapped(gated.voxels).maps[0][1].ef, abs=1)
 
 
 @pytest.mark.parametrize("gates", [[0] * 8, [0, 3]])

@@ -4,20 +4,19 @@ import numpy as np
 from scipy import ndimage
 
 from app.domain.study import Floats, Voxels
+from app.imaging.ventricle import orientation
 from app.imaging.ventricle.field import to_index
 from app.imaging.ventricle.fit import Fit
-from app.imaging.ventricle.frame import axis_angles_deg
 from app.imaging.ventricle.sampling import Samples
 
-_LEAST_LOGIT = 3.0
+# A large infarct makes the network doubt a fit that is right, and a caller has seen the slices.
+_SURE_LOGIT, _LEAST_LOGIT, _LEAST_CORRECTED_LOGIT = 3.0, 0.0, -5.0
 _MOST_AXIS_ERROR_DEG = 4.0
 _MOST_BASE_ERROR_MM = 3.5
 _LEAST_RIDGE_SHARE = 0.35
 _MOST_UNSEEN_SHARE = 0.05
 _MOST_OVERSHADOWED_SHARE = 0.4
 _MOST_ROUGHNESS = 0.055
-_LEFTWARD_DEG = (-18, 108)
-_DOWNWARD_DEG = (-38, 70)
 
 _CORRECT = "check the slices and supply the centre, axis and base"
 
@@ -28,23 +27,23 @@ def failure(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
     walled = (samples.ridge > 0.12 * samples.level).mean() >= _LEAST_RIDGE_SHARE
     if walled and _unseen_share(voxels, samples.nodes_mm) > _MOST_UNSEEN_SHARE:
         return "part of the ventricle lies outside the volume; reconstruct with wider limits"
-    if fit.corrected and not (walled and fit.logit > 0):
+    if fit.corrected and not (walled and fit.logit > _LEAST_CORRECTED_LOGIT):
         return f"no ventricular wall lies round the centre and axis supplied; {_CORRECT} again"
     if not fit.corrected and not (walled and fit.logit > _LEAST_LOGIT):
         return f"no left ventricle was found; if the volume shows one, {_CORRECT}"
     if samples.overshadowed.mean() > _MOST_OVERSHADOWED_SHARE:
         return "activity outside the heart hides much of the wall; image again once it has cleared"
-    return None if fit.corrected else _doubt(fit)
+    return None if fit.corrected else _doubt(voxels, fit, samples)
 
 
-def _doubt(fit: Fit) -> str | None:
-    left, down = axis_angles_deg(fit.wall.frame.axis)
-    if not (
-        _LEFTWARD_DEG[0] < left < _LEFTWARD_DEG[1] and _DOWNWARD_DEG[0] < down < _DOWNWARD_DEG[1]
-    ):
+def _doubt(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
+    sign = orientation.contradiction(voxels, fit.wall, samples.level)
+    if not sign and fit.logit < _SURE_LOGIT and orientation.has_long_septum(fit.wall):
+        sign = "the ventricle is shaped like a mirror image"
+    if sign:
         return (
-            "the ventricle points in an unusual direction, so the file's orientation may be wrong; "
-            f"{_CORRECT}"
+            f"{sign}, so the file's orientation may be wrong; export the transaxial reconstruction "
+            f"again, or if the orientation is right, {_CORRECT}"
         )
     if fit.axis_error_deg > _MOST_AXIS_ERROR_DEG:
         return f"the long axis of the ventricle is uncertain; {_CORRECT}"
@@ -56,6 +55,13 @@ def _doubt(fit: Fit) -> str | None:
 def cautions(voxels: Voxels, fit: Fit, samples: Samples) -> dict[str, str]:
     """Findings about a usable fit, by code. Each ends a sentence that names the view."""
     found = {}
+    if fit.logit < _SURE_LOGIT and not fit.corrected:
+        found["fit-doubtful"] = (
+            "the ventricle was hard to recognise, as when much of its wall is missing; check the "
+            "contours."
+        )
+    if sign := orientation.suspicion(voxels, fit.wall, samples.level):
+        found["orientation-doubtful"] = f"{sign}; check the slices, since walls may be swapped."
     if samples.overshadowed.mean() > 0.03:
         found["extracardiac-activity"] = (
             "liver or gut as hot as the heart lies against the wall, and may hide or mimic a defect"
@@ -66,12 +72,12 @@ def cautions(voxels: Voxels, fit: Fit, samples: Samples) -> dict[str, str]:
         found["field-of-view"] = (
             "the ventricle reaches the edge of the volume, where uptake may read low."
         )
-    if roughness(samples) > _MOST_ROUGHNESS:
+    if _roughness(samples) > _MOST_ROUGHNESS:
         found["low-counts"] = "the wall is noisy, as with low counts; small defects are unreliable."
     return found
 
 
-def roughness(samples: Samples) -> float:
+def _roughness(samples: Samples) -> float:
     """Noise beyond the apex, as a share of good wall. Scaled files do not keep true counts."""
     uptake = samples.uptake[6:20]
     smooth = ndimage.gaussian_filter(uptake, (2, 1), mode=("nearest", "wrap"))

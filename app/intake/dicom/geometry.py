@@ -163,7 +163,7 @@ def _from_vectors(dataset: Dataset, frames: int) -> tuple[Order, Floats]:
     kept = np.flatnonzero(beats == beats.min())  # further intervals hold the rejected beats
     # Without vectors the frames are in the standard's order, gate by gate (C.8.4.8.1.1).
     per_gate = frames // max(int(number(dataset, "NumberOfTimeSlots") or 1), 1)
-    per_gate = max(min(per_gate, number(dataset, "NumberOfSlices") or frames), 1)
+    per_gate = max(min(per_gate, int(number(dataset, "NumberOfSlices") or frames)), 1)
     slices = vector("SliceVector", np.arange(frames, dtype=float) % per_gate)[kept]
     gates = vector("TimeSlotVector", np.arange(frames, dtype=float) // per_gate)[kept]
     if (np.diff(np.unique(slices)) != 1).any():
