@@ -1,10 +1,10 @@
 """A study as the store gives it back."""
 
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from app.domain.acquisition import Phase, Position
 from app.domain.fields import Strict, Text
@@ -23,6 +23,7 @@ class MapImage(Part):
     phase: Phase
     position: Position | None
     attenuation_corrected: bool | None
+    primary: bool
     values: list[list[float]]
     ventricle: VentricleReport | None = None
 
@@ -79,6 +80,14 @@ class StudyFilter(Strict):
     updated_since: datetime | None = Field(None, description="UTC unless it has an offset.")
     cursor: str | None = Field(None, pattern=STUDY_ID_PATTERN, description="A `next_cursor`.")
     limit: int = Field(50, ge=1, le=500)
+
+    @field_validator("updated_since")
+    @classmethod
+    def _exists_in_utc(cls, moment: datetime | None) -> datetime | None:
+        try:
+            return moment.astimezone(UTC) if moment and moment.tzinfo else moment
+        except OverflowError:
+            raise ValueError("give a moment between the years 1 and 9999 in UTC") from None
 
 
 @dataclass(frozen=True, slots=True)

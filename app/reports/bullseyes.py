@@ -16,6 +16,7 @@ from app.reports.wording import percent, view_name
 
 REVERSIBILITY_TOP: Final = 0.5  # of normal uptake; a full scale would leave most ischaemia dark
 
+_ORDER = ("stress", "rest", None)
 _ATTENDED = 0.5
 _HATCH_PIXELS = 9
 
@@ -36,11 +37,16 @@ class Bullseye:
 def bullseyes(shown: Report | Images, scale: str = "grey") -> list[Bullseye]:
     """Stress, rest and reversibility, then any further views."""
     if isinstance(shown, Images):
-        return [Bullseye(view_name(view), _picture(view, scale), view.phase) for view in shown.maps]
-    found = [_of_map(shown, view, scale) for view in shown.maps]
-    if shown.reversibility:
-        found.append(_reversibility(shown, scale))
-    return sorted(found, key=lambda bullseye: not bullseye.primary)
+        found = [
+            Bullseye(view_name(view), _picture(view, scale), view.phase, primary=view.primary)
+            for view in shown.maps
+        ]
+    else:
+        found = [_of_map(shown, view, scale) for view in shown.maps]
+        if shown.reversibility:
+            found.append(_reversibility(shown, scale))
+    # A report's maps are in the order in which they were sent.
+    return sorted(found, key=lambda eye: (not eye.primary, _ORDER.index(eye.phase)))
 
 
 def _of_map(report: Report, view: MapReport, scale: str) -> Bullseye:
@@ -58,10 +64,10 @@ def _of_map(report: Report, view: MapReport, scale: str) -> Bullseye:
 
 
 def _reversibility(report: Report, scale: str) -> Bullseye:
-    stress, rest = (view.segments for view in report.maps if view.primary)
+    segments = {view.phase: view.segments for view in report.maps if view.primary}
     changes = [
         f"{before.score}›{after.score}" if before.score != after.score else ""  # noqa: RUF001
-        for before, after in zip(stress, rest, strict=True)
+        for before, after in zip(segments["stress"], segments["rest"], strict=True)
     ]
     picture = _coloured(disc.painted(np.array(report.reversibility)) / REVERSIBILITY_TOP, scale)
     top_percent = round(100 * REVERSIBILITY_TOP)

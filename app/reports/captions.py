@@ -73,12 +73,14 @@ def places(vessel: VesselReport) -> str:
 
 def sums(report: Report) -> dict[str, str]:
     """The study's summary figures, of those that it has."""
+    tpd = {view.phase: view.tpd for view in report.maps if view.primary}
     figures = {
         "SSS": (report.sss, "{}"),
         "SRS": (report.srs, "{}"),
         "SDS": (report.sds, "{}"),
         "Ischaemic": (report.ischaemic_percent, "{:.0f}%"),
-        **{f"TPD {view.phase}": (view.tpd, "{:.1f}%") for view in report.maps if view.primary},
+        "TPD stress": (tpd.get("stress"), "{:.1f}%"),
+        "TPD rest": (tpd.get("rest"), "{:.1f}%"),
     }
     return {
         name: form.format(value) for name, (value, form) in figures.items() if value is not None
@@ -119,10 +121,11 @@ def basis(report: Report) -> list[Basis]:
     for view in report.maps:
         for name, evidence in (
             ("segments", view.segments_evidence),
-            ("scores", view.limits_evidence),
+            ("normal limits", view.limits_evidence),
         ):
-            provisional = view.abnormal.provisional and evidence != "simulated"
-            groups.setdefault(rests_on(evidence, provisional), {})[f"{view.phase} {name}"] = None
+            scant = view.abnormal.provisional or report.abnormal.provisional
+            words = rests_on(evidence, provisional=scant and evidence != "simulated")
+            groups.setdefault(words, {})[f"{view.phase} {name}"] = None
     *few, most = sorted(groups, key=lambda words: len(groups[words]))
     listed = ((", ".join(groups[words]), words) for words in few)
     return [

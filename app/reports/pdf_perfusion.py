@@ -50,9 +50,9 @@ def _vessel_cells(vessel: VesselReport) -> list[str]:
 
 
 def _planes(shown: Report | Images, display: Display) -> list[dict[str, object]]:
-    if isinstance(shown, Report):  # one page has room for one stress and one rest row
-        primary = {view_name(view) for view in shown.maps if view.primary}
-        display = Display(ventricles=[v for v in display.ventricles if view_name(v) in primary])
+    # One page has room for one stress and one rest row.
+    primary = {view_name(view) for view in shown.maps if view.primary}
+    display = Display(ventricles=[v for v in display.ventricles if view_name(v) in primary])
     return [
         {
             "heading": ", ".join(HEADINGS[plane]),

@@ -42,7 +42,7 @@ def _study(visit: Visit) -> Response:
 def _perfusion(study: StoredStudy, display: Display) -> dict[str, object]:
     shown = report if isinstance(report := study.report, Report) else study.images
     eyes = bullseyes(shown) if shown else []
-    # The reader scores each phase on its first map, or on a blank disc if its fit failed.
+    # The reader scores each phase on its primary map, or on a blank disc if its fit failed.
     phases = {view.phase: None for view in display.ventricles} | {
         eye.phase: eye.picture for eye in reversed(eyes) if eye.phase
     }

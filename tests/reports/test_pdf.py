@@ -11,6 +11,7 @@ from app.domain.patient import Patient, StudyIdentity
 from app.domain.report import NOTICE, Finding
 from app.domain.stored import Images
 from app.domain.submission import Submission
+from app.reports.bullseyes import bullseyes
 from app.reports.captions import basis, person_name
 from app.reports.capture import bullseye_picture
 from app.reports.pdf import as_pdf
@@ -60,6 +61,15 @@ def test_a_defect_is_drawn_on_its_own_side(wall):
         return rgb[round(ZOOM * y) :, round(ZOOM * x) :][: int(ZOOM * side), : int(ZOOM * side)]
 
     pictures.assert_slices_show(wall, tile)
+
+
+def test_the_order_in_which_maps_were_sent_changes_no_picture(report):
+    prone = report.maps[0].model_copy(update={"position": "prone", "primary": False})
+    sent = [*report.maps, prone]
+    reports = [report.model_copy(update={"maps": maps}) for maps in (sent, sent[::-1])]
+    for shown in (reports, [Images.model_validate(r, from_attributes=True) for r in reports]):
+        assert bullseyes(shown[0]) == bullseyes(shown[1])
+        assert [eye.phase for eye in bullseyes(shown[1]) if eye.primary][:2] == ["stress", "rest"]
 
 
 def test_sections_follow_the_standard_order(report):
