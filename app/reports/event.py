@@ -39,14 +39,17 @@ def _perfusion(release: Release) -> dict[str, Any]:
 
 
 def _other(study: StoredStudy, research: bool) -> dict[str, Any]:
-    """An MRI report's slices, call and sentences hang together, so it goes whole or not at all."""
+    """An MRI report has each class's probability on every slice, so it goes whole or not at all."""
     if study.report_json is None:
         return _told(None, None)
     report = MdeReport.model_validate_json(study.report_json)
-    evidence = {report.abnormal.evidence, *(report.classes[one.pattern] for one in report.slices)}
-    if research or "simulated" not in evidence:
-        return _told(study.report_json, report.impression)
-    return _told(None, None, ["delayed enhancement"])
+    if not research and report.abnormal.evidence == "simulated":
+        return _told(None, None, ["delayed enhancement"])
+    call = {"name": "Any enhancement", "code": "enhancement", "vessel": None, "phase": None}
+    told = {"opinions": [call | report.abnormal.model_dump()]}
+    if not research and "simulated" in report.classes.values():
+        return told | _told(None, None, ["patterns of enhancement"])
+    return told | _told(study.report_json, report.impression)
 
 
 def _told(

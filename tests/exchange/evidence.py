@@ -37,12 +37,12 @@ def fitted(*parts, name="lad-ischaemia"):
     return Report.model_validate(report)
 
 
-def mde_report(pattern_evidence):
-    call = {"probability": 0.9, "positive": True, "threshold": 0.5, "evidence": "site-trained"}
+def mde_report(evidence, unseen_class_evidence):
+    call = {"probability": 0.9, "positive": True, "threshold": 0.5, "evidence": evidence}
     one = {"number": 1, "pattern": "midwall", "probabilities": {"midwall": 1}, "enhancement": 1}
     slices = [one | {"centre": (0, 0)}]
     told = {
-        "classes": {"midwall": pattern_evidence},
+        "classes": {"midwall": evidence, "focal": unseen_class_evidence},
         "quality": [],
         "impression": "Midwall enhancement.",
     }

@@ -196,19 +196,23 @@ def test_a_clinical_record_system_gets_only_what_the_site_has_fitted(tmp_path, h
     assert b"replaces" not in request.body  # it never had the first revision
 
 
-@pytest.mark.parametrize(("evidence", "told"), [("simulated", False), ("site-trained", True)])
-def test_an_mri_report_goes_whole_or_not_at_all_and_never_as_sr(tmp_path, hook, evidence, told):
+@pytest.mark.parametrize(
+    "evidence", [("simulated",) * 2, ("site-trained", "simulated"), ("site-trained",) * 2]
+)
+def test_an_mri_report_goes_whole_or_not_at_all_and_never_as_sr(tmp_path, hook, evidence):
     with open_desk(tmp_path, destinations=webhook(hook)) as desk:
         new = studies.NewStudy(
             "key:a", studies.Draft(Submission(kind="mde"), StudyIdentity(), True)
         )
         with desk.database.write() as connection:
             studies.add(connection, [new])
-        desk.finish(report=mde_report(evidence))
+        desk.finish(report=mde_report(*evidence))
         assert work(desk) == ["sent"]
         with pytest.raises(ConflictError, match="perfusion studies only"):
             release_of(desk.service, desk.service.studies.fetch(OPERATOR, new.id), research=True)
-    assert (b"midwall" in hook.requests[0].body.lower()) == told
+    body = hook.requests[0].body
+    assert (b"midwall" in body.lower()) == ("simulated" not in evidence)
+    assert len(json.loads(body)["data"]["opinions"]) == ("site-trained" in evidence)
 
 
 def test_a_certificate_must_be_trusted(tmp_path):
