@@ -1,9 +1,11 @@
 """STOW-RS (DICOM PS3.18 10.5)."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from email.message import Message
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import orjson
 from fastapi import APIRouter, Request, Response
@@ -13,6 +15,7 @@ from python_multipart.exceptions import FormParserError
 from starlette.exceptions import HTTPException
 
 from app.api.dependencies import Submitter, TheService
+from app.api.uploads import spooling
 from app.domain.caller import Caller
 from app.domain.errors import BusyError, MyopolarError, RefusedError, UnavailableError
 from app.exchange.statuses import comment_on, status_of
@@ -55,8 +58,8 @@ async def _stow(
     stored: list[Dataset] = []
     failed: list[Dataset] = []
 
-    def store(data: bytes) -> None:
-        item = Dataset()
+    def store(part: IO[bytes]) -> None:
+        data, item = part.read(), Dataset()
         item.ReferencedSOPClassUID = item.ReferencedSOPInstanceUID = None
         try:
             instance = check_instance(data)
@@ -74,10 +77,12 @@ async def _stow(
             item.RetrieveURL = None  # images are not served back
             stored.append(item)
 
-    async with service.submissions.large_uploads:
-        async for part in _parts(request):
+    async with aclosing(_parts(request)) as parts:
+        async for part in parts:
             limits.FILES.check(len(stored) + len(failed) + 1, "The request")
-            await asyncio.to_thread(store, part)
+            # Only a whole part takes a turn, or two stalled senders would hold up everyone.
+            async with service.submissions.large_uploads:
+                await asyncio.to_thread(store, part)
     if not stored and not failed:
         raise RefusedError("The body has no parts. Send each DICOM file as one.")
     answer = Dataset()
@@ -99,19 +104,22 @@ def _boundary(request: Request) -> str:
     raise HTTPException(415, 'Send multipart/related; type="application/dicom", with a boundary.')
 
 
-async def _parts(request: Request) -> AsyncIterator[bytes]:
-    """Each part as soon as it is whole, so that one file at a time is in memory."""
-    part = bytearray()
-    whole: list[bytes] = []
+def _spool() -> IO[bytes]:
+    return SpooledTemporaryFile(limits.MB)
+
+
+async def _parts(request: Request) -> AsyncGenerator[IO[bytes], None]:
+    """Each part as soon as it is whole. A large one waits in the temporary folder."""
+    parts = [_spool()]  # the last is still arriving
     ended: list[bool] = []
 
     def on_part_data(data: bytes, start: int, end: int) -> None:
-        part.extend(data[start:end])
-        limits.FILE_BYTES.check(len(part), "A part")
+        parts[-1].write(data[start:end])
+        limits.FILE_BYTES.check(parts[-1].tell(), "A part")
 
     def on_part_end() -> None:
-        whole.append(bytes(part))
-        part.clear()
+        parts[-1].seek(0)
+        parts.append(_spool())
 
     callbacks: Any = {"on_part_data": on_part_data, "on_part_end": on_part_end}
     try:
@@ -119,11 +127,17 @@ async def _parts(request: Request) -> AsyncIterator[bytes]:
             _boundary(request), callbacks | {"on_end": lambda: ended.append(True)}
         )
         async for chunk in request.stream():
-            parser.write(chunk)
-            while whole:
-                yield whole.pop(0)
-    except FormParserError:
+            with spooling():
+                parser.write(chunk)
+            while len(parts) > 1:
+                with parts.pop(0) as whole:
+                    yield whole
+    except (FormParserError, UnicodeError):
         ended.clear()
+    finally:
+        for part in parts:
+            with suppress(OSError):  # what did not fit on the disk
+                part.close()
     if not ended:
         raise RefusedError(
             "The multipart body is cut short or does not match its boundary. Send it again: "

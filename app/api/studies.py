@@ -68,10 +68,16 @@ def get_vessel(
 
 @router.post("/{study_id}/revisions", **ACCEPTED)
 def reanalyse(
-    service: TheService, caller: Viewer, study_id: str, change: Reanalysis | None = None
+    service: TheService,
+    caller: Viewer,
+    study_id: str,
+    change: Reanalysis | None = None,
+    revision: Revision = None,
 ) -> Response:
     """Analyse the study again with the active bundle. Earlier revisions stay as they are."""
-    study = service.submissions.reanalyse(caller, study_id, change.poses if change else ())
+    study = service.submissions.reanalyse(
+        caller, study_id, change.poses if change else (), revision
+    )
     return accepted_response(study, waited=False)
 
 
@@ -93,6 +99,8 @@ def list_reads(
 
 
 @router.delete("/{study_id}", status_code=204)
-def erase_study(service: TheService, caller: Admin, study_id: str) -> None:
+def erase_study(
+    service: TheService, caller: Admin, study_id: str, revision: Revision = None
+) -> None:
     """Erase the study with all its files, revisions and reads."""
-    service.studies.erase(caller, study_id)
+    service.studies.erase(caller, study_id, revision)

@@ -1,7 +1,7 @@
 """A request's body as a `Submission`."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
 from fastapi import Request
@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from app.api.dependencies import service_of
 from app.domain.acquisition import Phase
 from app.domain.caller import Caller
-from app.domain.errors import RefusedError
+from app.domain.errors import RefusedError, UnavailableError
 from app.domain.stored import StoredStudy
 from app.domain.submission import Kind, Submission, Upload
 from app.intake import limits
@@ -35,24 +35,39 @@ async def submit_body(
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         request.state.body_limit_mb = min(_JSON_MB, service.settings.max_upload_mb)
         return await submit(Submission(await request.body(), kind=kind), wait_s=wait_s)
-    async with read_form(request) as form:
+    async with _read_form(request) as form:
         sizes = (part.size or 0 for _, part in form.multi_items() if isinstance(part, UploadFile))
         if sum(sizes) <= limits.MAP_BYTES.most:
-            return await submit(await as_submission(form, kind), wait_s=wait_s)
+            return await submit(await _as_submission(form, kind), wait_s=wait_s)
         # Large exports wait on disk for their turn in memory, and leave it before any wait.
         async with service.submissions.large_uploads:
-            study = await submit(await as_submission(form, kind))
+            study = await submit(await _as_submission(form, kind))
     if not wait_s:
         return study
     return await service.studies.fetch_when_ended(caller, study.id, None, wait_s)
 
 
+@contextmanager
+def spooling() -> Iterator[None]:
+    """Names the cause when a body does not fit in the temporary folder."""
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(
+            "The server's temporary folder is full or cannot be written. Try again shortly; "
+            "if this lasts, tell the operator."
+        ) from error
+
+
 @asynccontextmanager
-async def read_form(request: Request) -> AsyncIterator[FormData]:
+async def _read_form(request: Request) -> AsyncIterator[FormData]:
     """A multipart body, spooled to disk. Call it only once the caller has been admitted."""
     request.state.body_limit_mb = service_of(request).settings.max_upload_mb
     try:
-        form = await request.form(max_files=limits.FILES.most, max_part_size=limits.MAP_BYTES.most)
+        with spooling():
+            form = await request.form(
+                max_files=limits.FILES.most, max_part_size=limits.MAP_BYTES.most
+            )
     except HTTPException as error:
         if error.status_code == 400:
             raise RefusedError(f"The multipart body cannot be read: {error.detail}") from None
@@ -63,7 +78,7 @@ async def read_form(request: Request) -> AsyncIterator[FormData]:
         await form.close()
 
 
-async def as_submission(form: FormData, kind: Kind) -> Submission:
+async def _as_submission(form: FormData, kind: Kind) -> Submission:
     """The parts `metadata`, `files`, `stress` and `rest`."""
     parts = [(name, part) for name, part in form.multi_items() if part != ""]
     metadata = [await _bytes(part) for name, part in parts if name == "metadata"]
@@ -74,7 +89,7 @@ async def as_submission(form: FormData, kind: Kind) -> Submission:
 
 
 async def _bytes(part: UploadFile | str) -> bytes:
-    return part.encode() if isinstance(part, str) else await part.read()
+    return part.encode(errors="surrogatepass") if isinstance(part, str) else await part.read()
 
 
 async def _upload(field: str, part: UploadFile | str) -> Upload:

@@ -23,7 +23,7 @@ class Reads:
     ) -> RecordedRead:
         authorize(caller, "read")
         with self._database.write() as connection:
-            study = self._stored.find(connection, caller, study_id, revision)
+            study = self._stored.held(connection, caller, study_id, revision)
             if read.perfusion and study.status not in ENDED:
                 raise ConflictError(f"The study is {study.status}. Read it once it has ended.")
             recorded = RecordedRead(

@@ -82,11 +82,16 @@ class Studies:
                 audit.record(connection, *sightings)
         return Page(items, found.next_cursor)
 
-    def erase(self, caller: Caller, study_id: str) -> None:
+    def erase(self, caller: Caller, study_id: str, revision: int | None = None) -> None:
         """Remove the study, its files, revisions and reads. Only our own id stays, in the audit."""
         authorize(caller, "erase")
         with self._database.write() as connection:
-            study = self.find(connection, caller, study_id)
+            study = self.held(connection, caller, study_id, revision)
+            if study.revision != study.latest_revision:
+                raise ConflictError(
+                    "A study is erased whole, and this one has a later revision. "
+                    "To erase them all, leave out `revision`."
+                )
             studies.erase(connection, study.id)
             audit.record(connection, audit.Entry(caller.name, "erase", study.id))
         self._database.scrub()
@@ -97,6 +102,13 @@ class Studies:
 
     def hides_from(self, connection: Connection, caller: Caller, study_id: str) -> bool:
         return self.blinds(caller) and not reads.has_read(connection, caller.name, study_id)
+
+    def held(
+        self, connection: Connection, caller: Caller, study_id: str, revision: int | None
+    ) -> StoredStudy:
+        """As `find`, for a transaction during which the study must not change or go."""
+        studies.hold(connection, self.find(connection, caller, study_id, revision).id)
+        return self.find(connection, caller, study_id, revision)
 
     def find(
         self, connection: Connection, caller: Caller, study_id: str, revision: int | None = None

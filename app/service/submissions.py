@@ -81,12 +81,19 @@ class Submissions:
         return await self._stored.fetch_when_ended(caller, earlier_id, None, wait_s)
 
     def reanalyse(
-        self, caller: Caller, study_id: str, poses: Sequence[ViewPose] = ()
+        self,
+        caller: Caller,
+        study_id: str,
+        poses: Sequence[ViewPose] = (),
+        revision: int | None = None,
     ) -> StoredStudy:
-        """Queue a new revision for the active bundle, with any corrected fits."""
+        """Queue a new revision for the active bundle, with any corrected fits.
+
+        `revision` is the one that the caller saw. A later one may hold other volumes.
+        """
         authorize(caller, "reanalyse")
         with self._database.read() as connection:
-            study = self._stored.find(connection, caller, study_id)
+            study = self._stored.find(connection, caller, study_id, revision)
             submission = studies.submission_of(connection, study.id, study.revision)
         if submission is None or study.status == "receiving":
             raise ConflictError("The study is still arriving or being erased. Try again later.")
@@ -95,7 +102,7 @@ class Submissions:
         with self._database.write() as connection:
             self.admit(connection, 1)
             if not studies.revise(connection, study.id, study.revision, revised):
-                raise ConflictError("The study has just changed. Fetch it and try again.")
+                raise ConflictError("The study has a later revision. Open that and try again.")
             action = "correct fit" if poses else "reanalyse"
             audit.record(connection, audit.Entry(caller.name, action, study.id, study.revision + 1))
             queued = self._stored.find(connection, caller, study.id)
@@ -145,5 +152,8 @@ def _new_study(caller: Caller, submission: Submission, idempotency_key: str | No
 
 
 def _digest(submission: Submission) -> str:
-    files = sorted((u.phase or "", hashlib.sha256(u.data).digest()) for u in submission.uploads)
+    # Names count, since `stress.csv` says what a file holds.
+    files = sorted(
+        (u.phase or "", u.name, hashlib.sha256(u.data).digest()) for u in submission.uploads
+    )
     return hashlib.sha256(repr((submission.kind, submission.request, files)).encode()).hexdigest()

@@ -69,7 +69,8 @@ def _correct(visit: Visit) -> Response:
         attenuation_corrected=view.attenuation_corrected,
         pose=visit.parsed(_Ends).pose(),
     )
-    study = visit.service.submissions.reanalyse(visit.caller, visit.study_id, [corrected])
+    submissions = visit.service.submissions
+    study = submissions.reanalyse(visit.caller, visit.study_id, [corrected], visit.revision)
     return go_to(visit.request, f"/studies/{study.id}")
 
 

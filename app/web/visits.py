@@ -84,6 +84,8 @@ async def posted(request: Request) -> dict[str, str]:
         check_proof(request, proof)
         return {}
     async with request.form(max_files=0) as form:
-        fields = {name: str(value) for name, value in form.items()}
+        fields = {
+            name: str(value).encode(errors="replace").decode() for name, value in form.items()
+        }
     check_proof(request, fields.get("csrf", ""))
     return fields

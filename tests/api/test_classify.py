@@ -108,6 +108,34 @@ def test_an_idempotency_key_holds_in_a_race(site):
     assert post(request_of(), site.client("submit")).json()["id"] not in ids
 
 
+def test_files_under_each_others_names_are_other_content(embedded):
+    key = {"Idempotency-Key": unique()}
+    tables = [",".join(map(str, uptake)).encode() for uptake in (LAD_DEFECT, NORMAL)]
+
+    def post(*names):
+        files = [("files", pair) for pair in zip(names, tables, strict=True)]
+        return embedded.admin.post("/classify", files=files, headers=key)
+
+    assert len({post("stress.csv", "rest.csv").json()["id"] for _ in range(2)}) == 1
+    assert post("rest.csv", "stress.csv").status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("options", "disposition"),
+    [
+        ("boundary=B; charset=utf-7", b'name="metadata"'),
+        ("boundary*=utf-8''%E2%82%AC", b'name="metadata"'),
+        ("boundary=B", b"name=files; filename=a; filename*=utf-8''%E2%82%AC"),
+        ("boundary=B", b"name=files; filename*=utf-8''%E2%82%AC"),
+        ("boundary=B", b"name=files; filename*=undefined''a"),
+    ],
+)
+def test_odd_multipart_headers_are_no_fault_of_the_service(embedded, options, disposition):
+    body = b"--B\r\nContent-Disposition: form-data; %s\r\n\r\n+2AA-\r\n--B--\r\n" % disposition
+    headers = {"Content-Type": f"multipart/form-data; {options}"}
+    assert embedded.admin.post("/classify", content=body, headers=headers).status_code == 422
+
+
 def test_the_examples_in_the_api_docs_work(embedded):
     document = embedded.client().get("/openapi.json").json()
     body = document["paths"]["/classify"]["post"]["requestBody"]["content"]["application/json"]

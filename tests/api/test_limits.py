@@ -65,6 +65,21 @@ def test_input_past_a_limit_is_refused_within_a_memory_cap(capped, make, cause):
     assert capped.analysed()["status"] == "done"
 
 
+def test_a_full_temporary_folder_is_an_outage(capped):
+    api, data = psutil.Process(capped.api.pid), bytes(10_000_000)
+    before = api.rlimit(psutil.RLIMIT_FSIZE)
+    api.rlimit(psutil.RLIMIT_FSIZE, (len(data) // 2, before[1]))
+    related = {"Content-Type": "multipart/related; boundary=B"}
+    try:
+        answers = [
+            capped.admin.post("/classify", files={"files": data}),
+            capped.admin.post("/dicomweb/studies", content=b"--B\r\n\r\n" + data, headers=related),
+        ]
+    finally:
+        api.rlimit(psutil.RLIMIT_FSIZE, before)
+    assert [(a.status_code, "temporary folder" in a.text) for a in answers] == [(503, True)] * 2
+
+
 def test_a_full_queue_refuses_and_stores_nothing(tmp_path, postgres):
     with servers.redis() as redis:
         urls = {"database_url": servers.new_database(postgres), "broker_url": redis.url}

@@ -34,12 +34,14 @@ def test_the_list_filters_and_pages(site):
         ({"date_to": "2020-02-03"}, [first]),
         ({"date_from": "2020-02-04"}, [third, second]),
         ({"updated_since": between}, [third, second]),
+        ({"updated_since": "0001-01-01T00:00:00"}, [third, second, first]),
     ]:
         assert listed(client, **params) == expected, params
     page = client.get("/studies", params={"limit": 2}).json()
     last = client.get("/studies", params={"limit": 2, "cursor": page["next_cursor"]}).json()
     assert ([s["id"] for s in last["items"]], last["next_cursor"]) == ([first], None)
-    assert client.get("/studies", params={"patiant": "x"}).status_code == 422
+    for wrong in ({"patiant": "x"}, {"updated_since": "0001-01-01T00:00:00+14:00"}):
+        assert client.get("/studies", params=wrong).status_code == 422
 
 
 def test_a_new_revision_leaves_the_old_one(site):
@@ -50,6 +52,9 @@ def test_a_new_revision_leaves_the_old_one(site):
     assert (new["revision"], new["report"]) == (2, old["report"])
     assert site.admin.get(path, params={"revision": 1}).json() == old | {"latest_revision": 2}
     assert site.admin.get(path, params={"revision": 3}).status_code == 404
+    assert site.admin.post(f"{path}/revisions?revision=1").status_code == 409
+    assert site.admin.delete(f"{path}?revision=1").status_code == 409
+    assert site.admin.delete(f"{path}?revision=2").status_code == 204
 
 
 def test_a_read_notes_whether_the_opinion_had_been_shown(site):

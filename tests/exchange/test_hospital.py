@@ -1,6 +1,8 @@
 """The real commands between Debian's Orthanc, DCMTK and dicomweb-client."""
 
 import json
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -167,7 +169,8 @@ def test_stow_says_what_it_did_not_store(hospital):
     client, image = hospital.site.client("submit"), ct(PatientID=unique())
     assert stow(client, image, end=b"").status_code == 422
     assert stow(client).status_code == 422
-    assert stow(client, image, media_type="multipart/related").status_code == 422
+    for boundary in ("", "; boundary*=utf-8''%E2%82%AC", "; boundary*=undefined''B"):
+        assert stow(client, image, media_type=f"multipart/related{boundary}").status_code == 422
     assert stow(client, image, media_type="application/dicom").status_code == 415
     assert stow(client, image, path="/1.2.999").status_code == 409
     assert client.get("/studies").json()["items"] == []
@@ -233,3 +236,18 @@ def test_a_pseudonym_is_not_given_away_by_the_report(hospital):
         ):
             assert secret.encode() not in sent
         assert hospital.site.admin.get(f"{route}.{form}?clinical=true").status_code == 409
+
+
+def test_senders_that_stall_hold_up_no_one(hospital):
+    site = hospital.site
+    headers = {
+        "Authorization": site.admin.headers["Authorization"],
+        "Content-Type": "multipart/related; boundary=B",
+        "Content-Length": "1000",
+    }
+    with ExitStack() as stalled:
+        for _ in range(3):
+            sender = stalled.enter_context(closing(HTTPConnection("127.0.0.1", site.port)))
+            sender.request("POST", "/dicomweb/studies", b"--B\r\n\r\n", headers)
+        large = ct(PatientID=unique(), EncapsulatedDocument=bytes(2_000_000))
+        assert stow(site.client("submit"), large).status_code == 200
