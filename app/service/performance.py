@@ -147,7 +147,8 @@ def _comparison(cases: Sequence[_Case]) -> Comparison | None:
         _calibration(cases),
         by(lambda case: case.sex),
         by(lambda case: f"{case.day.year} Q{(case.day.month + 2) // 3}"),
-        by(lambda case: case.model),
+        # A site's bundle leaves studies outside its scope to the starter, under its own name.
+        by(lambda case: f"{case.model}, {case.opinion and case.opinion.evidence}"),
     )
 
 
