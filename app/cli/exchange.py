@@ -2,23 +2,12 @@
 
 import signal
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from app.cli.group import open_service
 from app.domain.caller import OPERATOR
-
-if TYPE_CHECKING:
-    from app.service.core import Service
-
-
-def _service() -> "Service":
-    from app.service.core import Service
-    from app.settings import load_settings
-
-    service = Service(load_settings())
-    click.get_current_context().call_on_close(service.database.close)
-    return service
 
 
 @click.command()
@@ -33,7 +22,7 @@ def listen(host: str, port: int) -> None:
 
     configure_logs()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with listening(_service(), host, port) as server:
+    with listening(open_service(), host, port) as server:
         logging.getLogger(__name__).info("listening", extra={"facts": {"host": host, "port": port}})
         server.serve_forever()
 
@@ -52,7 +41,7 @@ def list_deliveries(**wanted: Any) -> None:
     from app.service.deliveries import page
     from app.store.deliveries import DeliveryFilter
 
-    for one in page(_service(), OPERATOR, DeliveryFilter.model_construct(**wanted)):
+    for one in page(open_service(), OPERATOR, DeliveryFilter.model_construct(**wanted)):
         withheld = one.withheld and f"Withheld: {'; '.join(one.withheld)}."
         facts = (one.id, one.study_id, f"revision {one.revision}", one.destination, one.status)
         notes = filter(None, (f"attempts {one.attempts}", one.detail, withheld))
@@ -65,7 +54,7 @@ def retry(delivery_ids: tuple[int, ...]) -> None:
     """Have the running service send these again now."""
     from app.service.deliveries import retry
 
-    service = _service()
+    service = open_service()
     for delivery_id in delivery_ids:
         click.echo(f"{delivery_id}\t{retry(service, OPERATOR, delivery_id).status}")
 
@@ -80,7 +69,7 @@ def list_pairs() -> None:
     """Show each waiting study with its candidates, and its rivals for them."""
     from app.service.pairing import Pairing
 
-    for pair in Pairing(_service()).ambiguous(OPERATOR):
+    for pair in Pairing(open_service()).ambiguous(OPERATOR):
         roles = {"study": [pair.study], "  candidate": pair.candidates, "  rival": pair.rivals}
         for role, halves in roles.items():
             for half in halves:
@@ -98,5 +87,5 @@ def settle(study_id: str, partner_id: str | None, alone: bool) -> None:
 
     if alone == bool(partner_id):
         raise click.UsageError("Give either --with ID or --alone.")
-    study = Pairing(_service()).settle(OPERATOR, study_id, partner_id)
+    study = Pairing(open_service()).settle(OPERATOR, study_id, partner_id)
     click.echo(f"{study.id}\trevision {study.revision}\t{study.status}")

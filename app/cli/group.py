@@ -7,6 +7,7 @@ import click
 from app.domain.errors import MyopolarError
 
 if TYPE_CHECKING:
+    from app.service.core import Service
     from app.store.database import Database
 
 
@@ -32,3 +33,13 @@ def open_database() -> "Database":
     database = Database(load_settings())
     click.get_current_context().call_on_close(database.close)
     return database
+
+
+def open_service() -> "Service":
+    """The service without its workers, closed when the command ends."""
+    from app.service.core import Service
+    from app.settings import load_settings
+
+    service = Service(load_settings())
+    click.get_current_context().call_on_close(service.database.close)
+    return service

@@ -2,7 +2,7 @@
 
 import click
 
-from app.cli.group import open_database
+from app.cli.group import open_database, open_service
 from app.domain.caller import OPERATOR
 
 
@@ -10,10 +10,7 @@ from app.domain.caller import OPERATOR
 @click.argument("study_ids", nargs=-1, required=True)
 def reanalyse(study_ids: tuple[str, ...]) -> None:
     """Queue a new revision of each study, for the active bundle."""
-    from app.service.core import Service
-    from app.settings import load_settings
-
-    service = Service(load_settings())
+    service = open_service()
     for study_id in study_ids:
         study = service.submissions.reanalyse(OPERATOR, study_id)
         click.echo(f"{study.id}\trevision {study.revision}\t{study.status}")
