@@ -153,6 +153,11 @@ class Pairing:
                 connection,
                 audit.Entry(actor, f"pair into {target.study_id}", source.study_id),
                 audit.Entry(actor, "pair", target.study_id, target.open_revision),
+                # Whoever saw the opinion on one half can no longer read the whole blind.
+                *(
+                    audit.Entry(viewer, "view before pairing", target.study_id, opinion_shown=True)
+                    for viewer in audit.shown_to(connection, source.study_id)
+                ),
             )
         self._service.dispatch.wake(True)
         return True

@@ -47,6 +47,12 @@ def saw_opinion(connection: Connection, actor: str, study_id: str) -> bool:
     return bool(connection.scalar(select(shown)))
 
 
+def shown_to(connection: Connection, study_id: str) -> list[str]:
+    """Every caller who has been shown the model's opinion of the study."""
+    query = select(audit.c.actor).where(audit.c.subject == study_id, audit.c.opinion_shown)
+    return list(connection.scalars(query.distinct()))
+
+
 def trail(connection: Connection, subject: str | None, actor: str | None) -> Iterator[Entry]:
     """Entries, oldest first, for one subject or actor if given."""
     query = select(*audit.c["actor", "action", "subject", "revision", "opinion_shown", "at"])

@@ -48,3 +48,13 @@ def test_a_read_of_rest_alone_lapses_when_the_stress_arrives(desk):
 
     desk.service.reads.record(READER, study_id, NORMAL)
     assert counts_as_read(desk, study_id) == {True}
+
+
+def test_an_opinion_seen_on_one_half_counts_as_seen_on_the_pair(desk):
+    rest, _ = (desk.done(volume("Rest", uid)) for uid in ("1.2.1", "1.2.2"))
+    stress = desk.done(volume("Stress"))
+    assert not desk.service.reads.record(READER, stress, NORMAL).opinion_shown
+    assert desk.service.studies.fetch(READER, stress).report
+    desk.pairing.settle(READER, stress, rest)
+    desk.finish()
+    assert desk.service.reads.record(READER, rest, NORMAL).opinion_shown
