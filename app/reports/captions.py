@@ -32,7 +32,7 @@ def person_name(name: str | None) -> str:
 
 def day(value: date | None) -> str | None:
     """With the month in letters, which reads the same on both sides of the Atlantic."""
-    return value and f"{value.day} {value:%b %Y}"
+    return f"{value.day} {value:%b %Y}" if value else None
 
 
 def particulars(identity: StudyIdentity) -> dict[str, str]:

@@ -33,7 +33,7 @@ def point(radius: ArrayLike, angle_deg: ArrayLike) -> Floats:
     """(..., 2): x to the right and y down. A radius of 1 is the base."""
     angle = np.radians(angle_deg)
     place = -RADIUS * np.asarray(radius) * np.array([np.sin(angle), np.cos(angle)])
-    return np.moveaxis(place, 0, -1).round(1)
+    return np.asarray(np.moveaxis(place, 0, -1).round(1))
 
 
 def painted(values: ArrayLike) -> Floats:

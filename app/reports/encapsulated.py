@@ -9,6 +9,8 @@ from pydicom import Dataset
 from pydicom.uid import EncapsulatedPDFStorage
 
 from app.domain.display import Display
+from app.domain.report import Report
+from app.domain.stored import Images
 from app.reports import codes
 from app.reports.capture import bullseye_picture
 from app.reports.filing import (
@@ -25,7 +27,7 @@ from app.reports.release import Release
 def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
     """The bull's-eyes as one RGB picture."""
     shown = release.study.report or release.study.images
-    assert shown
+    assert isinstance(shown, Report | Images)
     image = SCImage(
         pixel_array=bullseye_picture(shown),
         photometric_interpretation="RGB",

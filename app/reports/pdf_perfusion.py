@@ -11,7 +11,11 @@ from app.reports.slice_rows import HEADINGS, slice_rows
 from app.reports.wording import percent, view_name
 
 _SLICE_ZOOM = 3
-_WITHHELD = "The model’s opinion is withheld. This page holds only images and measurements."
+_WITHHELD: dict[str, object] = {
+    "impression": "The model’s opinion is withheld. This page holds only images and measurements.",
+    "calls": {},
+    **{part: [] for part in ("protocol", "quality", "vessels", "basis")},
+}
 
 
 def perfusion_content(shown: Report | Images, display: Display) -> dict[str, object]:
@@ -21,8 +25,7 @@ def perfusion_content(shown: Report | Images, display: Display) -> dict[str, obj
         "function": captions.function(shown),
         "tid": shown.tid and f"{shown.tid:.2f}",
     }
-    withheld = {"protocol": [], "quality": [], "vessels": [], "calls": {}, "basis": []}
-    opinion = _opinion(shown) if isinstance(shown, Report) else withheld | {"impression": _WITHHELD}
+    opinion = _opinion(shown) if isinstance(shown, Report) else _WITHHELD
     return {**printed_bullseyes(shown), **measured, **opinion}
 
 

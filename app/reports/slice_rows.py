@@ -76,4 +76,5 @@ def _chosen(view: VentricleView, plane: Plane) -> list[int]:
 
 def _lines(points: np.typing.ArrayLike, side: int, corner: np.typing.ArrayLike) -> str:
     ends = np.clip(np.asarray(points, float), -0.5, side - 0.5) + np.asarray(corner)
-    return "M%.1f %.1fL%.1f %.1f" * (ends.size // 4) % tuple(ends.ravel().tolist())
+    pattern: str = "M%.1f %.1fL%.1f %.1f" * (ends.size // 4)
+    return pattern % tuple(ends.ravel().tolist())

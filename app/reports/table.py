@@ -2,7 +2,7 @@
 
 from app.domain.anatomy import VESSELS
 from app.domain.outcome import Outcome
-from app.domain.report import Opinion
+from app.domain.report import Opinion, Report
 
 _CALLS = ("probability", "positive", "evidence")
 _SUMS = ("sss", "srs", "sds", "ischaemic_percent", "tid")
@@ -36,7 +36,7 @@ COLUMNS = (
 def as_row(outcome: Outcome) -> dict[str, object]:
     """Values under some of `COLUMNS`."""
     row: dict[str, object] = {"status": outcome.status, "reason": outcome.reason}
-    if (report := outcome.report) is None:
+    if not isinstance(report := outcome.report, Report):
         return row
     row |= _call("abnormal", report.abnormal) | _call("cad", report.cad)
     for vessel, found in report.vessels.items():

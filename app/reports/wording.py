@@ -2,7 +2,9 @@
 
 from typing import Final
 
+from app.domain.display import VentricleView
 from app.domain.report import Evidence, MapReport, Opinion
+from app.domain.stored import MapImage
 
 EVIDENCE: Final[dict[Evidence, str]] = {
     "simulated": "trained and calibrated on simulation, not on patients",
@@ -23,7 +25,7 @@ def evidence(opinion: Opinion) -> str:
     return f"{opinion.evidence}, provisional" if opinion.provisional else opinion.evidence
 
 
-def view_name(view: MapReport) -> str:
+def view_name(view: MapReport | MapImage | VentricleView) -> str:
     """Such as "Stress, prone, corrected"."""
     corrected = "corrected" if view.attenuation_corrected else None
     return ", ".join(filter(None, (view.phase.capitalize(), view.position, corrected)))

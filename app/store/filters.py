@@ -72,4 +72,7 @@ def _newest_until(connection: Connection, last_day: date) -> str | None:
     days = days.union_all(select(day_before).where(days.c.day.is_not(None)))
     newest = select(s.id).where(s.day >= days.c.day, s.day <= days.c.day)
     newest = newest.order_by(s.day.desc(), s.id.desc()).limit(1)
-    return connection.scalar(select(func.max(newest.scalar_subquery())).select_from(days))
+    found: str | None = connection.scalar(
+        select(func.max(newest.scalar_subquery())).select_from(days)
+    )
+    return found

@@ -45,7 +45,7 @@ def of_study(connection: Connection, study_id: str) -> list[RecordedRead]:
     return [recorded(row) for row in connection.execute(query)]
 
 
-def recorded(row: Row[Any]) -> RecordedRead:
+def recorded(row: Row[*tuple[Any, ...]]) -> RecordedRead:
     """The entry in a row that has the `reads` table's columns."""
     return RecordedRead(
         reader=row.reader,
