@@ -108,6 +108,13 @@ def test_a_stack_with_no_readable_ventricle_gets_no_probability(kind):
     assert "cannot be read" in outcome.reason
 
 
+def test_an_abdomen_with_no_heart_is_seldom_reported_on(real_data):
+    stacks = [case.stack for case in read_folder(real_data / "emidec").cases]
+    tall = [stack for stack in stacks if stack.pixels.shape[1] > 230][:20]
+    outcomes = [analysed(s, s.pixels[:, s.pixels.shape[1] // 2 + 35 :]) for s in tall]
+    assert sum(outcome.status == "nondiagnostic" for outcome in outcomes) >= 15
+
+
 def test_one_slice_is_read_and_called_partial():
     report = analysed(healthy(), healthy().pixels[4:5]).report
     assert [finding.code for finding in report.quality] == ["partial-coverage"]

@@ -23,7 +23,7 @@ from training.mde.evaluation import VIEWS, Findings, Judged, findings, scores_by
 from training.mde.folders import Labelled
 from training.mde.model import Model
 from training.mde.pretraining import simulated_examples
-from training.mde.tuning import Recipe, tune
+from training.mde.tuning import Recipe, decoy, tune
 from training.splits import assign_folds
 
 _MOST_REHEARSED_STUDIES = 500
@@ -48,6 +48,8 @@ def train(labelled: Labelled, recipe: Recipe) -> Trained:
         case: examples_of(case, score(case.stack, finder).rings if case.masks is None else None)
         for case in cases
     }
+    if recipe.architecture == "compact":
+        examples = {case: [*own, decoy(case, own, finder)] for case, own in examples.items()}
     slices = sum(map(len, examples.values()))
     simulated = simulated_examples(range(min(recipe.steps(slices) + 3, _MOST_REHEARSED_STUDIES)))
     rehearsal = [example for example in simulated if example.pattern in classes]
@@ -73,7 +75,10 @@ def train(labelled: Labelled, recipe: Recipe) -> Trained:
     manifest = MdeManifest(
         name=f"myopolar-mde-{recipe.architecture}",
         version=f"{datetime.now(UTC):%Y.%m.%d}",
-        data=[*(d for d in starter.mde.data if d.use == "weights"), *_data(labelled, recipe)],
+        data=[
+            *(d for d in starter.mde.data if d.use == "weights"),
+            *_data(labelled, recipe.steps(slices)),
+        ],
         architecture=recipe.architecture,
         calibration=fit_calibration(scored, classes, unreadable),
         fitted=sorted({digest for case in cases for digest in case.digests}),
@@ -113,14 +118,14 @@ def split(cases: Sequence[Case], recipe: Recipe) -> list[list[Case]]:
     return [[*compress(cases, folds == fold)] for fold in range(count)]
 
 
-def _data(labelled: Labelled, recipe: Recipe) -> list[Dataset]:
+def _data(labelled: Labelled, steps: int) -> list[Dataset]:
     cases = labelled.cases
     slices = sum(len(case.patterns) for case in cases)
     fitted = Dataset(
         use="weights",
         origin=origin_of(cases),
         studies=len(cases),
-        description=f"{slices} slices for {recipe.steps(slices)} steps; {labelled.labels}",
+        description=f"{slices} slices for {steps} steps; {labelled.labels}",
     )
     folded = {
         "description": "The same slices, each scored by a network that had not seen its patient"

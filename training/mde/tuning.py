@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,10 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from app.domain.mde import PATTERNS
+from app.imaging.mde.locating import CELL_MM, locate
 from app.inference.bundle import Bundle
 from app.inference.mde.manifest import Architecture
+from app.inference.mde.scoring import Networks
 from training.device import seed_training
-from training.mde.batches import Example, paper_batch
+from training.mde.batches import Example, examples_of, paper_batch
+from training.mde.cases import Case
 from training.mde.fitting import BATCH, descend, fit_locator, fit_reader, shuffled
 from training.mde.model import Model
 from training.mde.networks.paper import PRESETS, Preset
@@ -38,6 +41,23 @@ class Recipe:
             return math.ceil((self.epochs or preset.epochs) * slices / preset.batch)
         steps = math.ceil((self.epochs or _EPOCHS) * slices / (BATCH - _REHEARSED))
         return steps if self.epochs else min(steps, _MOST_STEPS)
+
+
+def decoy(case: Case, own: Sequence[Example], networks: Networks) -> Example:
+    """The likeliest place that is not the ventricle, such as a kidney, as a nondiagnostic slice.
+
+    Without these, a reader that has seen only real hearts takes any real organ for one.
+    """
+    [votes] = networks.locator(np.stack([example.overview for example in own])[:, None])
+    middle = len(own) // 2
+    ring = own[middle].ring
+    rows_mm, columns_mm = np.indices(votes.shape[2:]) * CELL_MM
+    near = np.hypot(rows_mm - ring.row_mm, columns_mm - ring.column_mm) < 2 * ring.radius_mm + 10
+    votes[:, 0, near] = -30
+    found = examples_of(replace(case, masks=None), locate(votes))[middle]
+    apart_mm = np.hypot(found.ring.row_mm - ring.row_mm, found.ring.column_mm - ring.column_mm)
+    # A tight crop has no other place.
+    return replace(found, pattern="nondiagnostic") if apart_mm > ring.radius_mm else own[middle]
 
 
 def tune(

@@ -17,6 +17,7 @@ TYPICAL_RADIUS_MM: Final = 30.0
 
 _NEIGHBOURHOOD = (1, 19, 19)  # about the width of a ventricle
 _DRIFT_MM = 16.0  # between a slice's centre and the stack's, from breath-holds and a tilted axis
+_LEAST_AGREEMENT = 0.45  # a ventricle usually gets 0.7 to 0.9
 _RADII_MM = (10.0, 60.0)
 
 
@@ -50,6 +51,12 @@ def locate(votes: Floats) -> list[Ring]:
     row, column = np.unravel_index(agreed.argmax(), agreed.shape)
     near = np.s_[..., max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]
     return _track(np.concatenate([centres_mm, radii_mm], axis=1)[near], nearness[near])
+
+
+def is_found(votes: Floats) -> bool:
+    """Whether the slices agree on any place. A kidney or a stomach seldom gets such a vote."""
+    nearness = ndimage.maximum_filter(expit(votes[:, 0]), (1, 3, 3))
+    return bool(nearness.mean(0).max() >= _LEAST_AGREEMENT)
 
 
 def _track(rings: Floats, nearness: Floats) -> list[Ring]:

@@ -48,7 +48,7 @@ def unreadable_scores(scores: Scores, classes: Classes) -> Floats:
     found = odds(scores.reader_logits)
     if classes["nondiagnostic"] != "simulated":
         found = np.maximum(found, odds(scores.logits))
-    return np.where(scores.blank, _CERTAIN, found)
+    return np.where(scores.absent, _CERTAIN, found)
 
 
 def slice_scores(scores: Scores, classes: Classes, readable: Readable) -> Floats:

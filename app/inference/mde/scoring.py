@@ -10,7 +10,7 @@ from scipy.special import softmax
 from app.domain.mde import Stack
 from app.domain.study import Floats
 from app.imaging.mde import views
-from app.imaging.mde.locating import locate, overview, recentre
+from app.imaging.mde.locating import is_found, locate, overview, recentre
 from app.imaging.mde.views import Ring
 
 Network = Callable[[NDArray[np.float32]], Sequence[Floats]]
@@ -33,7 +33,7 @@ class Scores(NamedTuple):
     rings: list[Ring]
     logits: Floats
     reader_logits: Floats
-    blank: NDArray[np.bool_]  # slices with nothing where the ventricle should be
+    absent: NDArray[np.bool_]  # slices that are blank, or all if no ventricle was found
 
 
 def score(stack: Stack, networks: Networks) -> Scores:
@@ -53,7 +53,8 @@ def score(stack: Stack, networks: Networks) -> Scores:
         squares = views.squares(stack, rings, views.PAPER_SIDE)[:, None]
         batches = np.split(squares, range(_CLASSIFIER_BATCH, len(squares), _CLASSIFIER_BATCH))
         logits = np.concatenate([networks.classifier(batch)[0] for batch in batches], dtype=float)
-    return Scores(rings, logits, reader_logits, np.ptp(unrolled, axis=(1, 2)) == 0)
+    absent = (np.ptp(unrolled, axis=(1, 2)) == 0) | (not is_found(votes))
+    return Scores(rings, logits, reader_logits, absent)
 
 
 def _channels(unrolled: Floats) -> NDArray[np.float32]:
