@@ -79,7 +79,7 @@ def discs(rgb):
     return [picture for _, picture in sorted(found, key=lambda pair: pair[0])]
 
 
-def levels_by_side(rgb, scale="ge-colour", radii=(0.3, 0.85), quantile=0.5):
+def levels_by_side(rgb, scale="pet", radii=(0.3, 0.85), quantile=0.5):
     """How high on the colour scale each side of a square picture is."""
     y, x = (np.linspace(-1, 1, size) for size in rgb.shape[:2])
     y, x = np.meshgrid(y, x, indexing="ij")

@@ -13,7 +13,6 @@ LEVELS = 256
 _STOPS = {
     "grey": "0:000000 255:ffffff",
     "inverse-grey": "0:ffffff 255:000000",
-    "ge-colour": "0:000000 63:00807d 128:8000ff 192:ff8000 255:ffffff",
     # DICOM's well-known palettes (PS3.6 Annex B).
     "hot-iron": "0:000000 127:fe0000 191:ff7e00 255:ffffff",
     "hot-metal-blue": "0:000000 85:0000a7 102:3200c8 119:5a0096 136:8c2032 144:a42f1a 153:be4000 "

@@ -12,7 +12,7 @@ from app.imaging.colours import LEVELS, colour_table
 
 Levels = NDArray[np.uint8]
 
-PRINT_SCALE: Final = "ge-colour"
+PRINT_SCALE: Final = "pet"
 
 
 def data_uri(levels: Levels, scale: str = "grey", zoom: int = 1) -> str:
