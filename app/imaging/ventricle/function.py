@@ -21,6 +21,9 @@ _LEAST_LOGIT = -2.0
 _STEADINESS = 0.5
 _THICKENING = 0.5
 _LEAST_EF = 5.0  # below this the gates are alike, as when the trigger failed
+_LEAST_BEAT_TO_NOISE = 6.0  # a ratio of variances, which noise alone seldom reaches
+_INSIDE_MM = np.array([5.0, 10.0])  # from the mid-wall
+_SIDES = 5  # few enough that blur does not carry noise from one to the next
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +42,16 @@ class Function:
 def measure_function(gated: Voxels, summed: Wall, network: Network) -> Function | None:
     """Follow the wall through the beat. None when the gates cannot support a measurement."""
     near = coarsened(crop(gated, summed.frame.centre_mm, float(DEPTHS_MM[-1]) + 15))
-    if not (moments := _beat(near)):
+    # Irregular beats starve the last gates, and some workstations scale each gate by itself.
+    totals = near.counts.mean(axis=(1, 2, 3))
+    full = totals > _LEAST_COUNTS * np.quantile(totals, 0.75)
+    if full.sum() < max(_FEWEST_GATES, 0.75 * len(full)):
         return None
+    gates = Voxels(near.counts[full] / totals[full, None, None, None], near.affine)
+    gate_waves = _waves(len(full))[full]
+    if not _beats(gates, gate_waves, summed):
+        return None
+    moments = _moments(gates, gate_waves)
     frames = [summed.frame] * len(moments)
     for _ in range(2):
         reading = network(np.stack(list(map(profiles, moments, frames))))
@@ -62,16 +73,22 @@ def measure_function(gated: Voxels, summed: Wall, network: Network) -> Function 
     return function if function.edv_ml > 0 and function.ef >= _LEAST_EF else None
 
 
-def _beat(gated: Voxels) -> list[Voxels]:
-    """Equally bright moments of one smooth beat, or none if too few gates hold counts."""
-    # Irregular beats starve the last gates, and some workstations scale each gate by itself.
-    totals = gated.counts.mean(axis=(1, 2, 3))
-    full = totals > _LEAST_COUNTS * np.quantile(totals, 0.75)
-    if full.sum() < max(_FEWEST_GATES, 0.75 * len(full)):
-        return []
-    weights = _waves(_MOMENTS) @ np.linalg.pinv(_waves(len(full))[full]) / totals[full]
-    moments = np.tensordot(weights.astype(np.float32), gated.counts[full], 1)
-    return [Voxels(counts, gated.affine) for counts in np.maximum(moments, 0)]
+def _beats(gates: Voxels, waves: Floats, wall: Wall) -> bool:
+    """Whether counts enter the cavity once a cycle from all sides together, as noise does not."""
+    inside = [_wall_counts(Voxels(gate, gates.affine), wall, _INSIDE_MM) for gate in gates.counts]
+    sides = np.reshape(inside, (len(inside), _SIDES, -1)).mean(axis=-1)
+    once = waves[:, :3] @ np.linalg.pinv(waves[:, :3]) @ sides
+    # What all sides share beyond the first harmonic is the shape of the beat, not noise.
+    noise = (sides - once).var(axis=1, ddof=1).sum() / (len(sides) - 3)
+    beat = sides.size * once.mean(axis=1).var() / 2
+    return bool(beat > _LEAST_BEAT_TO_NOISE * noise)
+
+
+def _moments(gates: Voxels, waves: Floats) -> list[Voxels]:
+    """Evenly spaced moments of one smooth beat."""
+    weights = _waves(_MOMENTS) @ np.linalg.pinv(waves)
+    moments = np.tensordot(weights.astype(np.float32), gates.counts, 1)
+    return [Voxels(counts, gates.affine) for counts in np.maximum(moments, 0)]
 
 
 def _waves(steps: int) -> Floats:
@@ -81,8 +98,14 @@ def _waves(steps: int) -> Floats:
     return np.column_stack([np.ones(steps), *waves])
 
 
-def _brightness(voxels: Voxels, wall: Wall) -> float:
-    """The mean counts of the mid-wall, clear of the base."""
+def _wall_counts(voxels: Voxels, wall: Wall, inside_mm: Floats) -> Floats:
+    """Each sector's mean counts at some distances inside the mid-wall, clear of the base."""
     rays = directions()[:_CLEAR_LATITUDES]
-    counts = sample(voxels, wall.frame.to_patient(wall.mid_mm[:_CLEAR_LATITUDES, :, None] * rays))
-    return float(np.average(counts, weights=np.hypot(rays[..., 0], rays[..., 1])))
+    depths_mm = wall.mid_mm[:_CLEAR_LATITUDES] - inside_mm[:, None, None]
+    counts = sample(voxels, wall.frame.to_patient(depths_mm[..., None] * rays)).mean(axis=0)
+    means: Floats = np.average(counts, axis=0, weights=np.hypot(rays[..., 0], rays[..., 1]))
+    return means
+
+
+def _brightness(voxels: Voxels, wall: Wall) -> float:
+    return float(_wall_counts(voxels, wall, np.zeros(1)).mean())
