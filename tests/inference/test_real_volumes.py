@@ -51,7 +51,11 @@ def test_a_mirrored_or_upside_down_file_does_not_pass_in_silence(path):
         assert "upside down" in str([flipped.failures, flipped.findings])
 
 
-def test_a_third_of_the_wall_lost_is_mapped_or_can_be_corrected(path):
+def test_the_fit_holds_with_a_third_of_the_wall_lost(check):
+    assert check.infarcts.count(True) >= 6
+
+
+def test_a_third_of_the_wall_lost_is_mapped_and_can_be_corrected(path):
     voxels = read(read_paths([path])).volumes[0].summed
     pose = v.pose_of(v.mapped(voxels))
     scarred = dimmed(voxels, pose, "anterior", share=0.15, wedge_deg=120)

@@ -4,18 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from app.domain.acquisition import Pose
 from app.domain.display import Display
 from app.domain.study import Voxels
+from app.imaging.ventricle import quality
+from app.imaging.ventricle.fit import find
 from app.imaging.ventricle.frame import long_axis
+from app.imaging.ventricle.sampling import sample_wall
 from app.imaging.ventricle.slices import cut, span
-from app.inference.volumes import map_volumes
+from app.inference.volumes import map_volumes, network
 from tests.inference import ventricles as v
 from training.phantom.pairs import study_of
 from training.phantom.sample import sample_scans
 from training.phantom.scan import beat
-from training.ventricle.alterations import dimmed, walls
+from training.ventricle.alterations import dimmed, infarcted, walls
 
 CUP = v.cup()
 VALVE_MM = v.CENTRE_MM - 0.9 * 27 * v.AXIS
@@ -232,6 +236,23 @@ def test_gates_that_show_no_beat_give_a_map_but_no_ef(gated, gates):
     assert "gating" in codes(result)
 
 
+@pytest.mark.parametrize("gates", [6, 8, 16])
+def test_noise_is_not_taken_for_a_beat(gates):
+    counts = np.random.default_rng(gates).poisson(CUP.counts / 250, (gates, *CUP.counts.shape))
+    result = v.mapped(
+        Voxels(ndimage.gaussian_filter(counts.astype(np.float32), (0, 1, 1, 1)), CUP.affine)
+    )
+    assert result.maps[0][1].ef is None
+    assert "gating" in codes(result)
+
+
+def test_a_weak_beat_is_not_taken_for_noise():
+    cups = np.stack([v.cup(radius_mm=36 - 1.8 * moment).counts for moment in beat(8)])
+    counts = np.random.default_rng(0).poisson(cups / 20).astype(np.float32)
+    result = v.mapped(Voxels(ndimage.gaussian_filter(counts, (0, 1, 1, 1)), CUP.affine))
+    assert 10 < result.maps[0][1].ef < 28
+
+
 def test_stated_volumes_are_reported_without_gates():
     assert v.mapped(CUP, edv_ml=100, esv_ml=70).maps[0][1].ef == 30
     assert v.mapped(CUP, edv_ml=100).maps[0][1].edv_ml == 100
@@ -257,3 +278,18 @@ def test_one_failed_volume_leaves_the_other():
     assert [polar.acquisition.phase for polar, _ in result.maps] == ["rest"]
     assert [acquisition.phase for acquisition, _ in result.failures] == ["stress"]
     assert result.tid is None
+
+
+@pytest.mark.parametrize("wall", ["anterior", "septal", "inferior", "lateral"])
+def test_a_heart_among_its_organs_is_fitted_with_a_third_of_its_wall_lost(wall):
+    rest = sample_scans()["rest"]
+    for voxels in infarcted(rest.voxels, rest.wall.pose, wall):
+        assert (v.pose_errors(v.mapped(voxels), rest.wall.pose) < [8, 6]).all()
+
+
+@pytest.mark.parametrize("doubt", [{"logit": 4.0}, {"axis_error_deg": 3.0}])
+def test_a_usable_fit_that_the_network_doubts_is_named(doubt):
+    fit = replace(find(CUP, network()), **doubt)
+    samples = sample_wall(CUP, fit.wall)
+    assert quality.failure(CUP, fit, samples) is None
+    assert list(quality.cautions(CUP, fit, samples)) == ["fit-doubtful"]

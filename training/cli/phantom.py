@@ -35,8 +35,11 @@ def sample(out: Path, gates: int | None) -> None:
 def train(out: Path, phantoms: int, steps: int) -> None:
     """Train the ventricle network and write it as ONNX. The defaults made the shipped one."""
     with train_extra():
-        from training.ventricle.examples import examples
-        from training.ventricle.fit import export, fit
+        from training.ventricle.examples import examples, infarct_examples
+        from training.ventricle.fit import export, fit, tune
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    export(fit(examples(0, phantoms), steps), out)
+    fitted = fit(examples(0, phantoms), steps)
+    more = max(phantoms // 10, 1)
+    usual, infarcts = examples(phantoms, more), infarct_examples(phantoms + more, more)
+    export(tune(fitted, usual, infarcts, steps // 4), out)

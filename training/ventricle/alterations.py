@@ -31,6 +31,15 @@ def dimmed(voxels: Voxels, pose: Pose, wall: str, share: float, wedge_deg: float
     return Voxels(np.where(wedge, share * voxels.counts, voxels.counts), voxels.affine)
 
 
+def infarcted(voxels: Voxels, pose: Pose, wall: str) -> tuple[Voxels, Voxels]:
+    """A third of the wall lost from base to apex: cut out sharply, and faded to the background."""
+    sharp = dimmed(voxels, pose, wall, share=0.1, wedge_deg=120)
+    near = np.linalg.norm(positions(voxels) - pose.centre_mm, axis=-1) < 75
+    background = np.minimum(voxels.counts, np.quantile(voxels.counts[near], 0.3))
+    faded = ndimage.gaussian_filter(np.maximum(sharp.counts, background), 0.8)
+    return sharp, Voxels(faded, voxels.affine)
+
+
 def reversed_slices(voxels: Voxels) -> Voxels:
     """The same counts, stored last slice first."""
     flip = np.diag([-1.0, 1, 1, 1])

@@ -10,8 +10,10 @@ from app.imaging.ventricle.frame import USUAL_AXIS, Frame, angle_between_deg
 from app.imaging.ventricle.rays import DEPTHS_MM, directions, profiles
 from app.imaging.ventricle.search import candidates
 from app.imaging.ventricle.wall import Wall
+from training.phantom.camera import Camera
 from training.phantom.decoys import decoy
-from training.phantom.heart import SIDE
+from training.phantom.heart import SIDE, Heart, random_heart
+from training.phantom.perfusion import Defect
 from training.phantom.scan import random_subject, scan
 from training.phantom.seeds import generator
 
@@ -34,6 +36,13 @@ def examples(first: int, phantoms: int) -> Example:
     return Example(*map(np.stack, zip(*made, strict=True)))
 
 
+def infarct_examples(first: int, phantoms: int) -> Example:
+    """Hearts with a large dense infarct, among many things that could be taken for one."""
+    made = [example for n in range(first, first + phantoms) for example in _of_infarct(n)]
+    made += [example for n in range(first, first + phantoms, 4) for example in _of_decoy(n)]
+    return Example(*map(np.stack, zip(*made, strict=True)))
+
+
 def _of_decoy(number: int) -> list[Example]:
     rng = generator("training", number, 1)
     voxels = decoy(rng)
@@ -49,7 +58,29 @@ def _of_decoy(number: int) -> list[Example]:
 def _of_phantom(number: int) -> list[Example]:
     rng = generator("training", number)
     heart, camera = random_subject(rng, diseased=rng.random() < 0.65)
-    absent = rng.random() < 0.04
+    return _of_subject(rng, heart, camera, absent=rng.random() < 0.04)
+
+
+def _of_infarct(number: int) -> list[Example]:
+    rng = generator("training", number, 2)
+    healthy, camera = random_subject(rng, diseased=False)
+    apical = rng.random() < 0.3
+    infarct = Defect(
+        radius=rng.uniform(*(0, 0.4) if apical else (0.5, 0.9)),
+        angle_deg=rng.uniform(0, 360),
+        along=rng.uniform(*(0.5, 0.8) if apical else (0.55, 0.95)),
+        across=rng.uniform(*(0.5, 0.7) if apical else (0.55, 0.9)),
+        depth=rng.uniform(0.75, 1),
+        scar=rng.choice([0.3, 1]),
+        edge=rng.uniform(0.06, 0.25),
+    )
+    heart = random_heart(rng, healthy.diastole.frame, (infarct,))
+    return _of_subject(rng, heart, camera, absent=rng.random() < 0.12)
+
+
+def _of_subject(
+    rng: np.random.Generator, heart: Heart, camera: Camera, absent: bool
+) -> list[Example]:
     if absent:
         heart = replace(heart, uptake=heart.uptake * 0, right_uptake=0)
     if rng.random() < 0.3:  # one gate

@@ -35,6 +35,10 @@ def _patient_table(paths: list[Path]) -> str:
         "A wall halved: axis moved, °": [f"{c.axis_moved_deg:.1f}" for c in checks],
         "A wall halved: base moved, mm": [f"{c.base_moved_mm:.1f}" for c in checks],
         "A wall halved: far wall moved, points": [f"{c.far_wall_points:.1f}" for c in checks],
+        **{
+            f"A third lost, in 8 ways: {outcome}": [str(c.infarcts.count(held)) for c in checks]
+            for outcome, held in (("fit holds", True), ("refused", None), ("fit moves", False))
+        },
         "Slices reversed or axes swapped, points": [f"{c.reordered_points:.1f}" for c in checks],
         "Resliced to short axis and masked, points": [f"{c.resliced_points:.1f}" for c in checks],
     }

@@ -17,8 +17,15 @@ from app.inference.analyser import Analyser
 from app.inference.volumes import map_volumes, network
 from app.intake import read
 from app.intake.paths import read_paths
-from training.phantom.accuracy import pose_errors
-from training.ventricle.alterations import dimmed, reversed_slices, short_axis, swapped_axes
+from training.phantom.accuracy import AXIS_WITHIN_DEG, BASE_WITHIN_MM, pose_errors
+from training.ventricle.alterations import (
+    dimmed,
+    infarcted,
+    reversed_slices,
+    short_axis,
+    swapped_axes,
+    walls,
+)
 
 # Each wall's artery, and the segments across the cavity from it.
 _HALVED: dict[str, tuple[Vessel, list[int]]] = {
@@ -39,10 +46,11 @@ class PatientCheck:
     far_wall_points: float
     reordered_points: float
     resliced_points: float
+    infarcts: list[bool | None]  # whether each fit held, or None where it was refused
 
 
 def check_patient(path: Path, analyser: Analyser) -> PatientCheck:
-    """Halve each wall in turn, and store the volume in other ways."""
+    """Halve and remove each wall in turn, and store the volume in other ways."""
     study = read(read_paths([path]))
     voxels = study.volumes[0].summed
     assert voxels
@@ -57,13 +65,20 @@ def check_patient(path: Path, analyser: Analyser) -> PatientCheck:
         scaled = maps / maps.max(axis=(1, 2), keepdims=True)
         return 100 * float(np.abs(segment_means(scaled - values / values.max())).max())
 
+    def holds(copy: Voxels) -> bool | None:
+        for _, ventricle in map_volumes(altered(copy)).maps:
+            assert ventricle.pose
+            axis_deg, base_mm = pose_errors(ventricle.pose, pose)
+            return axis_deg <= AXIS_WITHIN_DEG and abs(base_mm) <= BASE_WITHIN_MM
+        return None
+
     named, moves = 0, []
     for wall, (vessel, far) in _HALVED.items():
         halved = altered(dimmed(voxels, pose, wall, 0.5))
         after, fitted = _mapped(halved)
         change = segment_means(after - values)[np.subtract(far, 1)] / values.max()
         moves.append([*pose_errors(fitted, pose), 100 * np.abs(change).max()])
-        report = analyser.analyse([halved])[0].report
+        report = analyser.analyse([halved])[0].perfusion
         named += bool(report and report.vessels[vessel].defect.positive)
     axis_deg, base_mm, far_points = np.abs(moves).max(axis=0).tolist()
     return PatientCheck(
@@ -76,6 +91,11 @@ def check_patient(path: Path, analyser: Analyser) -> PatientCheck:
         resliced_points=moved_points(
             short_axis(voxels, pose, 36, 4), short_axis(voxels, pose, 32, 6.4)
         ),
+        infarcts=[
+            holds(copy)
+            for wall in walls(np.array(pose.axis))
+            for copy in infarcted(voxels, pose, wall)
+        ],
     )
 
 

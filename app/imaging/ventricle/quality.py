@@ -9,9 +9,10 @@ from app.imaging.ventricle.field import to_index
 from app.imaging.ventricle.fit import Fit
 from app.imaging.ventricle.sampling import Samples
 
-# A large infarct makes the network doubt a fit that is right, and a caller has seen the slices.
-_SURE_LOGIT, _LEAST_LOGIT, _LEAST_CORRECTED_LOGIT = 3.0, 0.0, -5.0
-_MOST_AXIS_ERROR_DEG = 4.0
+# Having learnt half-missing hearts, the network gives some lumps of gut better than even odds.
+_SURE_LOGIT, _LEAST_LOGIT = 5.0, 3.0
+_LEAST_CORRECTED_LOGIT = -5.0  # a caller has seen the slices
+_SURE_AXIS_ERROR_DEG, _MOST_AXIS_ERROR_DEG = 2.7, 4.0
 _MOST_BASE_ERROR_MM = 3.5
 _LEAST_RIDGE_SHARE = 0.35
 _MOST_UNSEEN_SHARE = 0.05
@@ -55,9 +56,10 @@ def _doubt(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
 def cautions(voxels: Voxels, fit: Fit, samples: Samples) -> dict[str, str]:
     """Findings about a usable fit, by code. Each ends a sentence that names the view."""
     found = {}
-    if fit.logit < _SURE_LOGIT and not fit.corrected:
+    unsure = fit.logit < _SURE_LOGIT or fit.axis_error_deg > _SURE_AXIS_ERROR_DEG
+    if unsure and not fit.corrected:
         found["fit-doubtful"] = (
-            "the ventricle was hard to recognise, as when much of its wall is missing; check the "
+            "the ventricle was hard to outline, as when much of its wall is missing; check the "
             "contours."
         )
     if sign := orientation.suspicion(voxels, fit.wall, samples.level):
