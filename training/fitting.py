@@ -26,15 +26,25 @@ def _short_products() -> Iterator[None]:
 
 
 def fit(
-    network: nn.Module, batches: Iterable[Batch], steps: int, learning_rate: float, title: str
+    network: nn.Module,
+    batches: Iterable[Batch],
+    steps: int,
+    learning_rate: float,
+    title: str,
+    penalties: Iterator[Tensor] | None = None,
 ) -> None:
-    """Take one step of AdamW on each of `steps` batches, on a one-cycle schedule."""
+    """Take one step of AdamW on each of `steps` batches, on a one-cycle schedule.
+
+    Each step adds the next of `penalties` to the loss.
+    """
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, learning_rate, total_steps=steps, pct_start=0.1, cycle_momentum=False
     )
 
     def update() -> None:
+        if penalties:
+            torch.autograd.backward(next(penalties))
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         schedule.step()

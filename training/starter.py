@@ -29,11 +29,13 @@ from training.cad.bundling import add_starter_network
 from training.calibration import at_the_maps_threshold, calibrate
 from training.export import to_onnx, to_safetensors
 from training.fitting import Batch, fit
+from training.monotonicity import penalties
 from training.networks.chebyshev import Architecture, ChebyshevNetwork
 from training.phantom.pairs import mapped_pairs
 from training.simulation.studies import PHASES, Simulated, simulate
 
 INPUTS: Inputs = "deviation"
+LEARNING_RATE = 3e-3
 _THRESHOLDS = {
     "map": (0.45, "a missed defect weighs a little more than a false alarm"),
     "vessels": (0.45, "as for the map"),
@@ -74,23 +76,29 @@ def phantom_backgrounds(recipe: Recipe) -> Floats:
 
 
 def build_starter(recipe: Recipe, backgrounds: Floats) -> Bundle:
-    """Fit limits, then one network on both phases, then a copy for each; calibrate; add CAD."""
+    """Fit limits, then one network on both phases, then a copy for each; calibrate; add CAD.
+
+    The copies also learn that a deeper defect is never less likely.
+    """
     for_limits, for_weights, for_calibration = np.random.default_rng(recipe.seed).spawn(3)
     normals = fit_normals(simulate(for_limits, recipe.held_out_studies))
     unseen, seen = np.split(backgrounds, [int(len(backgrounds) * _HELD_OUT_BACKGROUNDS)])
 
     def batches(*phases: Phase) -> Iterator[Batch]:
-        return _batches(for_weights, seen, normals, phases)
+        return fresh_batches(for_weights, seen, normals, phases)
 
     torch.manual_seed(recipe.seed)
     shared = ChebyshevNetwork(recipe.architecture)
-    fit(shared, batches(*PHASES), recipe.shared_steps, 3e-3, "Both phases")
+    fit(shared, batches(*PHASES), recipe.shared_steps, LEARNING_RATE, "Both phases")
     held_out = simulate(for_calibration, recipe.held_out_studies, unseen)
     files = {"limits.json": normals.to_json()}
     networks, logits = {}, {}
     for phase in PHASES:
         network = copy.deepcopy(shared)
-        fit(network, batches(phase), recipe.phase_steps, 3e-4, phase.capitalize())
+        pool = simulate(for_weights, 2 * recipe.held_out_studies, seen)
+        scaled, normal = (part[~pool.maps[phase].abnormal] for part in pool.scaled(phase, normals))
+        falls = penalties(network, INPUTS, for_weights, scaled, normal)
+        fit(network, batches(phase), recipe.phase_steps, 3e-4, phase.capitalize(), falls)
         file, weights = f"{phase}.onnx", f"{phase}.safetensors"
         files |= {file: to_onnx(network, CHANNELS[INPUTS]), weights: to_safetensors(network)}
         served = OnnxNetwork(files[file], "cpu")
@@ -133,8 +141,8 @@ def fit_normals(simulated: Simulated) -> NormalDatabase:
     return NormalDatabase(groups)
 
 
-def _batches(
-    rng: Generator, backgrounds: Floats, normals: NormalDatabase, phases: Sequence[Phase]
+def fresh_batches(
+    rng: Generator, backgrounds: Floats | None, normals: NormalDatabase, phases: Sequence[Phase]
 ) -> Iterator[Batch]:
     """Endless fresh studies: no map is seen twice, so there is nothing to overfit."""
     while True:

@@ -89,6 +89,8 @@ def _read(view: View, logits: Floats, manifest: PerfusionManifest, paired: bool)
     vessels, defects = {}, {}
     for (vessel, numbers), p in zip(TERRITORIES.items(), of_vessels, strict=True):
         needed = threshold if p == likeliest else max(network.vessels.threshold, threshold)
+        if positive:  # what counts then is its chance given that the map is abnormal
+            needed = max(round(network.vessels.threshold * probability, 3), STEP)
         named = p >= needed or (positive and p == likeliest)
         vessels[vessel] = opinion(p, named, needed, network.vessels)
         if named:

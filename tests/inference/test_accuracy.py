@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from app.inference.bundle import STARTERS
 from tests.inference.hearts import analyser, starter
 from training.figures.patients import measure_patients
 from training.figures.real_uptake import measure_real_uptake
@@ -29,17 +30,15 @@ def test_on_maps_drawn_from_real_uptake(spread, segmental):
 
 
 def test_on_unseen_simulated_studies():
-    found = measure_simulated(analyser(), simulate(np.random.default_rng(12), 3000))
+    found = measure_simulated(analyser(), simulate(np.random.default_rng(12), 10_000))
     assert found.phases["stress"].maps.agreement > 0.912
     assert found.phases["rest"].maps.agreement > 0.893
     assert max(found.calibration_errors.values()) <= 0.03
-    assert found.nondiagnostic <= 6
+    assert found.nondiagnostic <= 10
     for phase in found.phases.values():
         assert phase.segments.sensitivity >= 0.80
         assert phase.segments.specificity >= 0.94
-        # LCx lies right on the target of 88%, and a sample of this size is good to two points.
-        assert min(phase.vessels) >= 0.88 - 0.02
-        assert np.mean(phase.vessels) >= 0.88
+        assert min(phase.vessels) >= 0.88
 
 
 def test_the_starter_localizes_by_the_best_method():
@@ -49,5 +48,7 @@ def test_the_starter_localizes_by_the_best_method():
     assert areas["logit-drop"][0] > 0.6
 
 
-def test_the_starter_fits_in_a_wheel():
-    assert sum(map(len, starter().files.values())) < 10_000_000
+def test_every_shipped_model_together_fits_in_a_wheel():
+    package = STARTERS["perfusion"].parent
+    shipped = {*package.rglob("starter/*"), *package.rglob("*.onnx")}
+    assert 1_000_000 < sum(path.stat().st_size for path in shipped) < 10_000_000

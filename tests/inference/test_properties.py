@@ -18,6 +18,7 @@ from tests.inference.hearts import (
     with_defect,
 )
 from tests.inference.stories import check_one_story
+from training.figures.deepening import TOLERANCE
 from training.simulation.fields import Draw
 from training.simulation.normal import acquired, normal_hearts
 from training.simulation.studies import simulate
@@ -79,9 +80,7 @@ def test_deepening_a_defect_never_makes_its_vessel_less_likely(seed, vessel, fir
     ]
     reports = [ended.report for ended in analyser().analyse(studies)]
     chances = np.array([found.vessels[vessel].defect.probability for found in reports])
-    # One or two low segments can pass for a normal variant until they are deep: see docs/model.md.
-    tolerance = 0.02 if len(numbers) > 2 else 0.16
-    assert (np.maximum.accumulate(chances) - chances).max() <= tolerance
+    assert (np.maximum.accumulate(chances) - chances).max() <= TOLERANCE
 
 
 @given(st.lists(rows, min_size=2, max_size=20))

@@ -8,12 +8,16 @@ import numpy as np
 
 from app.cohorts.measures import Agreement
 from app.domain.anatomy import VESSELS
+from app.imaging.quantification import MILD_DEFICIT
 from app.inference.analyser import Analyser
 from app.inference.bundle import STARTERS, Bundle
+from app.inference.normal_database import NormalDatabase
+from training.figures import deepening
 from training.figures.patients import measure_patients
 from training.figures.phantoms import measure_phantoms
 from training.figures.real_uptake import DEPTHS, Spread, measure_real_uptake
 from training.figures.simulated import SimulatedFigures, compare_localization, measure_simulated
+from training.figures.sizes import sizes_table
 from training.figures.tables import table
 from training.simulation.fields import Draw
 from training.simulation.studies import simulate
@@ -24,6 +28,7 @@ _STUDIES = 10_000
 _LOCALIZED_STUDIES = 1000
 _TABLE_STUDIES = 900
 _PHANTOM_PATIENTS = 200
+_DEEPENED_HEARTS = 400
 
 
 def starter_tables(real_data: Path | None, folder: Path = STARTERS["perfusion"]) -> dict[str, str]:
@@ -43,6 +48,10 @@ def starter_tables(real_data: Path | None, folder: Path = STARTERS["perfusion"])
         "localization": table(
             ["Method", "Segment AUC (simulated)", "Territory AUC (simulated)"],
             ([f"`{name}`", *(f"{a:.3f}" for a in areas)] for name, areas in methods.items()),
+        ),
+        "deepening": _deepening(analyser, Draw(rng, _DEEPENED_HEARTS)),
+        "sizes": sizes_table(
+            NormalDatabase.from_json(bundle.files[bundle.perfusion.limits]), _SEED
         ),
     }
     if real_data:
@@ -74,6 +83,18 @@ def _real_uptake(analyser: Analyser, draw: Draw) -> str:
         rows.append([spread, "segments" if segmental else "grid", *(f"{r:.1%}" for r in rates)])
     defects = [f"{depth:.0%} {shape}" for shape in ("territory", "patch") for depth in DEPTHS]
     return table(["Spread (simulated)", "Sent as", "Normal called normal", *defects], rows)
+
+
+def _deepening(analyser: Analyser, draw: Draw) -> str:
+    rows = []
+    for segments in (1, 2, 4):
+        chances = deepening.deepened(analyser, draw, segments)
+        falls = deepening.falls(chances)
+        later = deepening.falls(chances[:, deepening.DEPTHS >= MILD_DEFICIT])
+        over = f"{(falls > deepening.TOLERANCE).sum()} of {draw.n}"
+        rows.append([str(segments), over, f"{falls.max():.3f}", f"{later.max():.3f}"])
+    header = f"Falls over {deepening.TOLERANCE}", "Largest fall", "Largest once 10% deep"
+    return table(["Segments lowered (simulated)", *header], rows)
 
 
 def _phantoms(analyser: Analyser) -> str:

@@ -70,15 +70,17 @@ class SpectralLayer(nn.Module, ABC):
 
     def forward(self, signals: Tensor) -> Tensor:
         response = self.response() if self.folded is None else self.folded
-        spectrum = signals @ self.to_spectrum
+        spectrum, to_pools = signals @ self.to_spectrum, self.to_pools
+        if self.folded is not None:  # the file holds the eigenvectors once; loading copies them
+            to_pools = self.to_spectrum.index_select(0, self.clusters.T.flatten()).T
         if self._mixes_last:
-            terms = (spectrum[:, :, None] * response).flatten(1, 2) @ self.to_pools
+            terms = (spectrum[:, :, None] * response).flatten(1, 2) @ to_pools
             pools = self.coefficients.permute(2, 1, 0).flatten(1) @ terms
         elif self._narrow and self.folded is not None:
-            pools = (spectrum[:, :, None] * response).sum(dim=1) @ self.to_pools
+            pools = (spectrum[:, :, None] * response).sum(dim=1) @ to_pools
         else:
             filtered = torch.bmm(spectrum.permute(2, 0, 1).contiguous(), response)
-            pools = filtered.permute(1, 2, 0).contiguous() @ self.to_pools
+            pools = filtered.permute(1, 2, 0).contiguous() @ to_pools
         pools = torch.unflatten(pools, -1, (self.clusters.shape[1], -1))
         return torch.relu(pools.amax(dim=2) + self.bias)
 
