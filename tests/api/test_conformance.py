@@ -1,6 +1,10 @@
+import os
 import subprocess
+from pathlib import Path
 
 from harness.deployment import PROGRAMS
+
+_HOOKS = Path(__file__).with_name("schemathesis_hooks.py")
 
 
 def test_generated_requests_never_get_a_server_error(site, tmp_path):
@@ -17,6 +21,7 @@ def test_generated_requests_never_get_a_server_error(site, tmp_path):
         [PROGRAMS / "schemathesis", "run", f"{site.url}/openapi.json"]
         + [f"{option}={value}" for option, value in options.items()],
         cwd=tmp_path,
+        env=os.environ | {"SCHEMATHESIS_HOOKS": str(_HOOKS)},
         capture_output=True,
         text=True,
     )
