@@ -94,7 +94,9 @@ class Lane(threading.Thread):
     def _work(self, claim: queue.Claim) -> None:
         first = claim.jobs[0]  # only perfusion maps are batched, so one bundle serves them all
         try:
-            self.prepare(first.submission.kind, first.bundle_sha256)
+            self.prepare(first.kind, first.bundle_sha256)
+            with self._database.read() as connection:
+                submissions = queue.submissions(connection, claim)
         except Exception:
             with self._database.write() as connection:
                 queue.release(connection, claim)
@@ -103,7 +105,7 @@ class Lane(threading.Thread):
         self._meters.started(claim.jobs)
         try:
             with self._meters.timing("analysis"):
-                results = self.sandbox.analyse([job.submission for job in claim.jobs])
+                results = self.sandbox.analyse(submissions)
         except AnalysisLostError:
             self._meters.lost()
             log.warning("batch lost", extra={"facts": {"studies": study_ids}})

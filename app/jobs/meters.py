@@ -42,7 +42,7 @@ class Meters:
     def ended(self, jobs: Sequence[Job], results: Sequence[Result]) -> None:
         self._ages("total", jobs)
         for job, result in zip(jobs, results, strict=True):
-            self._outcomes.labels(self._worker, job.submission.kind, result.status).inc()
+            self._outcomes.labels(self._worker, job.kind, result.status).inc()
 
     def lost(self) -> None:
         self._lost.inc()

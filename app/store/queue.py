@@ -24,7 +24,7 @@ from sqlalchemy import (
 )
 
 from app.domain.outcome import Result
-from app.domain.submission import Submission
+from app.domain.submission import Kind, Submission
 from app.store import deliveries
 from app.store.columns import now
 from app.store.studies import uploads_of
@@ -49,7 +49,9 @@ class Job:
     revision: int
     bundle_sha256: str
     queued_at: datetime
-    submission: Submission
+    request: bytes
+    kind: Kind
+    has_uploads: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,11 +101,19 @@ def claim(connection: Connection, alone: bool, lease_s: float) -> Claim:
     """Take the oldest batch of small studies, or the oldest study that must run alone."""
     token, moment = secrets.token_hex(16), now()
     lease = {"token": token, "updated_at": moment, "lease_until": moment + timedelta(0, lease_s)}
-    jobs = []
-    for *job, request, kind, has_uploads in connection.execute(_CLAIM[alone], lease).all():
-        files = uploads_of(connection, job[1], job[2]) if has_uploads else ()
-        jobs.append(Job(*job, Submission(request, files, kind)))  # type: ignore[call-arg]
-    return Claim(token, jobs)
+    return Claim(token, [Job(*row) for row in connection.execute(_CLAIM[alone], lease)])
+
+
+def submissions(connection: Connection, held: Claim) -> list[Submission]:
+    """The claim's inputs. Read them after it is committed, so that a large file holds no lock."""
+    return [
+        Submission(
+            job.request,
+            uploads_of(connection, job.study_id, job.revision) if job.has_uploads else (),
+            job.kind,
+        )
+        for job in held.jobs
+    ]
 
 
 def save(connection: Connection, held: Claim, results: Sequence[Result]) -> int:

@@ -3,6 +3,7 @@
 import time
 from contextlib import contextmanager
 from functools import cache
+from typing import NamedTuple
 
 from pydicom import uid
 
@@ -44,6 +45,12 @@ def sample_report(name="lad-ischaemia"):
     return pipeline().run([Submission((SAMPLES / f"{name}.json").read_bytes())])[0].report
 
 
+class Work(NamedTuple):
+    study_id: str
+    revision: int
+    submission: Submission
+
+
 class Desk:
     def __init__(self, service):
         self.service, self.database = service, service.database
@@ -69,7 +76,8 @@ class Desk:
         with self.database.write() as connection:
             while (claim := queue.claim(connection, True, 60)).jobs:
                 queue.save(connection, claim, [result])
-                jobs += claim.jobs
+                [job], [submission] = claim.jobs, queue.submissions(connection, claim)
+                jobs.append(Work(job.study_id, job.revision, submission))
         return jobs
 
     def done(self, *datasets, **ending):

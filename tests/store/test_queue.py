@@ -40,8 +40,8 @@ def test_a_claim_brings_the_inputs_as_sent(database):
     files = (Upload("a", b"\x00\xff", "rest"), Upload("b", b"", None))
     add(database, alone=True, uploads=files)
     assert do(database, queue.claim, False, 60).jobs == []
-    [job] = do(database, queue.claim, True, 60).jobs
-    assert job.submission == Submission(b"[]", files)
+    claim = do(database, queue.claim, True, 60)
+    assert do(database, queue.submissions, claim) == [Submission(b"[]", files)]
 
 
 def test_a_worker_that_outlives_its_lease_saves_nothing(database):
