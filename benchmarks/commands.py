@@ -74,10 +74,10 @@ def _through_http(exports: dict[int, Path]) -> Iterator[tuple[str, float]]:
         for megabytes, path in exports.items():
             times = [seconds("POST", "/classify?wait=60", path) for _ in range(3)]
             yield f"POST /classify, a {megabytes} MB export", median(times)
-        study_id = client.get("/studies").json()["items"][0]["id"]
-        for document in ("report.dcm", "report.fhir"):
-            times = [seconds("GET", f"/studies/{study_id}/{document}") for _ in range(9)]
-            yield f"GET {document}", median(times)
+            study_id = client.get("/studies").json()["items"][0]["id"]
+            for document in ("report.dcm", "report.fhir"):
+                times = [seconds("GET", f"/studies/{study_id}/{document}") for _ in range(9)]
+                yield f"  its {document}", median(times)
 
 
 def main() -> None:
@@ -104,7 +104,7 @@ def main() -> None:
             export(path, megabytes)
             command(f"classify, a {megabytes} MB export", "myopolar", "classify", path, runs=3)
         for what, seconds in _through_http(exports):
-            print(f"{what:46} {seconds:7.2f} s")
+            print(f"{what:46} {seconds:7.3f} s")
 
 
 if __name__ == "__main__":

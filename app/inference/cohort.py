@@ -8,7 +8,7 @@ from app.domain.outcome import Outcome
 from app.domain.study import Study
 from app.inference.analyser import Analyser
 
-_BATCH = 128
+_BATCH = 16  # more gains nothing, and keeps reports alive through costly garbage collections
 
 
 def analyse_cohort(analyser: Analyser, cohort: Iterable[CohortStudy]) -> Iterator[Outcome]:

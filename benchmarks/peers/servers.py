@@ -18,7 +18,7 @@ from harness.processes import Process, free_port
 
 Server = Literal["LitServe", "BentoML"]
 
-_WORKERS, _BATCHES = (1, 2), (1, 4)
+_WORKERS, _BATCHES = (1, 2), (1, 4, 16)
 _LONE_STUDIES = 60
 _LOAD_S = 5
 
