@@ -93,7 +93,8 @@ def compare_aucs(scores: ArrayLike, others: ArrayLike, truth: ArrayLike) -> Diff
 
 def squared_errors(probabilities: ArrayLike, truth: ArrayLike) -> Floats:
     """Each case's part of the Brier score, which is their mean."""
-    return np.square(np.asarray(probabilities, float) - np.asarray(truth, float)).ravel()
+    squares: Floats = np.square(np.asarray(probabilities, float) - np.asarray(truth, float)).ravel()
+    return squares
 
 
 def brier(probabilities: ArrayLike, truth: ArrayLike) -> float:

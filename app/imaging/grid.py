@@ -14,7 +14,8 @@ SECTOR_ANGLES_DEG = np.arange(SECTORS) * 360 / SECTORS  # centres: 90 is septal
 
 def turn_deg(to: Floats | float, start: Floats | float) -> Floats:
     """The shortest signed turn from `start` to `to`."""
-    return (np.asarray(to, dtype=float) - start + 180) % 360 - 180
+    turn: Floats = (np.asarray(to, dtype=float) - start + 180) % 360 - 180
+    return turn
 
 
 def overlap(distance: Floats, width: float, other_width: float) -> Floats:

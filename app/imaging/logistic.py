@@ -7,4 +7,5 @@ from app.domain.study import Floats
 
 def expit(logits: Floats) -> Floats:
     """Logits to probabilities, without overflow."""
-    return (1 + np.tanh(logits / 2)) / 2
+    probabilities: Floats = (1 + np.tanh(logits / 2)) / 2
+    return probabilities

@@ -28,7 +28,8 @@ def _unexplained() -> Floats:
         for turns, from_radius in ((1, 0.25), (1, 0.75), (2, 0.5))
     ]
     basis = np.array([*(inner == radius for radius in set(inner)), *waves]).T
-    return np.eye(SEGMENTS) - basis @ np.linalg.pinv(basis)
+    projection: Floats = np.eye(SEGMENTS) - basis @ np.linalg.pinv(basis)
+    return projection
 
 
 def _neighbours() -> Flags:

@@ -38,7 +38,8 @@ IN_TERRITORY = np.array(  # (3, 17)
 
 def segment_means(maps: Floats) -> Floats:
     """(..., 23, 20) to (..., 17)."""
-    return maps.reshape(*maps.shape[:-2], NODES) @ _MEANS.T
+    means: Floats = maps.reshape(*maps.shape[:-2], NODES) @ _MEANS.T
+    return means
 
 
 def segments_to_grid(segments: Floats) -> Floats:

@@ -21,7 +21,7 @@ def compare_exports(folded: Bundle) -> tuple[float, float, float]:
     """Studies a second through our service, folded then plain, and the largest difference."""
     plain_files = {
         entry.file: to_onnx(plain_form(load_network(entry, folded.files), sparse=False), 1)
-        for entry in folded.manifest.networks.values()
+        for entry in folded.perfusion.networks.values()
     }
     others = {name: folded.files[name] for name in folded.manifest.checksums}
     plain = Bundle.seal(folded.manifest, others | plain_files)
@@ -31,8 +31,8 @@ def compare_exports(folded: Bundle) -> tuple[float, float, float]:
 
 def _probabilities(bundle: Bundle) -> np.ndarray:
     outcomes = Pipeline(bundle, "cpu").run([*map(Submission, distinct_studies(20))])
-    maps = [view for outcome in outcomes if outcome.report for view in outcome.report.maps]
-    return np.array([[part.probability for part in (m.abnormal, *m.segments)] for m in maps])
+    maps = [view for o in outcomes if o.perfusion for view in o.perfusion.maps]
+    return np.array([[m.abnormal.probability, *(s.probability for s in m.segments)] for m in maps])
 
 
 def _per_s(bundle: Bundle) -> float:

@@ -51,7 +51,7 @@ def open_work(tuning: Tuning) -> Work:
             for outcome in pipeline.run([Submission(orjson.dumps(study)) for study in studies])
         ]
     bundle = Bundle.read(tuning.paper_bundle)
-    normals = NormalDatabase.from_json(bundle.files[bundle.manifest.limits])
+    normals = NormalDatabase.from_json(bundle.files[bundle.perfusion.limits])
     phases: tuple[Phase, ...] = ("stress", "rest")
     networks = [(_forward(bundle, p, tuning), normals.limits_for(p, None, False)) for p in phases]
 
@@ -77,7 +77,7 @@ def open_work(tuning: Tuning) -> Work:
 
 
 def _forward(bundle: Bundle, phase: Phase, tuning: Tuning) -> Forward:
-    entry = bundle.manifest.networks[phase]
+    entry = bundle.perfusion.networks[phase]
     threads = max(1, (os.cpu_count() or 1) // tuning.workers)
     if tuning.engine == "onnx":
         session = open_session(bundle.files[entry.file], "cpu", threads)

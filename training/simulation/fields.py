@@ -71,7 +71,8 @@ def distance_from(radius: Floats, angle_deg: Floats) -> Floats:
     """Through the ventricle, in its radii, from the node nearest to a place on the map."""
     ring = np.clip(radius * RINGS, 0, RINGS - 1).astype(int)
     sector = np.rint(angle_deg * SECTORS / 360).astype(int) % SECTORS
-    return _DISTANCES[(ring * SECTORS + sector).ravel()].reshape(-1, RINGS, SECTORS)
+    distances: Floats = _DISTANCES[(ring * SECTORS + sector).ravel()].reshape(-1, RINGS, SECTORS)
+    return distances
 
 
 def bell(distance: Floats, width: Floats | float) -> Floats:

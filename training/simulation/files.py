@@ -66,7 +66,8 @@ def write_samples(folder: Path) -> list[Path]:
 
     def loss(depth: float, radius: float, angle_deg: float, size: float) -> Floats:
         distance = distance_from(np.array(radius), np.array(angle_deg))[0]
-        return 1 - depth * np.exp2(-((distance / size) ** 4))
+        remaining: Floats = 1 - depth * np.exp2(-((distance / size) ** 4))
+        return remaining
 
     ischaemic, scar = stress * loss(0.45, 0.38, 18, 1.0), loss(0.62, 0.7, 162, 0.8)
     studies: dict[str, dict[Phase, Floats]] = {

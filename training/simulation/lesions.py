@@ -35,7 +35,10 @@ class Lesion(NamedTuple):
         least = np.clip(0.35 * depth, MILD_DEFICIT, 2 * MILD_DEFICIT)
         loss = segment_means(self.shape) * depth
         abnormal = loss >= least
-        return abnormal & ((loss * abnormal).sum(axis=1, keepdims=True) >= _LEAST_SUMMED_LOSS)
+        named: Flags = abnormal & (
+            (loss * abnormal).sum(axis=1, keepdims=True) >= _LEAST_SUMMED_LOSS
+        )
+        return named
 
 
 def lesions(draw: Draw, present: Flags) -> tuple[Lesion, Lesion]:
@@ -56,7 +59,8 @@ def _shapes(draw: Draw, outline: Callable[[Draw, Vessels], Floats]) -> Floats:
     vessel = draw.rng.choice(len(_PREVALENCE), draw.n, p=_PREVALENCE)
     shapes = outline(draw, vessel)
     mottled = shapes * np.exp(draw.uniform(0, 0.2) * draw.smooth(0.4))
-    return np.minimum(mottled / shapes.max(axis=(1, 2), keepdims=True), 1)
+    capped: Floats = np.minimum(mottled / shapes.max(axis=(1, 2), keepdims=True), 1)
+    return capped
 
 
 def _bed(draw: Draw, vessel: Vessels) -> Floats:

@@ -32,7 +32,7 @@ def acquired(draw: Draw, hearts: Floats) -> Floats:
     spill = draw.chance(0.12) * draw.skewed(0.45)
     papillary = distance_from(draw.uniform(0.25, 0.85), draw.uniform(0, 360))
     gut = distance_from(draw.uniform(0.4, 1), draw.normal(185, 30))
-    return (
+    uptake: Floats = (
         hearts
         * (1 - overshoot * (1 - draw.uniform(0, 1) * tilt))
         * (1 + spill * bell(gut, draw.uniform(0.25, 0.6)))
@@ -40,6 +40,7 @@ def acquired(draw: Draw, hearts: Floats) -> Floats:
         * np.exp(draw.skewed(0.06) * draw.smooth(0.2))
         * _unevenness(draw)
     )
+    return uptake
 
 
 def _profile(draw: Draw, corrected: Flags) -> Floats:

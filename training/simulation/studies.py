@@ -35,7 +35,8 @@ class LabelledMaps:
 
     @property
     def vessels(self) -> Flags:
-        return self.segments @ IN_TERRITORY.T
+        affected: Flags = self.segments @ IN_TERRITORY.T
+        return affected
 
     @property
     def abnormal(self) -> Flags:
@@ -84,7 +85,8 @@ class Forms(NamedTuple):
         segments = np.where(self.by_slice[:, 0], _read_from_slices(draw, segments), segments)
         values = np.where(self.coarse, soften(values), values)
         sent: Floats = np.where(self.segmental, segments_to_grid(segments), values)
-        return sent / np.max(sent, axis=(1, 2), keepdims=True)
+        relative: Floats = sent / np.max(sent, axis=(1, 2), keepdims=True)
+        return relative
 
 
 def study_of(maps: dict[Phase, Floats], sex: Sex | None = None, segmental: bool = False) -> Study:
@@ -132,7 +134,7 @@ def _read_from_slices(draw: Draw, means: Floats) -> Floats:
     """
     noise = draw.uniform(0.02, 0.055)[:, 0] * draw.rng.standard_t(5, means.shape).clip(-4, 4)
     noise[:, -1] /= 2  # the apex shows in both long-axis slices
-    segments = means * np.exp(noise)
+    segments: Floats = means * np.exp(noise)
     least = 0.6 * segments.max(axis=1, keepdims=True)
     for in_slice in np.split(segments[:, :-1], (6, 12), axis=1):
         in_slice /= np.maximum(in_slice.max(axis=1, keepdims=True), least)

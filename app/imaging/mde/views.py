@@ -82,7 +82,10 @@ def stack_levels(unrolled: Floats) -> Levels:
 def standardise(signal: Floats, levels: Floats) -> NDArray[np.float32]:
     """Blood to 0 and healthy wall to about -1, for each of (slices, 2) levels. Fat is tamed."""
     blood, contrast = levels.T[..., None, None]
-    return np.arcsinh(np.clip(1.5 * (signal - blood) / contrast, -12, 12)).astype(np.float32)
+    standardised: NDArray[np.float32] = np.arcsinh(
+        np.clip(1.5 * (signal - blood) / contrast, -12, 12)
+    ).astype(np.float32)
+    return standardised
 
 
 def ray_channels(unrolled: Floats, of_stack: Floats) -> NDArray[np.float32]:
