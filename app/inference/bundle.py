@@ -104,6 +104,15 @@ class Bundle:
             (folder / name).write_bytes(data)
 
 
+def holds_other_files(folder: Path) -> bool:
+    """Whether a folder is neither empty nor a bundle, whole or damaged."""
+    try:
+        _Header.model_validate_json((folder / MANIFEST).read_bytes())
+    except (OSError, ValidationError):
+        return any(folder.glob("[!.]*"))
+    return False
+
+
 class _Header(BaseModel):
     format_version: int
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from training.cli.extra import train_extra
+from training.cli.options import for_a_bundle
 
 _SHARE = click.FloatRange(0.01, 0.99)
 
@@ -15,6 +16,7 @@ _SHARE = click.FloatRange(0.01, 0.99)
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
+    callback=for_a_bundle,
     help="The bundle's folder.",
 )
 @click.option("--name", default="site", show_default=True, help="What reports call the bundle.")

@@ -8,7 +8,7 @@ import click
 
 from training.cad.strategies import BEST_IN_THE_PAPER, Strategy
 from training.cli.extra import train_extra
-from training.cli.options import NETWORKS, NetworkName, epochs_option, seed_option
+from training.cli.options import NETWORKS, NetworkName, epochs_option, for_a_bundle, seed_option
 from training.spier.presets import PRESETS, Family
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
+    callback=for_a_bundle,
     help="The folder for the bundle.",
 )
 @click.option(

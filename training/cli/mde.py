@@ -8,13 +8,16 @@ import click
 from app.inference.bundle import STARTERS, Bundle
 from app.inference.mde.manifest import Architecture
 from training.cli.extra import train_extra
+from training.cli.options import for_a_bundle
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--out", type=_FOLDER, required=True, help="The folder for the bundle.")
+@click.option(
+    "--out", type=_FOLDER, required=True, callback=for_a_bundle, help="The folder for the bundle."
+)
 @click.option(
     "--network",
     type=click.Choice(get_args(Architecture)),
@@ -61,6 +64,7 @@ def evaluate_mde(bundle: Bundle, folder: Path, out: Path, skip_fitted: bool) -> 
     "--out",
     type=_FOLDER,
     default=STARTERS["mde"],
+    callback=for_a_bundle,
     help="The bundle's folder. By default the installed starter is replaced.",
 )
 def mde_starter(out: Path) -> None:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from app.cohorts.reader import read_cohort
+from app.domain.errors import MyopolarError
 from training.simulation.files import write_samples, write_simulated_cohort
 
 
@@ -18,6 +20,8 @@ from training.simulation.files import write_samples, write_simulated_cohort
 )
 def simulate(out: Path, studies: int | None, seed: int, cad: bool) -> None:
     """Write a cohort file of rest and stress studies with their truth, and its grids beside it."""
+    if out.exists() and not _is_simulated(out):
+        raise click.UsageError(f"{out} exists and is not a simulated cohort. Name another file.")
     if cad:
         from training.cad.files import write_cad_cohort
         from training.cad.simulation import PAPER_STUDIES
@@ -26,6 +30,13 @@ def simulate(out: Path, studies: int | None, seed: int, cad: bool) -> None:
     else:
         write_simulated_cohort(out, studies := studies or 1000, seed)
     click.echo(f"Wrote {studies} simulated studies to {out}.")
+
+
+def _is_simulated(cohort: Path) -> bool:
+    try:
+        return all(study.origin == "simulated" for study in read_cohort(cohort))
+    except MyopolarError:
+        return False
 
 
 @click.command()

@@ -7,6 +7,7 @@ import click
 
 from app.inference.bundle import STARTERS
 from training.cli.extra import train_extra
+from training.cli.options import for_a_bundle
 
 
 @click.command()
@@ -14,6 +15,7 @@ from training.cli.extra import train_extra
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     default=STARTERS["perfusion"],
+    callback=for_a_bundle,
     help="The bundle's folder. By default the installed starter is replaced.",
 )
 @click.option(
