@@ -14,18 +14,26 @@ from app.domain.errors import RefusedError
 from app.imaging.grid import resample
 from app.imaging.segments import segment_means
 from app.inference.analyser import Analyser
+from app.inference.cad import CadInput, CadModel
 from tests.inference.hearts import analyser, starter
 from training.cad import site
 from training.cad.bundling import load_network
 from training.cad.calibration import sensitive_threshold
 from training.cad.comparison import compare
-from training.cad.examples import Examples, served_scores
+from training.cad.examples import Examples
 from training.cad.folds import cross_validate, logits, splits, train
 from training.cad.populations import EXTERNAL, TRAINING, draw_people
 from training.cad.simulation import paper_cohort, simulate
 from training.cad.strategies import balance, rotated
 from training.cli import main
 from training.cohort.cases import load_cases
+
+
+def served_scores(bundle, examples):
+    network = bundle.perfusion.cad
+    model = CadModel(network, bundle.files[network.file])
+    inputs = map(CadInput, examples.maps, examples.covariates)
+    return np.array([model.scores(given).logits for given in inputs])
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from app.domain.study import Floats
 from app.imaging.segments import Flags
 from app.inference.analyser import Analyser
 from app.inference.bundle import Bundle
-from app.inference.cad import CadInput, CadModel, cad_inputs, stress_positions
+from app.inference.cad import CadInput, cad_inputs, stress_positions
 from training.cohort.cases import Case
 from training.splits import Rows
 
@@ -72,15 +72,6 @@ class Examples:
     @property
     def low_likelihood(self) -> Flags:
         return np.array([case.labels.low_likelihood for case in self.cases])
-
-
-def served_scores(bundle: Bundle, examples: Examples) -> Floats:
-    """(n, 4) logits of the bundle's ONNX file, before `manifest.cad`'s calibrators."""
-    if (network := bundle.perfusion.cad) is None:
-        raise RefusedError(f"The bundle {bundle.manifest.name} has no CAD network. Fit one first.")
-    model = CadModel(network, bundle.files[network.file])
-    inputs = map(CadInput, examples.maps, examples.covariates)
-    return np.array([model.scores(given).logits for given in inputs])
 
 
 def _measured(
