@@ -71,7 +71,7 @@ def _patients(analyser: Analyser, spectf: Path) -> str:
     return (
         f"{aucs}\n\nAt the starter's threshold, {found.calls.specificity:.1%} of the normal "
         f"patients are called normal and {found.calls.sensitivity:.1%} of the abnormal ones "
-        f"abnormal. Of the {found.studies} studies, {found.nondiagnostic} are nondiagnostic."
+        f"abnormal. Nondiagnostic: {found.nondiagnostic} of the {found.studies} studies."
     )
 
 
@@ -127,5 +127,5 @@ def _simulated(found: SimulatedFigures) -> str:
     return (
         f"{table(header, zip(paper, *columns, paper.values(), strict=True))}\n\n"
         f"For the whole study, agreement is {found.study.agreement:.1%}. "
-        f"Of the {_STUDIES:,} studies, {found.nondiagnostic} are nondiagnostic."
+        f"Nondiagnostic: {found.nondiagnostic} of the {_STUDIES:,} studies."
     )
