@@ -18,7 +18,8 @@ _MEANINGS: dict[Pattern, str] = {
 _SEVERE_AND_FIXED = ", consistent with scar or hibernating myocardium"
 _APEX, _BESIDE_THE_APEX = 17, ([15], [16])
 # Cautions beside which "normal" would reassure falsely.
-_DOUBTS = {"possible-attenuation", "disagreement"}
+DOUBTED_MAPS = {"fit-doubtful", "orientation-doubtful"}  # findings that put a map itself in doubt
+_DOUBTS = {"possible-attenuation", "disagreement", *DOUBTED_MAPS}
 
 
 def impression(

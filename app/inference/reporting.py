@@ -9,7 +9,7 @@ from app.inference.cad import Cad
 from app.inference.calls import Reading, read_views, study_opinion
 from app.inference.cautions import cautions
 from app.inference.comparison import Comparison
-from app.inference.impression import cad_disagreements, cad_impression, impression
+from app.inference.impression import DOUBTED_MAPS, cad_disagreements, cad_impression, impression
 from app.inference.manifest import PerfusionManifest
 from app.inference.territories import vessel_report
 from app.inference.views import View
@@ -32,7 +32,8 @@ def build_report(
     arteries = cad.vessels if cad else {}
     vessels = {v: vessel_report(v, comparison, abnormal, arteries.get(v)) for v in VESSELS}
     warnings = cautions(comparison, vessels, tid)
-    said = impression(comparison, vessels, warnings)
+    doubts = [finding for finding in findings if finding.code in DOUBTED_MAPS]
+    said = impression(comparison, vessels, [*doubts, *warnings])
     if cad:
         disagreements = cad_disagreements(cad, vessels)
         warnings += disagreements

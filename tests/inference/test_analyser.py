@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from app.domain.anatomy import TERRITORIES, VESSELS
-from app.domain.report import Report
+from app.domain.report import Finding, Report
 from app.imaging.grid import SECTOR_ANGLES_DEG, turn_deg
 from app.imaging.segments import segments_to_grid
 from app.inference.measuring import Measurer, Subject
@@ -280,3 +280,13 @@ Analyser(bundle)
 assert not {"scipy", "torch", "onnx", "sklearn"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("code", ["fit-doubtful", "orientation-doubtful"])
+def test_a_doubted_map_is_never_called_plainly_normal(code):
+    normal = study(view("stress", NORMAL), view("rest", NORMAL))
+    doubted = replace(normal, findings=(Finding(code=code, message="Check the contours."),))
+    plain, hedged = (ended.report.impression for ended in analyser().analyse([normal, doubted]))
+    assert plain.startswith("Normal perfusion")
+    assert hedged.startswith("No definite perfusion defect")
+    assert "Check the contours." in hedged
