@@ -14,9 +14,9 @@ from app.inference.cad import Cad, CadModel, Examined
 from app.inference.measuring import Measurer, Subject
 from app.inference.normal_database import NormalDatabase
 from app.inference.reporting import build_report
-from app.inference.runtime import Device
 from app.inference.scope import outside
 from app.inference.views import View, view_name
+from app.settings import Device
 
 
 @dataclass(slots=True)

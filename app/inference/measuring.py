@@ -16,9 +16,9 @@ from app.imaging.segments import IN_TERRITORY, segment_values
 from app.inference.blending import blended
 from app.inference.bundle import Bundle
 from app.inference.normal_database import NormalDatabase
-from app.inference.runtime import Device
 from app.inference.scoring import OnnxNetwork, score
 from app.inference.views import View
+from app.settings import Device
 
 
 class Subject(NamedTuple):

@@ -3,14 +3,13 @@
 import ctypes
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from app.domain.errors import RefusedError, UnavailableError
+from app.settings import Device
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
-
-Device = Literal["auto", "cpu", "cuda"]
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"

@@ -10,7 +10,8 @@ from app.domain.study import Floats
 from app.imaging.channels import Inputs, network_input
 from app.imaging.localization import Occlusion, occlude
 from app.imaging.segments import territory_maxima
-from app.inference.runtime import CPU, Device, open_session
+from app.inference.runtime import CPU, open_session
+from app.settings import Device
 
 # From (n, channels, 460), or (1, n, channels, 460) for one run, to outputs with n rows.
 Forward = Callable[[NDArray[np.float32]], list[Floats]]

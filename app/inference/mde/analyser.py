@@ -15,7 +15,8 @@ from app.inference.mde.impression import UNREADABLE_CAUSES, findings, impression
 from app.inference.mde.manifest import CLASSIFIER, LOCATOR, READER
 from app.inference.mde.opinions import Opinions, opine
 from app.inference.mde.scoring import Network, Networks, score
-from app.inference.runtime import Device, open_session
+from app.inference.runtime import open_session
+from app.settings import Device
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
