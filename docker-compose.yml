@@ -85,11 +85,11 @@ services:
 
   worker:
     <<: *myopolar
-    command: [celery, -A, worker, worker]
+    command: [myopolar, worker]
     networks: [storage]
     healthcheck:
       <<: *probe
-      test: [CMD-SHELL, "celery -A worker inspect ping --timeout 5 --destination celery@$$(uname -n)"]
+      test: [CMD-SHELL, "celery -A myopolar_worker inspect ping --timeout 5 --destination celery@$$(uname -n)"]
 
   listener:
     <<: *myopolar

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from harness.deployment import PROGRAMS
-from training.simulation.files import write_simulated_cohort
+from myopolar_train.simulation.files import write_simulated_cohort
 
 # The larger is labelled well enough for every step, with fine-tuning in each nested fold.
 _TARGETS_S = {100: 30, 1000: 180}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from app.inference.analyser import Analyser
-from app.inference.bundle import STARTERS, Bundle
-from training.simulation.studies import simulate
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar_train.simulation.studies import simulate
 
 _TARGETS_MS = {1: 2.0, 16: 1.0, 256: 1.0}
 
@@ -16,7 +16,7 @@ _TARGETS_MS = {1: 2.0, 16: 1.0, 256: 1.0}
 def main() -> None:
     """Time the starter, or the bundle whose folder is given."""
     bundle = Bundle.read(Path(sys.argv[1]) if sys.argv[1:] else STARTERS["perfusion"])
-    analyser = Analyser(bundle, "cpu")
+    analyser = PerfusionAnalyser(bundle, "cpu")
     studies = list(simulate(np.random.default_rng(8), 1024).studies())
     print("Batch  CPU ms a study  Target")
     for size, target_ms in _TARGETS_MS.items():

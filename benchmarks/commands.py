@@ -15,9 +15,9 @@ import numpy as np
 import pydicom
 from pydicom.uid import CTImageStorage, generate_uid
 
-from app.inference.bundle import STARTERS
 from benchmarks.service import embedded
 from harness.deployment import PROGRAMS
+from myopolar.inference.bundle import STARTERS
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

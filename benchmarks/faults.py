@@ -20,14 +20,14 @@ import httpx
 from redis import Redis
 from sqlalchemy import func, select, text
 
-from app.service.keys import Keys
-from app.settings import Settings
-from app.store.database import Database
-from app.store.tables import revisions
 from benchmarks.load import distinct_studies
 from harness import servers
 from harness.deployment import Deployment
 from harness.processes import Process, eventually
+from myopolar.service.keys import Keys
+from myopolar.settings import Settings
+from myopolar.store.database import Database
+from myopolar.store.tables import revisions
 
 RESUME_WITHIN_S = 60
 _CLIENTS = 8

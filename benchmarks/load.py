@@ -9,7 +9,7 @@ import aiohttp
 import numpy as np
 import orjson
 
-from app.imaging.segments import segments_to_grid
+from myopolar.imaging.segments import segments_to_grid
 
 _UPTAKE = np.array([75, 72, 69, 67, 75, 77, 87, 87, 84, 79, 85, 89, 85, 88, 82, 87, 84.0])
 

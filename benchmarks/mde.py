@@ -6,12 +6,12 @@ import time
 import numpy as np
 from scipy import ndimage
 
-from app.domain.mde import Stack
-from app.domain.submission import Submission, Upload
-from app.inference.bundle import STARTERS, Bundle
-from app.jobs.pipeline import Pipeline
-from training.mde.simulation.files import to_bytes, to_datasets
-from training.mde.simulation.studies import simulate
+from myopolar.domain.mde import Stack
+from myopolar.domain.submission import Submission, Upload
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.pipeline import Pipeline
+from myopolar_train.mde.simulation.files import to_bytes, to_datasets
+from myopolar_train.mde.simulation.studies import simulate
 
 _RUNS = 9
 _SIDE = 256

@@ -11,19 +11,19 @@ from tempfile import TemporaryDirectory
 import httpx
 import numpy as np
 
-from app.domain.mde import PATTERNS, MdePattern
-from app.domain.submission import Submission, Upload
-from app.inference.mde.analyser import MdeAnalyser
-from app.inference.mde.opinions import opine
-from app.inference.mde.scoring import score
-from app.intake.mde.survey import read
 from harness.deployment import Deployment
-from training.mde.crossvalidation import Trained, train
-from training.mde.folders import Labelled
-from training.mde.networks.paper import PRESETS
-from training.mde.simulation.files import sample_stack, to_bytes, to_datasets
-from training.mde.simulation.studies import simulate
-from training.mde.tuning import Recipe
+from myopolar.domain.mde import PATTERNS, MdePattern
+from myopolar.domain.submission import Submission, Upload
+from myopolar.inference.mde.analyser import MdeAnalyser
+from myopolar.inference.mde.opinions import opine
+from myopolar.inference.mde.scoring import score
+from myopolar.intake.mde.survey import read
+from myopolar_train.mde.crossvalidation import Trained, train
+from myopolar_train.mde.folders import Labelled
+from myopolar_train.mde.networks.paper import PRESETS
+from myopolar_train.mde.simulation.files import sample_stack, to_bytes, to_datasets
+from myopolar_train.mde.simulation.studies import simulate
+from myopolar_train.mde.tuning import Recipe
 
 _DISEASES: tuple[MdePattern, ...] = ("none", "none", "transmural", "midwall")
 _SLICES = 6

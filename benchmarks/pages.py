@@ -10,15 +10,15 @@ from tempfile import TemporaryDirectory
 import httpx
 from playwright.sync_api import Page
 
-from app.service.accounts import Accounts
-from app.settings import Settings
-from app.store.database import Database
 from benchmarks.load import distinct_studies
 from harness.browser import chromium, sign_in
 from harness.deployment import Deployment
-from training.phantom import pairs, scan
-from training.phantom.dicom import to_dicom
-from training.phantom.seeds import generator
+from myopolar.service.accounts import Accounts
+from myopolar.settings import Settings
+from myopolar.store.database import Database
+from myopolar_train.phantom import pairs, scan
+from myopolar_train.phantom.dicom import to_dicom
+from myopolar_train.phantom.seeds import generator
 
 STUDIES = 12  # each is opened once, so that no cache helps
 PAGE_TARGET_MS = 300

@@ -11,17 +11,17 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from app.domain.acquisition import Phase
-from app.domain.study import Voxels
-from app.inference.analyser import Analyser
-from app.inference.bundle import STARTERS, Bundle
-from app.intake import read
-from app.intake.paths import read_paths
-from training.phantom.dicom import to_dicom
-from training.phantom.pairs import scan_pair
-from training.phantom.sample import CAMERA
-from training.phantom.scan import beat, random_subject
-from training.phantom.seeds import generator
+from myopolar.domain.acquisition import Phase
+from myopolar.domain.study import Voxels
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.intake import read
+from myopolar.intake.paths import read_paths
+from myopolar_train.phantom.dicom import to_dicom
+from myopolar_train.phantom.pairs import scan_pair
+from myopolar_train.phantom.sample import CAMERA
+from myopolar_train.phantom.scan import beat, random_subject
+from myopolar_train.phantom.seeds import generator
 
 _RUNS = 5
 _ONE: tuple[Phase, ...] = ("stress",)
@@ -52,7 +52,7 @@ def _write(case: int, folder: Path) -> None:
 
 
 def _measure(folder: Path) -> tuple[float, float]:
-    analyser = Analyser(Bundle.read(STARTERS["perfusion"]), "cpu")
+    analyser = PerfusionAnalyser(Bundle.read(STARTERS["perfusion"]), "cpu")
     submission = read_paths([folder])
     seconds = []
     for _ in range(1 + _RUNS):

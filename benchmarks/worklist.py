@@ -14,9 +14,9 @@ from statistics import median
 import httpx
 from sqlalchemy import text
 
-from app.settings import Settings
-from app.store.database import Database
 from benchmarks.service import Target, clustered, embedded
+from myopolar.settings import Settings
+from myopolar.store.database import Database
 
 _START = datetime(2020, 1, 1, tzinfo=UTC)
 _SECONDS_APART = 120

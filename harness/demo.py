@@ -5,9 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, Request, build_opener
 
-from app.domain.report import Report
-from app.reports.text import as_text
 from harness.deployment import Deployment
+from myopolar.domain.report import Report
+from myopolar.reports.text import as_text
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "lad-ischaemia.json"
 

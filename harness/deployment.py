@@ -60,5 +60,5 @@ class Deployment:
 
     def _worker(self, number: int) -> Process:
         log = self.folder / f"worker-{number}.log"
-        command = [str(PROGRAMS / "celery"), "-A", "worker", "worker", "-n", f"worker-{number}"]
+        command = [str(PROGRAMS / "myopolar"), "worker", "-n", f"worker-{number}"]
         return Process(command, log, lambda: "worker ready" in log.read_text(), self.env)

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from app.settings import Settings
-from app.store.database import Database
 from harness import servers
+from myopolar.settings import Settings
+from myopolar.store.database import Database
 from tests.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

@@ -6,9 +6,9 @@ from functools import cache
 import nibabel
 import numpy as np
 
-from app.domain.submission import Submission, Upload
-from training.mde.simulation.files import sample_stack, to_bytes, to_datasets
-from training.mde.simulation.studies import simulate
+from myopolar.domain.submission import Submission, Upload
+from myopolar_train.mde.simulation.files import sample_stack, to_bytes, to_datasets
+from myopolar_train.mde.simulation.studies import simulate
 
 infarct = cache(sample_stack)
 

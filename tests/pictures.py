@@ -5,15 +5,15 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from app import intake
-from app.domain.report import CadReport, Opinion
-from app.domain.study import Voxels
-from app.domain.submission import Submission, Upload
-from app.imaging.colours import colour_table
-from app.inference.bundle import STARTERS, Bundle
-from app.jobs.pipeline import Pipeline
+from myopolar import intake
+from myopolar.domain.report import CadReport, Opinion
+from myopolar.domain.study import Voxels
+from myopolar.domain.submission import Submission, Upload
+from myopolar.imaging.colours import colour_table
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.pipeline import Pipeline
+from myopolar_train.phantom.dicom import to_dicom
 from tests.sites import SAMPLES
-from training.phantom.dicom import to_dicom
 
 SIDES = {"anterior": "top", "septal": "left", "inferior": "bottom", "lateral": "right"}
 # Roughly, in DICOM's (left, posterior, head), for a heart that points forward and to the left.

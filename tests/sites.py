@@ -6,10 +6,10 @@ from pathlib import Path
 
 import httpx
 
-from app.service.keys import Keys
-from app.settings import Settings
-from app.store.database import Database
 from harness.deployment import Deployment
+from myopolar.service.keys import Keys
+from myopolar.settings import Settings
+from myopolar.store.database import Database
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

@@ -1,7 +1,7 @@
 import pytest
 
-from app.domain.errors import RefusedError
-from app.settings import load_settings
+from myopolar.domain.errors import RefusedError
+from myopolar.settings import load_settings
 
 SECRET = "s3cret-" * 5
 

@@ -6,9 +6,9 @@ import json
 import numpy as np
 import pytest
 
-from app.cohorts.reader import read_cohort
-from app.domain.caller import OPERATOR
-from app.service.export import EXPORTED, UNBLINDED, export_cohort
+from myopolar.cohorts.reader import read_cohort
+from myopolar.domain.caller import OPERATOR
+from myopolar.service.export import EXPORTED, UNBLINDED, export_cohort
 from tests.sites import NORMAL, SAMPLES, Site, request_of, unique
 from tests.training.hospital import CONDITIONS, hospital, train
 

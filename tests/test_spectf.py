@@ -2,7 +2,7 @@ import csv
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-from app.cohorts.measures import agreement, auc
+from myopolar.cohorts.measures import agreement, auc
 
 
 def test_real_patients_through_the_service_on_celery(clustered, real_data):

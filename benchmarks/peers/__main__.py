@@ -9,21 +9,21 @@ from pathlib import Path
 
 import numpy as np
 
-from app.inference.analyser import Analyser
-from app.inference.bundle import STARTERS, Bundle
 from benchmarks.peers.folding import compare_exports
 from benchmarks.peers.servers import every_tuning
 from benchmarks.service import clustered, measure
-from training.figures.patients import measure_patients
-from training.figures.simulated import measure_simulated
-from training.simulation.studies import simulate
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar_train.figures.patients import measure_patients
+from myopolar_train.figures.simulated import measure_simulated
+from myopolar_train.simulation.studies import simulate
 
 _UNSEEN_SEED = 8080
 
 
 def accuracy(bundle: Bundle) -> str:
     """Agreement on unseen simulated studies and, where the data is at hand, AUC on patients."""
-    analyser = Analyser(bundle, "cpu")
+    analyser = PerfusionAnalyser(bundle, "cpu")
     found = measure_simulated(analyser, simulate(np.random.default_rng(_UNSEEN_SEED), 1000))
     stress = found.phases["stress"]
     text = (

@@ -5,14 +5,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from app.domain.submission import Submission
-from app.inference.bundle import Bundle
-from app.jobs.pipeline import Pipeline
 from benchmarks.load import distinct_studies
 from benchmarks.service import CLIENTS, clustered
-from training.export import to_onnx
-from training.networks.families import load_network
-from training.networks.plain import plain_form
+from myopolar.domain.submission import Submission
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.pipeline import Pipeline
+from myopolar_train.export import to_onnx
+from myopolar_train.networks.families import load_network
+from myopolar_train.networks.plain import plain_form
 
 _STUDIES = 256
 

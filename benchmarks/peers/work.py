@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from app.domain.acquisition import Phase
-from app.domain.anatomy import NODES, SEGMENTS
-from app.domain.submission import Submission
-from app.imaging.logistic import expit
-from app.imaging.segments import SHARES
-from app.inference.bundle import STARTERS, Bundle
-from app.inference.normal_database import NormalDatabase
-from app.inference.runtime import open_session
-from app.jobs.pipeline import Pipeline
+from myopolar.domain.acquisition import Phase
+from myopolar.domain.anatomy import NODES, SEGMENTS
+from myopolar.domain.submission import Submission
+from myopolar.imaging.logistic import expit
+from myopolar.imaging.segments import SHARES
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.perfusion.normal_database import NormalDatabase
+from myopolar.inference.pipeline import Pipeline
+from myopolar.inference.runtime import open_session
 
 Work = Callable[[list[Any]], list[bytes]]
 Forward = Callable[[NDArray[np.float32]], NDArray[np.float32]]
@@ -84,8 +84,8 @@ def _forward(bundle: Bundle, phase: Phase, tuning: Tuning) -> Forward:
         return lambda maps: session.run(None, {"maps": maps})[0]
     import torch
 
-    from training.networks.families import load_network
-    from training.networks.plain import plain_form
+    from myopolar_train.networks.families import load_network
+    from myopolar_train.networks.plain import plain_form
 
     torch.set_num_threads(threads)
     network = plain_form(load_network(entry, bundle.files)).requires_grad_(False)

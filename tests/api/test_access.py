@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from app.service.keys import Keys
+from myopolar.service.keys import Keys
 from tests.sites import unique
 
 EVERYONE = {"submit", "read", "admin"}

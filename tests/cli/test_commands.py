@@ -5,8 +5,8 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from app.cli import main
-from app.inference.bundle import STARTERS
+from myopolar.cli import main
+from myopolar.inference.bundle import STARTERS
 from tests.sites import LAD_DEFECT, NORMAL, request_of
 
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.cohorts.reader import read_cohort
-from app.cohorts.rows import CohortRow
-from app.cohorts.spreadsheet import unguarded, write_csv
-from app.cohorts.writer import write_cohort
-from app.domain.errors import RefusedError
+from myopolar.cohorts.reader import read_cohort
+from myopolar.cohorts.rows import CohortRow
+from myopolar.cohorts.spreadsheet import unguarded, write_csv
+from myopolar.cohorts.writer import write_cohort
+from myopolar.domain.errors import RefusedError
 from tests.intake.drawing import truth
 from tests.intake.exports import encoded, spect, zipped
 from tests.intake.test_map_files import HEADINGS, table, workbook

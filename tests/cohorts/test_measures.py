@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from app.cohorts import measures
-from app.cohorts.measures import agreement, auc, calibration_error
+from myopolar.cohorts import measures
+from myopolar.cohorts.measures import agreement, auc, calibration_error
 
 
 def test_agreement():

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from pydicom import uid
 
-from app.domain.caller import OPERATOR, Caller
-from app.domain.outcome import Result
-from app.domain.stored import StudyFilter
-from app.domain.submission import Submission
-from app.inference.bundle import STARTERS, Bundle
-from app.jobs.pipeline import Pipeline
-from app.jobs.starters import install_starters
-from app.service.core import Service
-from app.service.pairing import Pairing
-from app.service.receiving import check_instance, receive
-from app.settings import Settings
-from app.store import deliveries, queue, studies
 from harness.servers import new_database
+from myopolar.domain.caller import OPERATOR, Caller
+from myopolar.domain.outcome import Result
+from myopolar.domain.stored import StudyFilter
+from myopolar.domain.submission import Submission
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.pipeline import Pipeline
+from myopolar.service.core import Service
+from myopolar.service.pairing import Pairing
+from myopolar.service.receiving import check_instance, receive
+from myopolar.settings import Settings
+from myopolar.store import deliveries, queue, studies
+from myopolar.store.bundles import install_starters
 from tests.intake.exports import COUNTS, encoded, image, spect
 from tests.sites import SAMPLES
 

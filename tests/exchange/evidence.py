@@ -1,7 +1,7 @@
 """Reports as a site's own bundle would make them."""
 
-from app.domain.mde import MdeReport
-from app.domain.report import Finding, Report
+from myopolar.domain.mde import MdeReport
+from myopolar.domain.report import Finding, Report
 from tests.exchange.desk import sample_report
 
 PARTS = ("study", "maps", "vessels", "segments", "limits", "cad", "vessel_cad")

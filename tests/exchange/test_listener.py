@@ -6,12 +6,12 @@ from socketserver import BaseServer
 
 import pytest
 
-from app import intake
-from app.domain.errors import RefusedError
-from app.exchange import listener as module
-from app.exchange.listener import admits, listening
-from app.exchange_settings import Sender
-from app.intake import limits
+from myopolar import intake
+from myopolar.domain.errors import RefusedError
+from myopolar.exchange import listener as module
+from myopolar.exchange.listener import admits, listening
+from myopolar.intake import limits
+from myopolar.settings import Sender
 from tests.exchange.desk import ct, open_desk, volume
 from tests.exchange.peers import dcmtk
 from tests.intake.exports import COUNTS, encoded

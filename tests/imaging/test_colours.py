@@ -5,7 +5,7 @@ from pydicom import dcmread
 from pydicom.data import get_palette_files
 from pydicom.pixels import apply_color_lut
 
-from app.imaging.colours import colour_table
+from myopolar.imaging.colours import colour_table
 
 LEVELS = np.arange(256, dtype=np.uint8)
 

@@ -4,12 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from app.domain.acquisition import Layout
-from app.imaging.grid import resample
-from app.imaging.limits import NormalLimits, scale_to
-from app.imaging.localization import occlude
-from app.imaging.quantification import segment_deficits, segment_scores, total_perfusion_deficit
-from app.imaging.segments import SHARES, segment_means, segment_values, segments_to_grid
+from myopolar.domain.acquisition import Layout
+from myopolar.imaging.grid import resample
+from myopolar.imaging.normal_limits import NormalLimits, scale_to
+from myopolar.imaging.occlusion import occlude
+from myopolar.imaging.quantification import (
+    segment_deficits,
+    segment_scores,
+    total_perfusion_deficit,
+)
+from myopolar.imaging.segments import SHARES, segment_means, segment_values, segments_to_grid
 
 PROFILE = np.repeat(np.linspace(1, 0.7, 23), 20)
 NORMALS = PROFILE * np.random.default_rng(0).normal(1, 0.04, (400, 460))

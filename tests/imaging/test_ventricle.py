@@ -3,12 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.domain.study import Voxels
-from app.imaging.ventricle.field import crop, regrid, sample
-from app.imaging.ventricle.fit import Fit
-from app.imaging.ventricle.frame import USUAL_AXIS, Frame, axis_angles_deg, long_axis
-from app.imaging.ventricle.pairing import harmonized
-from app.imaging.ventricle.wall import Wall
+from myopolar.domain.study import Voxels
+from myopolar.imaging.ventricle.fit import Fit, harmonized
+from myopolar.imaging.ventricle.frame import USUAL_AXIS, Frame, axis_angles_deg, long_axis
+from myopolar.imaging.ventricle.interpolation import crop, regrid, sample
+from myopolar.imaging.ventricle.wall import Wall
 
 
 def sphere(radius_mm=30.0, base_mm=15.0, tilt=(0, 0)):

@@ -4,15 +4,15 @@ from functools import cache
 
 import numpy as np
 
-from app.domain.acquisition import Acquisition
-from app.domain.anatomy import TERRITORIES
-from app.domain.patient import Patient, StudyIdentity
-from app.domain.study import PolarMap, Study
-from app.imaging.segments import segments_to_grid
-from app.inference.analyser import Analyser
-from app.inference.bundle import STARTERS, Bundle
-from training.figures.real_uptake import MEAN
-from training.simulation.fields import soften
+from myopolar.domain.acquisition import Acquisition
+from myopolar.domain.anatomy import TERRITORIES
+from myopolar.domain.patient import Patient, StudyIdentity
+from myopolar.domain.study import PolarMap, Study
+from myopolar.imaging.segments import segments_to_grid
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar_train.figures.real_uptake import MEAN
+from myopolar_train.simulation.fields import soften
 
 NORMAL = soften(segments_to_grid(MEAN))
 
@@ -24,7 +24,7 @@ def starter():
 
 @cache
 def analyser():
-    return Analyser(starter(), "cpu")
+    return PerfusionAnalyser(starter(), "cpu")
 
 
 def with_defect(where, depth, values=NORMAL):

@@ -1,6 +1,6 @@
 """What holds of every report, whatever its bundle."""
 
-from app.domain.anatomy import TERRITORIES
+from myopolar.domain.anatomy import TERRITORIES
 from tests.inference.hearts import codes, positive_vessels
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from app.inference.bundle import STARTERS
+from myopolar.inference.bundle import STARTERS
+from myopolar_train.figures.patients import measure_patients
+from myopolar_train.figures.real_uptake import measure_real_uptake
+from myopolar_train.figures.simulated import compare_localization, measure_simulated
+from myopolar_train.simulation.fields import Draw
+from myopolar_train.simulation.studies import simulate
 from tests.inference.hearts import analyser, starter
-from training.figures.patients import measure_patients
-from training.figures.real_uptake import measure_real_uptake
-from training.figures.simulated import compare_localization, measure_simulated
-from training.simulation.fields import Draw
-from training.simulation.studies import simulate
 
 
 def test_on_real_patients(real_data):

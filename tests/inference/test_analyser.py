@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.domain.anatomy import TERRITORIES, VESSELS
-from app.domain.report import Finding, Report
-from app.imaging.grid import SECTOR_ANGLES_DEG, turn_deg
-from app.imaging.segments import segments_to_grid
-from app.inference.measuring import Measurer, Subject
-from app.inference.reporting import build_report
+from myopolar.domain.anatomy import TERRITORIES, VESSELS
+from myopolar.domain.report import Finding, Report
+from myopolar.imaging.grid import SECTOR_ANGLES_DEG, turn_deg
+from myopolar.imaging.segments import segments_to_grid
+from myopolar.inference.perfusion.measuring import Measurer, Subject
+from myopolar.inference.perfusion.reporting import build_report
+from myopolar_train.figures.real_uptake import MEAN
 from tests.inference.hearts import (
     NORMAL,
     analyser,
@@ -23,7 +24,6 @@ from tests.inference.hearts import (
     view,
     with_defect,
 )
-from training.figures.real_uptake import MEAN
 
 RNG = np.random.default_rng(0)
 INFERIOR = with_defect("RCA", 0.4)
@@ -272,10 +272,10 @@ def test_no_studies_give_no_outcomes():
 def test_bundles_open_without_onnx_runtime_and_maps_need_no_scipy():
     script = """
 import sys
-from app.inference.bundle import STARTERS, Bundle
+from myopolar.inference.bundle import STARTERS, Bundle
 bundle = Bundle.read(STARTERS["perfusion"])
 assert "onnxruntime" not in sys.modules
-from app.inference.analyser import Analyser
+from myopolar.inference.analyser import Analyser
 Analyser(bundle)
 assert not {"scipy", "torch", "onnx", "sklearn"} & sys.modules.keys()
 """

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from app.domain.errors import RefusedError, UnavailableError
-from app.inference.analyser import Analyser
-from app.inference.bundle import MANIFEST, Bundle
+from myopolar.domain.errors import RefusedError, UnavailableError
+from myopolar.inference.bundle import MANIFEST, Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from tests.inference.hearts import NORMAL, starter, study, view, with_defect
 
 
@@ -61,15 +61,15 @@ def test_a_folder_that_is_no_bundle_is_refused(tmp_path):
 def test_sealed_nonsense_is_refused_when_loaded(name, data):
     bundle = Bundle.seal(starter().manifest, {**starter().files, name: data})
     with pytest.raises(RefusedError, match="rebuild it"):
-        Analyser(bundle, "cpu")
+        PerfusionAnalyser(bundle, "cpu")
 
 
 def test_cuda_runs_on_a_gpu_or_fails_at_once():
-    if Analyser(starter(), "auto").provider == "CUDAExecutionProvider":
-        assert Analyser(starter(), "cuda").provider == "CUDAExecutionProvider"
+    if PerfusionAnalyser(starter(), "auto").provider == "CUDAExecutionProvider":
+        assert PerfusionAnalyser(starter(), "cuda").provider == "CUDAExecutionProvider"
     else:
         with pytest.raises(UnavailableError, match="cannot run on a GPU"):
-            Analyser(starter(), "cuda")
+            PerfusionAnalyser(starter(), "cuda")
 
 
 def test_a_bundle_can_localize_by_occlusion():
@@ -80,7 +80,7 @@ def test_a_bundle_can_localize_by_occlusion():
     }
     bundle = Bundle.seal(manifest.model_copy(update={"networks": networks}), starter().files)
     studies = [study(view("stress", values)) for values in (NORMAL, with_defect("LCx", 0.6))]
-    normal, lateral = (ended.report for ended in Analyser(bundle, "cpu").analyse(studies))
+    normal, lateral = (ended.report for ended in PerfusionAnalyser(bundle, "cpu").analyse(studies))
     assert not normal.abnormal.positive
     assert [name for name, vessel in lateral.vessels.items() if vessel.segments] == ["LCx"]
 
@@ -92,7 +92,7 @@ def test_a_sites_study_threshold_moves_every_call():
     )
     bundle = Bundle.seal(manifest.model_copy(update={"study": eager}), starter().files)
     pair = study(view("stress", NORMAL), view("rest", NORMAL))
-    found = Analyser(bundle, "cpu").analyse([pair])[0].report
+    found = PerfusionAnalyser(bundle, "cpu").analyse([pair])[0].report
     assert found.abnormal.positive
     assert (found.abnormal.evidence, found.abnormal.provisional) == ("site-calibrated", True)
     assert any(vessel.segments for vessel in found.vessels.values())

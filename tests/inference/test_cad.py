@@ -7,20 +7,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.cohorts.measures import auc, calibration_error
-from app.cohorts.reader import read_cohort
-from app.domain.anatomy import TERRITORIES, VESSELS
-from app.domain.patient import Patient, StudyIdentity
-from app.domain.study import Study
-from app.imaging.segments import segment_means, segments_to_grid
-from app.inference.analyser import Analyser
-from app.inference.bundle import Bundle
-from app.intake import read
-from app.intake.paths import read_paths
+from myopolar.cohorts.measures import auc, calibration_error
+from myopolar.cohorts.reader import read_cohort
+from myopolar.domain.anatomy import TERRITORIES, VESSELS
+from myopolar.domain.patient import Patient, StudyIdentity
+from myopolar.domain.study import Study
+from myopolar.imaging.segments import segment_means, segments_to_grid
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.intake import read
+from myopolar.intake.paths import read_paths
+from myopolar_train.cad.populations import EXTERNAL
+from myopolar_train.cad.simulation import simulate
+from myopolar_train.simulation import studies as perfusion
 from tests.inference.hearts import NORMAL, analyser, codes, starter, view, with_defect
-from training.cad.populations import EXTERNAL
-from training.cad.simulation import simulate
-from training.simulation import studies as perfusion
 
 TYPICAL = {"sex": "M", "age": 64, "bmi": 28.7}
 ISCHAEMIC = with_defect("LAD", 0.5)
@@ -42,7 +42,9 @@ def report(*views, by=None, **patient):
 def altered(**changes):
     manifest = starter().perfusion
     cad = manifest.cad.model_copy(update=changes) if changes else None
-    return Analyser(Bundle.seal(manifest.model_copy(update={"cad": cad}), starter().files), "cpu")
+    return PerfusionAnalyser(
+        Bundle.seal(manifest.model_copy(update={"cad": cad}), starter().files), "cpu"
+    )
 
 
 def threshold(output, value):

@@ -8,19 +8,19 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
-from app.domain.errors import RefusedError
-from app.domain.mde import ENHANCED, ISCHAEMIC, PATTERNS, MdeStudy, Stack
-from app.domain.patient import StudyIdentity
-from app.inference.analyser import Analyser
-from app.inference.bundle import STARTERS, Bundle
-from app.inference.mde.analyser import MdeAnalyser
-from app.inference.mde.opinions import opine
-from app.inference.mde.scoring import Scores
+from myopolar.domain.errors import RefusedError
+from myopolar.domain.mde import ENHANCED, ISCHAEMIC, PATTERNS, MdeStudy, Stack
+from myopolar.domain.patient import StudyIdentity
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.mde.analyser import MdeAnalyser
+from myopolar.inference.mde.opinions import opine
+from myopolar.inference.mde.scoring import SliceScores
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar_train.mde.cases import ring_of
+from myopolar_train.mde.evaluation import evaluate
+from myopolar_train.mde.folders import Labelled, read_folder
+from myopolar_train.mde.simulation.studies import simulate
 from tests.mri import healthy, infarct
-from training.mde.cases import ring_of
-from training.mde.evaluation import evaluate
-from training.mde.folders import Labelled, read_folder
-from training.mde.simulation.studies import simulate
 
 
 @cache
@@ -137,7 +137,7 @@ def test_a_model_never_reports_a_class_that_it_was_not_trained_on():
 @given(arrays(float, st.tuples(st.integers(1, 12), st.just(7)), elements=st.floats(-40, 40)))
 def test_slices_and_study_never_contradict_each_other(logits):
     calibration = starter().mde.calibration
-    found = opine(Scores([], logits, logits, np.zeros(len(logits), bool)), calibration)
+    found = opine(SliceScores([], logits, logits, np.zeros(len(logits), bool)), calibration)
     assert found.probabilities.sum(1) == pytest.approx(1)
     assert found.probabilities.min() >= 0
     assert found.enhancement.max() <= found.study
@@ -147,7 +147,7 @@ def test_slices_and_study_never_contradict_each_other(logits):
 
 def test_a_bundle_of_the_other_kind_is_refused():
     with pytest.raises(RefusedError, match="reads mde studies, not perfusion"):
-        Analyser(starter())
+        PerfusionAnalyser(starter())
     with pytest.raises(RefusedError, match="reads perfusion studies, not mde"):
         MdeAnalyser(Bundle.read(STARTERS["perfusion"]))
 

@@ -3,10 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.domain.acquisition import Layout
-from app.domain.anatomy import TERRITORIES, VESSELS
-from app.imaging.grid import resample
-from app.imaging.segments import segment_means, segments_to_grid
+from myopolar.domain.acquisition import Layout
+from myopolar.domain.anatomy import TERRITORIES, VESSELS
+from myopolar.imaging.grid import resample
+from myopolar.imaging.segments import segment_means, segments_to_grid
+from myopolar_train.figures.deepening import TOLERANCE
+from myopolar_train.simulation.fields import Draw
+from myopolar_train.simulation.normal import acquired, normal_hearts
+from myopolar_train.simulation.studies import simulate
 from tests.inference.hearts import (
     NORMAL,
     analyser,
@@ -18,10 +22,6 @@ from tests.inference.hearts import (
     with_defect,
 )
 from tests.inference.stories import check_one_story
-from training.figures.deepening import TOLERANCE
-from training.simulation.fields import Draw
-from training.simulation.normal import acquired, normal_hearts
-from training.simulation.studies import simulate
 
 SIMULATED = simulate(np.random.default_rng(7), 600)
 STUDIES = list(SIMULATED.studies())

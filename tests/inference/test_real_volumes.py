@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from app.domain.study import Voxels
-from app.inference.analyser import Analyser
-from app.inference.bundle import STARTERS, Bundle
-from app.intake import read
-from app.intake.paths import read_paths
+from myopolar.domain.study import Voxels
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.intake import read
+from myopolar.intake.paths import read_paths
+from myopolar_train.ventricle.alterations import dimmed, positions
+from myopolar_train.ventricle.patients import check_patient
 from tests.inference import ventricles as v
-from training.ventricle.alterations import dimmed, positions
-from training.ventricle.patients import check_patient
 
 MASKED = ["rest-1", "stress-prone-5"]
 
@@ -20,7 +20,7 @@ def path(real_data, request):
 
 @pytest.fixture(scope="module")
 def check(path):
-    return check_patient(path, Analyser(Bundle.read(STARTERS["perfusion"]), "cpu"))
+    return check_patient(path, PerfusionAnalyser(Bundle.read(STARTERS["perfusion"]), "cpu"))
 
 
 def test_the_mid_wall_lies_inside_the_published_mask(path, check):

@@ -6,20 +6,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from app.domain.acquisition import Pose
-from app.domain.display import Display
-from app.domain.study import Voxels
-from app.imaging.ventricle import quality
-from app.imaging.ventricle.fit import find
-from app.imaging.ventricle.frame import long_axis
-from app.imaging.ventricle.sampling import sample_wall
-from app.imaging.ventricle.slices import cut, span
-from app.inference.volumes import map_volumes, network
+from myopolar.domain.acquisition import Pose
+from myopolar.domain.display import Display
+from myopolar.domain.study import Voxels
+from myopolar.imaging.ventricle import quality
+from myopolar.imaging.ventricle.fit import find
+from myopolar.imaging.ventricle.frame import long_axis
+from myopolar.imaging.ventricle.sampling import sample_wall
+from myopolar.imaging.ventricle.slices import cut, span
+from myopolar.inference.perfusion.volumes import map_volumes, network
+from myopolar_train.phantom.pairs import study_of
+from myopolar_train.phantom.sample import sample_scans
+from myopolar_train.phantom.scan import beat
+from myopolar_train.ventricle.alterations import dimmed, infarcted, walls
 from tests.inference import ventricles as v
-from training.phantom.pairs import study_of
-from training.phantom.sample import sample_scans
-from training.phantom.scan import beat
-from training.ventricle.alterations import dimmed, infarcted, walls
 
 CUP = v.cup()
 VALVE_MM = v.CENTRE_MM - 0.9 * 27 * v.AXIS

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import ndimage
 
-from app.domain.acquisition import Acquisition, Pose
-from app.domain.patient import StudyIdentity
-from app.domain.study import Study, Volume, Voxels
-from app.imaging.segments import segment_means
-from app.inference.volumes import map_volumes
-from training.phantom import accuracy
-from training.ventricle.alterations import positions
+from myopolar.domain.acquisition import Acquisition, Pose
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.study import Study, Volume, Voxels
+from myopolar.imaging.segments import segment_means
+from myopolar.inference.perfusion.volumes import map_volumes
+from myopolar_train.phantom import accuracy
+from myopolar_train.ventricle.alterations import positions
 
 AXIS = np.array([0.64, -0.72, -0.27]) / np.linalg.norm([0.64, -0.72, -0.27])
 CENTRE_MM = np.array([20.0, -10, 5])

@@ -12,8 +12,8 @@ from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.encaps import encapsulate
 
-from app import intake
-from app.domain.submission import Submission, Upload
+from myopolar import intake
+from myopolar.domain.submission import Submission, Upload
 
 COUNTS = np.random.default_rng(0).integers(1, 3000, (8, 12, 10)).astype(np.uint16)
 ORIGIN_MM = (-20.0, -30.0, 100.0)

@@ -3,10 +3,10 @@ import zipfile
 
 import pytest
 
-from app import intake
-from app.domain.errors import RefusedError, TooLargeError
-from app.intake import limits
-from app.intake.paths import read_paths
+from myopolar import intake
+from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.intake import limits
+from myopolar.intake.paths import read_paths
 from tests.intake.exports import encoded, inspect, read, spect, zipped
 
 

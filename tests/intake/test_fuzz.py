@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
 
-from app import intake
-from app.domain.errors import RefusedError, TooLargeError
-from app.domain.submission import Submission
+from myopolar import intake
+from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.domain.submission import Submission
 from tests.intake.drawing import draw, saved
 from tests.intake.exports import COUNTS, compressed, encoded, pet, spect, submit, zipped
 from tests.intake.test_map_files import GRIDS, SEGMENT_FILES

@@ -5,10 +5,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from app import intake
-from app.domain.anatomy import SEGMENT_NAMES
-from app.domain.errors import RefusedError, TooLargeError
-from app.intake.paths import read_paths
+from myopolar import intake
+from myopolar.domain.anatomy import SEGMENT_NAMES
+from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.intake.paths import read_paths
 from tests.intake.drawing import truth
 from tests.intake.exports import inspect, read, zipped
 

@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import Dataset, uid
 
-from app import intake
-from app.domain.errors import RefusedError, TooLargeError
-from app.domain.submission import Submission, Upload
-from app.intake.mde.detection import kind_of_study
-from app.intake.mde.survey import read
+from myopolar import intake
+from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.domain.submission import Submission, Upload
+from myopolar.intake.mde.survey import read
+from myopolar.intake.study_kind import kind_of_study
 from tests.mri import dicom_files, healthy, infarct, nifti, series, submission_of
 
 SAMPLES = Path(__file__).parents[2] / "samples"

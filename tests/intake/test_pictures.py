@@ -4,8 +4,8 @@ import pytest
 from PIL import Image, ImageOps
 from pydicom import uid
 
-from app.domain.errors import RefusedError, TooLargeError
-from app.imaging.segments import segment_means
+from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.imaging.segments import segment_means
 from tests.intake.drawing import draw, saved, uptake
 from tests.intake.exports import converted, image, inspect, read, spect
 

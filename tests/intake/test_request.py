@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app import intake
-from app.domain.errors import RefusedError, TooLargeError
-from app.domain.submission import Submission
-from app.intake.request import StudyRequest
+from myopolar import intake
+from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.domain.submission import Submission
+from myopolar.intake.request import StudyRequest
 from tests.intake.drawing import truth, uptake
 from tests.intake.exports import inspect, read
 
@@ -121,8 +121,8 @@ def test_the_schema_describes_the_numbers():
 def test_maps_load_no_imaging_library():
     script = f"""
 import sys
-from app import intake
-from app.domain.submission import Submission, Upload
+from myopolar import intake
+from myopolar.domain.submission import Submission, Upload
 intake.read(Submission(b'{{"maps": [{{"phase": "rest", "segments": {SEGMENTS}}}]}}'))
 intake.read(Submission(uploads=(Upload("rest.csv", b"{str(SEGMENTS)[1:-1]}"),)))
 print(*{{"pydicom", "PIL", "scipy", "openpyxl"}} & sys.modules.keys())

@@ -5,10 +5,10 @@ import pytest
 from pydicom import uid
 from pydicom.fileset import FileSet
 
-from app import intake
-from app.domain.errors import RefusedError
-from app.domain.submission import Submission, Upload
-from app.intake.corrections import ViewPose, with_poses
+from myopolar import intake
+from myopolar.domain.errors import RefusedError
+from myopolar.domain.submission import Submission, Upload
+from myopolar.intake.request import ViewPose, with_poses
 from tests.intake.drawing import draw, saved, truth
 from tests.intake.exports import (
     COUNTS,

@@ -6,10 +6,10 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from app import intake
-from app.domain.errors import RefusedError, TooLargeError
-from app.intake.dicom.instance import describe_instance
-from app.intake.paths import read_paths
+from myopolar import intake
+from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.intake.dicom.instance import describe_instance
+from myopolar.intake.paths import read_paths
 from tests.intake.exports import (
     CODECS,
     COUNTS,

@@ -1,9 +1,9 @@
 from datetime import timedelta
 
-from app.jobs.retention import erase_expired
-from app.store import audit, queue, search
-from app.store.columns import now
-from app.store.tables import revisions
+from myopolar.jobs.retention import erase_expired
+from myopolar.store import audit, queue, search
+from myopolar.store.columns import now
+from myopolar.store.tables import revisions
 from tests.store.test_queue import DONE, add, do
 
 

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.domain.patient import Patient, StudyIdentity
-from app.domain.report import NOTICE, Finding
-from app.domain.stored import Images
-from app.domain.submission import Submission
-from app.reports.bullseyes import bullseyes
-from app.reports.captions import basis, person_name
-from app.reports.capture import bullseye_picture
-from app.reports.pdf import as_pdf
+from myopolar.domain.patient import Patient, StudyIdentity
+from myopolar.domain.report import NOTICE, Finding
+from myopolar.domain.stored import Images
+from myopolar.domain.submission import Submission
+from myopolar.reports.captions import basis, person_name
+from myopolar.reports.drawing.bullseyes import bullseyes
+from myopolar.reports.pdf.bullseye_picture import bullseye_picture
+from myopolar.reports.pdf.page import as_pdf
 from tests import pictures
 from tests.sites import SAMPLES
 

@@ -14,17 +14,17 @@ from hypothesis import given as for_all
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from app.domain.display import Display
-from app.domain.errors import ConflictError
-from app.domain.patient import StudyIdentity
-from app.domain.stored import StoredStudy
-from app.reports import codes
-from app.reports.encapsulated import encapsulated_pdf, secondary_capture
-from app.reports.event import event
-from app.reports.fhir import fhir_bundle
-from app.reports.filing import as_file
-from app.reports.release import release
-from app.reports.structured import structured_report
+from myopolar.domain.display import Display
+from myopolar.domain.errors import ConflictError
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.stored import StoredStudy
+from myopolar.reports import codes
+from myopolar.reports.dicom.capture_and_pdf import encapsulated_pdf, secondary_capture
+from myopolar.reports.dicom.dicom_header import as_file
+from myopolar.reports.dicom.structured_report import structured_report
+from myopolar.reports.fhir import fhir_bundle
+from myopolar.reports.release import release
+from myopolar.reports.webhook import webhook_body
 from tests.exchange.desk import sample_report, volume
 from tests.exchange.evidence import (
     CAD_PROBABILITY,
@@ -55,7 +55,9 @@ def released(report, research=False, revision=1, replaces=(), **identity):
 
 
 def as_json(given):
-    return orjson.dumps([fhir_bundle(given), event(given.study, given, given.edition.research)])
+    return orjson.dumps(
+        [fhir_bundle(given), webhook_body(given.study, given, given.edition.research)]
+    )
 
 
 def objects(given):

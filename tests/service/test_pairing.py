@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app import intake
-from app.domain.acquisition import Pose
-from app.domain.caller import OPERATOR
-from app.domain.errors import ConflictError, NotFoundError, RefusedError
-from app.intake.corrections import ViewPose
-from app.service.pairing import Pairing
+from myopolar import intake
+from myopolar.domain.acquisition import Pose
+from myopolar.domain.caller import OPERATOR
+from myopolar.domain.errors import ConflictError, NotFoundError, RefusedError
+from myopolar.intake.request import ViewPose
+from myopolar.service.pairing import Pairing
 from tests.exchange.desk import open_desk, volume
 from tests.intake.exports import encoded
 

@@ -1,10 +1,10 @@
 import pytest
 
-from app.domain.caller import OPERATOR, Caller
-from app.domain.read import Read
-from app.domain.stored import StudyFilter
-from app.service.performance import site_performance
-from app.store.labelled import labelled
+from myopolar.domain.caller import OPERATOR, Caller
+from myopolar.domain.read import Read
+from myopolar.domain.stored import StudyFilter
+from myopolar.service.performance import site_performance
+from myopolar.store.reads import labelled
 from tests.exchange.desk import ct, open_desk, volume
 
 READER = Caller("user:reader", "read")

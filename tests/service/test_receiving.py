@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydicom import uid
 
-from app import intake
-from app.domain.caller import OPERATOR, Caller
-from app.domain.errors import BusyError, ConflictError, RefusedError, TooLargeError
-from app.intake import limits
+from myopolar import intake
+from myopolar.domain.caller import OPERATOR, Caller
+from myopolar.domain.errors import BusyError, ConflictError, RefusedError, TooLargeError
+from myopolar.intake import limits
 from tests.exchange.desk import ct, open_desk, pipeline, volume
 from tests.intake.exports import compressed, encoded, pet, tracer
 

@@ -5,12 +5,12 @@ import pytest
 from argon2 import PasswordHasher
 from sqlalchemy import select
 
-from app.domain.caller import Caller
-from app.domain.errors import BusyError, ConflictError, RefusedError, UnauthenticatedError
-from app.service import passwords, sessions
-from app.service.accounts import Accounts
-from app.service.sessions import Sessions
-from app.store import account_tables
+from myopolar.domain.caller import Caller
+from myopolar.domain.errors import BusyError, ConflictError, RefusedError, UnauthenticatedError
+from myopolar.service import passwords, sessions
+from myopolar.service.accounts import Accounts
+from myopolar.service.sessions import Sessions
+from myopolar.store import tables
 
 PASSWORD = "déjà vu all over"
 HERE, THERE = "ward", "office"
@@ -53,8 +53,8 @@ def test_no_secret_is_stored(database):
     token = Sessions(database).sign_in("reader", PASSWORD, HERE)
     attempt(database, name=PASSWORD)
     with database.read() as connection:
-        tables = account_tables.metadata.tables.values()
-        stored = str([connection.execute(select(table)).all() for table in tables])
+        every = tables.metadata.tables.values()
+        stored = str([connection.execute(select(table)).all() for table in every])
     assert "$argon2id$" in stored
     assert token not in stored
     assert PASSWORD not in stored
@@ -78,7 +78,7 @@ def test_parallel_guesses_get_five_tries(database, name):
 
 def test_a_lock_out_holds_at_one_address_until_time_or_a_reset_lifts_it(database, accounts):
     for lift in (
-        lambda: age(database, account_tables.sign_in_attempts.c.since, timedelta(minutes=16)),
+        lambda: age(database, tables.sign_in_attempts.c.since, timedelta(minutes=16)),
         lambda: accounts.set_password("reader", PASSWORD),
     ):
         assert [attempt(database) for _ in range(30)][5:] == [429] * 25
@@ -96,7 +96,7 @@ def test_guesses_are_also_counted_across_addresses_and_across_names(database, mo
 
 
 def test_only_a_person_prolongs_a_session_and_not_for_ever(database):
-    service, columns = Sessions(database), account_tables.sessions.c
+    service, columns = Sessions(database), tables.sessions.c
     used, polled = (service.sign_in("reader", PASSWORD, HERE) for _ in range(2))
     age(database, columns.seen_at, timedelta(minutes=20))
     service.caller(used)

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from app.domain.outcome import Result
-from app.domain.patient import StudyIdentity
-from app.domain.submission import Submission, Upload
-from app.store import queue, search, studies
-from app.store.columns import now
+from myopolar.domain.outcome import Result
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.submission import Submission, Upload
+from myopolar.store import queue, search, studies
+from myopolar.store.columns import now
 
 DONE = Result("done", None, True, b"{}", None)
 

@@ -6,13 +6,13 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import text
 
-from app.domain.errors import RefusedError, UnavailableError
-from app.settings import Settings
-from app.store import account_tables, exchange_tables, schema  # noqa: F401  (they declare tables)
-from app.store.database import Database
-from app.store.tables import metadata
 from harness.processes import free_port
 from harness.servers import new_database
+from myopolar.domain.errors import RefusedError, UnavailableError
+from myopolar.settings import Settings
+from myopolar.store import schema
+from myopolar.store.database import Database
+from myopolar.store.tables import metadata
 
 
 def test_migrations_build_the_declared_tables(database):

@@ -7,21 +7,21 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from app.cohorts.mapped import MappedStudy, write_mapped
-from app.cohorts.rows import MapLabels, StudyLabels
-from app.cohorts.study import Read
-from app.domain.acquisition import Acquisition
-from app.domain.patient import Patient, StudyIdentity
-from app.domain.study import PolarMap, Study
-from app.imaging.segments import segment_means, segments_to_grid
+from myopolar.cohorts.rows import MapLabels, StudyLabels
+from myopolar.cohorts.study import Read
+from myopolar.cohorts.writer import MappedStudy, write_mapped
+from myopolar.domain.acquisition import Acquisition
+from myopolar.domain.patient import Patient, StudyIdentity
+from myopolar.domain.study import PolarMap, Study
+from myopolar.imaging.segments import segment_means, segments_to_grid
+from myopolar_train.adaptation import validation
+from myopolar_train.adaptation.adapt import adapt
+from myopolar_train.adaptation.plan import Options
+from myopolar_train.cli import main
+from myopolar_train.cohort.cases import Case, Cohort
+from myopolar_train.cohort.labels import Labels
+from myopolar_train.simulation.studies import simulate
 from tests.inference.hearts import analyser, with_defect
-from training.adaptation import validation
-from training.adaptation.adapt import adapt
-from training.adaptation.plan import Options
-from training.cli import main
-from training.cohort.cases import Case, Cohort
-from training.cohort.labels import Labels
-from training.simulation.studies import simulate
 
 CONDITIONS = {"modality": "SPECT", "tracer": "Tc-99m sestamibi", "position": "upright"}
 

@@ -3,25 +3,27 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.cohorts.measures import auc, brier
-from app.domain.errors import RefusedError
-from app.inference.analyser import Analyser
-from app.inference.bundle import Bundle
-from app.inference.scoring import OnnxNetwork
+from myopolar.cohorts.measures import auc, brier
+from myopolar.domain.errors import RefusedError
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.perfusion.scoring import OnnxNetwork
+from myopolar_train.adaptation import adapter
+from myopolar_train.adaptation.adapt import adapt
+from myopolar_train.adaptation.plan import Options, Plan
+from myopolar_train.adaptation.site import scope_of
+from myopolar_train.adaptation.site import site_bundle as sealed
+from myopolar_train.cad.simulation import paper_cohort
+from myopolar_train.cohort.cases import load_cases
 from tests.inference import hearts
 from tests.inference.stories import check_one_story
 from tests.training.hospital import adapted, hospital, relabelled, site_bundle, with_patient
-from training.adaptation import adapter
-from training.adaptation.adapt import adapt
-from training.adaptation.plan import Options, Plan
-from training.adaptation.site import scope_of
-from training.adaptation.site import site_bundle as sealed
-from training.cad.simulation import paper_cohort
-from training.cohort.cases import load_cases
 
 
 def reports(bundle, cases):
-    return [ended.report for ended in Analyser(bundle, "cpu").analyse([c.study for c in cases])]
+    return [
+        ended.report for ended in PerfusionAnalyser(bundle, "cpu").analyse([c.study for c in cases])
+    ]
 
 
 def chances(bundle, cases):
@@ -91,8 +93,8 @@ def test_no_patient_is_scored_by_anything_fitted_on_them(monkeypatch):
 
     monkeypatch.setattr(adapter, "site_limits", fitting(adapter.site_limits))
     monkeypatch.setattr(adapter.Adapter, "fit", fitting(adapter.Adapter.fit))
-    monkeypatch.setattr(Analyser, "examine", scoring(Analyser.examine))
-    monkeypatch.setattr(Analyser, "analyse", scoring(Analyser.analyse))
+    monkeypatch.setattr(PerfusionAnalyser, "examine", scoring(PerfusionAnalyser.examine))
+    monkeypatch.setattr(PerfusionAnalyser, "analyse", scoring(PerfusionAnalyser.analyse))
     adapted(cases)
     assert checked == [True] * (5 + 6 * 5)  # the outer folds, and the inner ones of six fits
 
@@ -217,7 +219,7 @@ def test_angiography_alone_recalibrates_cad_alone():
 def test_fine_tuning_is_kept_only_where_it_helps():
     import torch
 
-    from training.networks.families import load_network
+    from myopolar_train.networks.families import load_network
 
     def fit(cases):
         plan = Plan.of(cases, scope_of(cases), Options())

@@ -7,26 +7,26 @@ import pytest
 import torch
 from click.testing import CliRunner
 
-from app.cohorts.measures import auc
-from app.domain.acquisition import Layout
-from app.domain.anatomy import TERRITORIES
-from app.domain.errors import RefusedError
-from app.imaging.grid import resample
-from app.imaging.segments import segment_means
-from app.inference.analyser import Analyser
-from app.inference.cad import CadInput, CadModel
+from myopolar.cohorts.measures import auc
+from myopolar.domain.acquisition import Layout
+from myopolar.domain.anatomy import TERRITORIES
+from myopolar.domain.errors import RefusedError
+from myopolar.imaging.grid import resample
+from myopolar.imaging.segments import segment_means
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.perfusion.cad import CadInput, CadModel
+from myopolar_train.cad import site
+from myopolar_train.cad.bundling import load_network
+from myopolar_train.cad.calibration import sensitive_threshold
+from myopolar_train.cad.comparison import compare
+from myopolar_train.cad.examples import Examples
+from myopolar_train.cad.folds import cross_validate, logits, splits, train
+from myopolar_train.cad.populations import EXTERNAL, TRAINING, draw_people
+from myopolar_train.cad.simulation import paper_cohort, simulate
+from myopolar_train.cad.strategies import balance, rotated
+from myopolar_train.cli import main
+from myopolar_train.cohort.cases import load_cases
 from tests.inference.hearts import analyser, starter
-from training.cad import site
-from training.cad.bundling import load_network
-from training.cad.calibration import sensitive_threshold
-from training.cad.comparison import compare
-from training.cad.examples import Examples
-from training.cad.folds import cross_validate, logits, splits, train
-from training.cad.populations import EXTERNAL, TRAINING, draw_people
-from training.cad.simulation import paper_cohort, simulate
-from training.cad.strategies import balance, rotated
-from training.cli import main
-from training.cohort.cases import load_cases
 
 
 def served_scores(bundle, examples):
@@ -199,7 +199,7 @@ def test_a_site_with_no_labelled_arteries_fits_and_serves_its_own_network(from_a
     assert served_scores(bundle, examples) == pytest.approx(
         logits(load_network(bundle), examples), abs=1e-4
     )
-    [outcome] = Analyser(bundle, "cpu").analyse([cases[0].study])
+    [outcome] = PerfusionAnalyser(bundle, "cpu").analyse([cases[0].study])
     found = outcome.report
     assert (found.cad.evidence, found.cad.provisional) == ("site-trained", True)
     assert found.abnormal.evidence == "simulated"

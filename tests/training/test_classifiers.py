@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from app.imaging.segments import SHARES
-from app.inference.analyser import Analyser
-from app.inference.bundle import Bundle
-from app.inference.scoring import OnnxNetwork, score
+from myopolar.imaging.segments import SHARES
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.perfusion.scoring import OnnxNetwork, score
+from myopolar_train.export import to_onnx, to_safetensors
+from myopolar_train.networks.classifiers import classifier
+from myopolar_train.networks.families import load_network
+from myopolar_train.networks.plain import plain_form
+from myopolar_train.spier import published
+from myopolar_train.spier.presets import PRESETS
 from tests.inference.hearts import NORMAL, starter, study, view, with_defect
-from training.export import to_onnx, to_safetensors
-from training.networks.classifiers import classifier
-from training.networks.families import load_network
-from training.networks.plain import plain_form
-from training.spier import published
-from training.spier.presets import PRESETS
 
 MAPS = 0.4 + 0.6 * torch.rand(3, 1, 460, generator=torch.Generator().manual_seed(0))
 
@@ -82,7 +82,7 @@ def test_the_plain_export_equals_the_folded_one():
 
 @pytest.mark.parametrize("family", PRESETS)
 def test_it_serves_the_same_report_alone_and_in_a_batch(family):
-    analyser = Analyser(bundle(family), "cpu")
+    analyser = PerfusionAnalyser(bundle(family), "cpu")
     studies = [study(view("stress", with_defect(vessel, 0.6))) for vessel in ("LAD", "RCA")]
     [alone], together = analyser.analyse(studies[1:]), analyser.analyse(studies)
     assert alone.status == "done"

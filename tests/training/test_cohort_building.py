@@ -6,15 +6,15 @@ import numpy as np
 import pydicom
 import pytest
 
-from app import intake
-from app.domain.errors import RefusedError
-from app.intake.paths import read_paths
+from myopolar import intake
+from myopolar.domain.errors import RefusedError
+from myopolar.intake.paths import read_paths
+from myopolar_train.cohort.cases import load_cases
+from myopolar_train.cohort.pacs import as_in_a_spreadsheet
+from myopolar_train.cohort.sheet import read_sheet
 from tests.inference.hearts import analyser
 from tests.sites import SAMPLES
 from tests.training.hospital import train
-from training.cohort.cases import load_cases
-from training.cohort.pacs import as_in_a_spreadsheet
-from training.cohort.sheet import read_sheet
 
 LABELS = """Reads of the second quarter
 

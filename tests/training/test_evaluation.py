@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from app.cohorts.rows import MapLabels, StudyLabels
-from app.cohorts.study import Read
-from app.domain.acquisition import Acquisition
-from app.domain.errors import RefusedError
-from app.inference.analyser import Analyser
+from myopolar.cohorts.rows import MapLabels, StudyLabels
+from myopolar.cohorts.study import Read
+from myopolar.domain.acquisition import Acquisition
+from myopolar.domain.errors import RefusedError
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar_train.adaptation.site import site_bundle as sealed
+from myopolar_train.cohort.cases import Cohort
+from myopolar_train.cohort.digests import fitted_on
+from myopolar_train.cohort.labels import Labels
+from myopolar_train.evaluation.perfusion import evaluate
 from tests.inference.hearts import starter
 from tests.training.hospital import hospital, relabelled, site_bundle, train, with_patient, write
-from training.adaptation.site import site_bundle as sealed
-from training.cohort.cases import Cohort
-from training.cohort.digests import fitted_on
-from training.cohort.labels import Labels
-from training.evaluation.perfusion import evaluate
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_the_page_and_the_json_hold_the_served_figures(bundle, tmp_path):
     assert (found["studies"], found["origin"]) == (120, "patient")
     assert list(found["outputs"]) == ["abnormal"]
 
-    outcomes = Analyser(site_bundle()).analyse([case.study for case in cases])
+    outcomes = PerfusionAnalyser(site_bundle()).analyse([case.study for case in cases])
     served = np.array([outcome.report.abnormal.probability for outcome in outcomes])
     truth = np.array([case.labels.abnormal for case in cases])
     women = np.array([case.study.identity.patient.sex == "F" for case in cases])
@@ -69,7 +69,7 @@ def test_false_positives_are_counted_in_low_likelihood_patients():
     cases = hospital(2, 300)[:30]
     cases = [relabelled(c, cad=row < 10, low_likelihood=row >= 22) for row, c in enumerate(cases)]
     found = evaluate(starter(), Cohort(cases, [])).outputs["cad"].overall
-    outcomes = Analyser(starter()).analyse([case.study for case in cases[22:]])
+    outcomes = PerfusionAnalyser(starter()).analyse([case.study for case in cases[22:]])
     rate = found.low_likelihood_false_positives
     assert (rate["value"], rate["cases"]) == (np.mean([o.report.cad.positive for o in outcomes]), 8)
 

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from app.domain.errors import RefusedError
-from training.cli import main
-from training.figures.pages import PAGES, regenerator, update_page
-from training.figures.tables import marked
+from myopolar.domain.errors import RefusedError
+from myopolar_train.cli import main
+from myopolar_train.figures.pages import PAGES, regenerator, update_page
+from myopolar_train.figures.tables import marked
 
 DOCS = Path(__file__).parents[2] / "docs"
 

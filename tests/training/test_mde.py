@@ -7,23 +7,23 @@ import torch
 from click.testing import CliRunner
 from PIL import Image
 
-from app.domain.errors import RefusedError
-from app.domain.mde import PATTERNS
-from app.inference.bundle import STARTERS, Bundle
-from app.inference.mde.analyser import MdeAnalyser
-from app.inference.mde.scoring import score
+from myopolar.domain.errors import RefusedError
+from myopolar.domain.mde import PATTERNS
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.mde.analyser import MdeAnalyser
+from myopolar.inference.mde.scoring import score
+from myopolar_train.cli import main
+from myopolar_train.mde.cases import Tissue, infarct_pattern
+from myopolar_train.mde.confusion import Confusion
+from myopolar_train.mde.crossvalidation import split
+from myopolar_train.mde.folders import read_folder
+from myopolar_train.mde.model import Model
+from myopolar_train.mde.networks.paper import PRESETS
+from myopolar_train.mde.simulation.files import write_sample
+from myopolar_train.mde.simulation.studies import simulate
+from myopolar_train.mde.tuning import Recipe
 from tests.mri import dicom_files, infarct, nifti, series
 from tests.sites import SAMPLES
-from training.cli import main
-from training.mde.cases import Tissue, infarct_pattern
-from training.mde.confusion import Confusion
-from training.mde.crossvalidation import split
-from training.mde.folders import read_folder
-from training.mde.model import Model
-from training.mde.networks.paper import PRESETS
-from training.mde.simulation.files import write_sample
-from training.mde.simulation.studies import simulate
-from training.mde.tuning import Recipe
 
 # Ohta et al. (2019), Tables E1 and E2: the network's class down, the reference across.
 ALEXNET = [

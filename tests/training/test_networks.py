@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from app.inference.analyser import Analyser
-from app.inference.scoring import OnnxNetwork
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.perfusion.scoring import OnnxNetwork
+from myopolar_train.networks.families import load_network
+from myopolar_train.networks.graph import graclus, polar_adjacency, scaled_laplacian
+from myopolar_train.networks.plain import plain_form
+from myopolar_train.starter import Recipe, build_starter, phantom_backgrounds
 from tests.inference.hearts import NORMAL, starter, study, view, with_defect
-from training.networks.families import load_network
-from training.networks.graph import graclus, polar_adjacency, scaled_laplacian
-from training.networks.plain import plain_form
-from training.starter import Recipe, build_starter, phantom_backgrounds
 
 
 def test_the_graph_wraps_round_the_wall_but_not_from_apex_to_base():
@@ -51,7 +51,9 @@ def test_the_folded_export_equals_the_plain_recurrence(rebuilt, phase, shipped):
 
 def test_a_short_run_of_the_recipe_learns_and_serves(rebuilt):
     studies = [study(view("stress", values)) for values in (NORMAL, with_defect("LAD", 0.7))]
-    normal, diseased = (ended.report for ended in Analyser(rebuilt, "cpu").analyse(studies))
+    normal, diseased = (
+        ended.report for ended in PerfusionAnalyser(rebuilt, "cpu").analyse(studies)
+    )
     assert diseased.abnormal.probability > 0.9 > 0.5 > normal.abnormal.probability
 
 

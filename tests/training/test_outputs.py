@@ -1,6 +1,6 @@
 import pytest
 
-from app.inference.bundle import holds_other_files
+from myopolar.inference.bundle import holds_other_files
 from tests.inference.hearts import starter
 from tests.training.hospital import train
 

@@ -6,24 +6,24 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from app.domain.submission import Submission, Upload
-from app.imaging.ventricle.frame import USUAL_AXIS, Frame
-from app.imaging.ventricle.rays import directions
-from app.inference.analyser import Analyser
-from app.inference.bundle import STARTERS, Bundle
-from app.inference.runtime import open_session
-from app.intake import read
-from app.intake.paths import read_paths
-from training.cli.phantom import phantom
-from training.phantom.accuracy import Trial, trial
-from training.phantom.camera import random_camera
-from training.phantom.dicom import to_dicom
-from training.phantom.heart import random_heart
-from training.phantom.pairs import mapped_pairs
-from training.phantom.scan import beat, scan
-from training.phantom.seeds import generator
-from training.ventricle.examples import examples
-from training.ventricle.figures import phantom_table
+from myopolar.domain.submission import Submission, Upload
+from myopolar.imaging.ventricle.frame import USUAL_AXIS, Frame
+from myopolar.imaging.ventricle.rays import directions
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.runtime import open_session
+from myopolar.intake import read
+from myopolar.intake.paths import read_paths
+from myopolar_train.cli.phantom import phantom
+from myopolar_train.phantom.accuracy import Trial, trial
+from myopolar_train.phantom.camera import random_camera
+from myopolar_train.phantom.dicom import to_dicom
+from myopolar_train.phantom.heart import random_heart
+from myopolar_train.phantom.pairs import mapped_pairs
+from myopolar_train.phantom.scan import beat, scan
+from myopolar_train.phantom.seeds import generator
+from myopolar_train.ventricle.examples import examples
+from myopolar_train.ventricle.figures import phantom_table
 
 SAMPLES = Path(__file__).parents[2] / "samples" / "dicom"
 
@@ -68,7 +68,7 @@ def test_the_drawn_heart_has_the_stated_cavity_and_keeps_its_muscle(number):
 
 def test_the_shipped_sample_is_what_the_command_writes_and_shows_lad_ischaemia(tmp_path):
     assert CliRunner().invoke(phantom, ["sample", "--out", str(tmp_path)]).exit_code == 0
-    analyser = Analyser(Bundle.read(STARTERS["perfusion"]), "cpu")
+    analyser = PerfusionAnalyser(Bundle.read(STARTERS["perfusion"]), "cpu")
     for outcome in analyser.analyse([read(read_paths([path])) for path in (tmp_path, SAMPLES)]):
         patterns = {name: vessel.pattern for name, vessel in outcome.report.vessels.items()}
         assert patterns == {"LAD": "reversible", "LCx": "none", "RCA": "none"}
@@ -105,4 +105,4 @@ def test_training_writes_a_network_that_serving_can_run(tmp_path):
     surfaces, _ = session.run(None, {"profiles": seen.profiles.astype(np.float32)})
     true, fitted = seen.surfaces_mm[seen.weight > 0, 0], surfaces[seen.weight > 0, 0]
     assert np.abs(fitted - true).mean() < np.abs(true - true.mean()).mean()
-    assert b"training/ventricle" not in out.read_bytes()
+    assert b"myopolar_train" not in out.read_bytes()

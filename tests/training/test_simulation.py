@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from app.cohorts.reader import read_cohort
-from app.imaging.segments import segment_means
-from app.intake import read
-from app.intake.paths import read_paths
+from myopolar.cohorts.reader import read_cohort
+from myopolar.imaging.segments import segment_means
+from myopolar.intake import read
+from myopolar.intake.paths import read_paths
+from myopolar_train.cli import main
+from myopolar_train.figures.tables import rewrite
+from myopolar_train.simulation.studies import simulate
 from tests.inference.hearts import analyser
-from training.cli import main
-from training.figures.tables import rewrite
-from training.simulation.studies import simulate
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 

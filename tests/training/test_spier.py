@@ -8,19 +8,19 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.cohorts.measures import auc
-from app.inference.analyser import Analyser
-from app.inference.bundle import Bundle
+from myopolar.cohorts.measures import auc
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar_train.cli import main
+from myopolar_train.cohort.cases import load_cases
+from myopolar_train.simulation.files import write_simulated_cohort
+from myopolar_train.spier.calibrating import in_proportion
+from myopolar_train.spier.comparison import compare
+from myopolar_train.spier.learning import train
+from myopolar_train.spier.localization import search_threshold
+from myopolar_train.spier.maps import Maps
+from myopolar_train.spier.readers import reader_agreement
 from tests.inference.hearts import NORMAL, positive_vessels, starter, study, view, with_defect
-from training.cli import main
-from training.cohort.cases import load_cases
-from training.simulation.files import write_simulated_cohort
-from training.spier.calibrating import in_proportion
-from training.spier.comparison import compare
-from training.spier.learning import train
-from training.spier.localization import search_threshold
-from training.spier.maps import Maps
-from training.spier.readers import reader_agreement
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +135,7 @@ def test_fit_gives_a_bundle_that_finds_a_defect_and_calls_simulation_simulated(c
         study(view("stress", values), view("rest", NORMAL))
         for values in (NORMAL, with_defect("RCA", 0.6))
     ]
-    normal, diseased = (ended.report for ended in Analyser(bundle, "cpu").analyse(studies))
+    normal, diseased = (ended.report for ended in PerfusionAnalyser(bundle, "cpu").analyse(studies))
     assert diseased.model.name == "spier-fcn"
     assert (positive_vessels(normal), positive_vessels(diseased)) == ([], ["RCA"])
     assert "site-" not in bundle.manifest.model_dump_json()

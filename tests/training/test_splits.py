@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.domain.errors import RefusedError
-from training.splits import assign_folds, cross_validation, hold_out
+from myopolar.domain.errors import RefusedError
+from myopolar_train.splits import assign_folds, cross_validation, hold_out
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

@@ -5,11 +5,11 @@ from functools import cache
 
 from axe_playwright_python.sync_playwright import Axe
 
-from app.service import passwords
-from app.service.keys import digest
-from app.service.sessions import new_token
-from app.store import accounts, sessions
-from app.web.cookies import proof_for
+from myopolar.service import passwords
+from myopolar.service.keys import digest
+from myopolar.service.sessions import new_token
+from myopolar.store import accounts, sessions
+from myopolar.web.cookies import proof_for
 from tests.sites import unique
 
 PASSWORD = "a few unrelated words"

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from app.domain.report import Report
-from app.store.tables import revisions
 from harness.browser import sign_in
+from myopolar.domain.report import Report
+from myopolar.store.tables import revisions
 from tests import pictures
 from tests.sites import SAMPLES, request_of, unique
 from tests.web.rooms import PASSWORD, assert_accessible, new_account

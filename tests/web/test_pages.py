@@ -4,8 +4,8 @@ import subprocess
 import pytest
 from fastapi import FastAPI
 
-from app.web import add_pages
 from harness.deployment import PROGRAMS
+from myopolar.web.room import add_pages
 from tests.exchange.desk import open_desk, volume
 from tests.sites import NORMAL, Site, request_of, unique
 from tests.web.rooms import COOKIE, PASSWORD, new_account, person, text_of

@@ -5,8 +5,8 @@ import signal
 import sys
 import time
 
-if "app.jobs.child" in sys.orig_argv:
-    from app import intake
+if "myopolar.jobs.sandbox_process" in sys.orig_argv:
+    from myopolar import intake
 
     read = intake.read
 

@@ -1,1 +1,0 @@
-"""Studies in, reports out, in batches."""

@@ -1,0 +1,128 @@
+"""Results for other systems, their deliveries, and pairs that wait for a person."""
+
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import Field
+
+from myopolar.api import stow
+from myopolar.api.dependencies import Admin, Reader, Revision, TheService, Viewer
+from myopolar.api.schemas import StudyDetail, study_response
+from myopolar.domain.caller import Caller
+from myopolar.domain.errors import ConflictError
+from myopolar.domain.fields import Strict, Text
+from myopolar.reports.dicom.dicom_header import as_file
+from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle
+from myopolar.reports.release import Release
+from myopolar.service import deliveries
+from myopolar.service.core import Service
+from myopolar.service.pairing import AmbiguousPair, Pairing
+from myopolar.service.releases import release_of, sources_of
+from myopolar.store.deliveries import Delivery, DeliveryFilter
+
+router = APIRouter(tags=["exchange"])
+router.include_router(stow.router)
+
+_DICOM = "application/dicom"
+Clinical = Annotated[
+    bool, Query(description="Leave out what rests on simulation, as for a clinical destination.")
+]
+
+
+class Settlement(Strict):
+    """A person's answer to an ambiguous pair."""
+
+    partner: Text | None = Field(description="A candidate's id, or null to leave the study alone.")
+
+
+def _release(
+    service: Service, caller: Caller, study_id: str, revision: int | None, clinical: bool
+) -> Release:
+    study = service.studies.fetch_reported(caller, study_id, revision)
+    release = release_of(service, study, research=not clinical)
+    if not release.has_opinion:
+        raise ConflictError(
+            "Every opinion in this report rests on simulation, so it has no clinical form. "
+            "`myopolar-train adapt` fits the model to your patients."
+        )
+    return release
+
+
+@router.get(
+    "/studies/{study_id}/report.dcm",
+    response_class=Response,
+    responses={200: {"content": {_DICOM: {}}}},
+)
+def get_structured_report(
+    service: TheService,
+    caller: Viewer,
+    study_id: str,
+    revision: Revision = None,
+    clinical: Clinical = False,
+) -> Response:
+    """The report as a DICOM Structured Report (TID 1500), under the original study."""
+    from myopolar.reports.dicom.structured_report import (
+        structured_report,  # highdicom would slow every start
+    )
+
+    release = _release(service, caller, study_id, revision, clinical)
+    study = release.study
+    document = structured_report(release, sources_of(service, caller, study))
+    name = f'attachment; filename="{study.id}-{study.revision}.dcm"'
+    return Response(as_file(document), headers={"Content-Disposition": name}, media_type=_DICOM)
+
+
+@router.get(
+    "/studies/{study_id}/report.fhir",
+    response_class=Response,
+    responses={200: {"content": {MEDIA_TYPE: {}}}},
+)
+def get_fhir_bundle(
+    service: TheService,
+    caller: Viewer,
+    study_id: str,
+    revision: Revision = None,
+    clinical: Clinical = False,
+) -> Response:
+    """The report as a FHIR R4 transaction bundle."""
+    release = _release(service, caller, study_id, revision, clinical)
+    return Response(orjson.dumps(fhir_bundle(release)), media_type=MEDIA_TYPE)
+
+
+@router.get("/studies/{study_id}/deliveries")
+def list_deliveries_of_study(
+    service: TheService, caller: Viewer, study_id: str, revision: Revision = None
+) -> list[Delivery]:
+    """Where the results of every revision, or of one, have gone."""
+    return deliveries.of_study(service, caller, study_id, revision)
+
+
+@router.get("/deliveries")
+def list_deliveries(
+    service: TheService, caller: Admin, wanted: Annotated[DeliveryFilter, Query()]
+) -> list[Delivery]:
+    """The deliveries of all studies, newest first."""
+    return deliveries.page(service, caller, wanted)
+
+
+@router.post("/deliveries/{delivery_id}/retry")
+def retry_delivery(
+    service: TheService, caller: Admin, delivery_id: Annotated[int, Path(ge=1, le=2**53)]
+) -> Delivery:
+    """Send it again now, whatever became of it."""
+    return deliveries.retry(service, caller, delivery_id)
+
+
+@router.get("/pairs")
+def list_pairs(service: TheService, caller: Reader) -> list[AmbiguousPair]:
+    """Studies of one phase that could be paired in more than one way."""
+    return Pairing(service).ambiguous(caller)
+
+
+@router.put("/pairs/{study_id}", response_model=StudyDetail)
+def settle_pair(
+    service: TheService, caller: Reader, study_id: str, settlement: Settlement
+) -> Response:
+    """Give the chosen partner a new revision with both phases, or leave the study alone."""
+    return study_response(Pairing(service).settle(caller, study_id, settlement.partner))

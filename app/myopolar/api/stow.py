@@ -1,0 +1,145 @@
+"""STOW-RS (DICOM PS3.18 10.5)."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from email.message import Message
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from pydicom import Dataset
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from starlette.exceptions import HTTPException
+
+from myopolar.api.dependencies import Submitter, TheService
+from myopolar.api.uploads import spooling
+from myopolar.domain.caller import Caller
+from myopolar.domain.errors import BusyError, MyopolarError, RefusedError, UnavailableError
+from myopolar.exchange.dicom_status import comment_on, status_of
+from myopolar.intake import limits
+from myopolar.service.core import Service
+from myopolar.service.receiving import check_instance, receive
+
+router = APIRouter(prefix="/dicomweb/studies", tags=["exchange"])
+
+_ANSWER = "application/dicom+json"
+_BODY = {"multipart/related": {"schema": {"type": "string", "format": "binary"}}}
+_DESCRIBED: dict[str, Any] = {
+    "response_class": Response,
+    "openapi_extra": {"requestBody": {"required": True, "content": _BODY}},
+    "responses": {
+        status: {"description": text, "content": {_ANSWER: {}}}
+        for status, text in ((200, "All stored"), (202, "Some stored"), (409, "None stored"))
+    },
+}
+
+
+@router.post("", **_DESCRIBED)
+async def store_instances(request: Request, service: TheService, caller: Submitter) -> Response:
+    """Store DICOM instances. Each study is analysed once it has gone quiet."""
+    return await _stow(request, service, caller, None)
+
+
+@router.post("/{study_uid}", **_DESCRIBED)
+async def store_in_study(
+    request: Request, service: TheService, caller: Submitter, study_uid: str
+) -> Response:
+    """The same, refusing instances of any other study."""
+    return await _stow(request, service, caller, study_uid)
+
+
+async def _stow(
+    request: Request, service: Service, caller: Caller, study_uid: str | None
+) -> Response:
+    request.state.body_limit_mb = service.settings.max_upload_mb
+    stored: list[Dataset] = []
+    failed: list[Dataset] = []
+
+    def store(part: IO[bytes]) -> None:
+        data, item = part.read(), Dataset()
+        item.ReferencedSOPClassUID = item.ReferencedSOPInstanceUID = None
+        try:
+            instance = check_instance(data)
+            item.ReferencedSOPClassUID = instance.sop_class_uid
+            item.ReferencedSOPInstanceUID = instance.sop_instance_uid
+            if study_uid not in (None, instance.study_uid):
+                raise RefusedError("The instance belongs to another study than the URL's.")
+            receive(service, caller, instance, data)
+        except MyopolarError as error:
+            if isinstance(error, BusyError | UnavailableError) and not stored:
+                raise  # as 429 or 503, which tell a client to try again
+            item.FailureReason, item.ErrorComment = status_of(error), comment_on(error)
+            failed.append(item)
+        else:
+            item.RetrieveURL = None  # images are not served back
+            stored.append(item)
+
+    async with aclosing(_parts(request)) as parts:
+        async for part in parts:
+            limits.FILES.check(len(stored) + len(failed) + 1, "The request")
+            # Only a whole part takes a turn, or two stalled senders would hold up everyone.
+            async with service.submissions.large_uploads:
+                await asyncio.to_thread(store, part)
+    if not stored and not failed:
+        raise RefusedError("The body has no parts. Send each DICOM file as one.")
+    answer = Dataset()
+    answer.RetrieveURL = None
+    if stored:
+        answer.ReferencedSOPSequence = stored
+    if failed:
+        answer.FailedSOPSequence = failed
+    status = (202 if failed else 200) if stored else 409
+    return Response(orjson.dumps(answer.to_json_dict()), status, media_type=_ANSWER)
+
+
+def _boundary(request: Request) -> str:
+    header = Message()
+    header["content-type"] = request.headers.get("content-type", "")
+    of_dicom = str(header.get_param("type", "application/dicom")).lower() == "application/dicom"
+    if header.get_content_type() == "multipart/related" and of_dicom:
+        return header.get_boundary("")
+    raise HTTPException(415, 'Send multipart/related; type="application/dicom", with a boundary.')
+
+
+def _spool() -> IO[bytes]:
+    return SpooledTemporaryFile(limits.MB)
+
+
+async def _parts(request: Request) -> AsyncGenerator[IO[bytes], None]:
+    """Each part as soon as it is whole. A large one waits in the temporary folder."""
+    parts = [_spool()]  # the last is still arriving
+    ended: list[bool] = []
+
+    def on_part_data(data: bytes, start: int, end: int) -> None:
+        parts[-1].write(data[start:end])
+        limits.FILE_BYTES.check(parts[-1].tell(), "A part")
+
+    def on_part_end() -> None:
+        parts[-1].seek(0)
+        parts.append(_spool())
+
+    callbacks: Any = {"on_part_data": on_part_data, "on_part_end": on_part_end}
+    try:
+        parser = MultipartParser(
+            _boundary(request), callbacks | {"on_end": lambda: ended.append(True)}
+        )
+        async for chunk in request.stream():
+            with spooling():
+                parser.write(chunk)
+            while len(parts) > 1:
+                with parts.pop(0) as whole:
+                    yield whole
+    except (FormParserError, UnicodeError):
+        ended.clear()
+    finally:
+        for part in parts:
+            with suppress(OSError):  # what did not fit on the disk
+                part.close()
+    if not ended:
+        raise RefusedError(
+            "The multipart body is cut short or does not match its boundary. Send it again: "
+            "parts that were already stored make no duplicates."
+        )

@@ -1,0 +1,26 @@
+"""The `myopolar` command. Each subcommand imports what it needs, so that none starts slowly."""
+
+import click
+
+from myopolar.cli.classify import classify
+from myopolar.cli.database import audit, backup, export, migrate, reanalyse
+from myopolar.cli.exchange import deliveries, listen, pairs
+from myopolar.cli.group import Commands
+from myopolar.cli.keys import keys
+from myopolar.cli.models import models
+from myopolar.cli.serve import serve, worker
+from myopolar.cli.users import users
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="myopolar")
+def main() -> None:
+    """A second opinion on myocardial perfusion studies. Research software."""
+
+
+for _command in (
+    *(classify, serve, worker, listen),
+    *(keys, users, models, reanalyse, deliveries, pairs),
+    *(export, migrate, backup, audit),
+):
+    main.add_command(_command)

@@ -1,0 +1,5 @@
+"""`python -m myopolar.cli`."""
+
+from myopolar.cli import main
+
+main(prog_name="myopolar")

@@ -1,0 +1,34 @@
+"""`myopolar classify --cohort`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from tqdm import tqdm
+
+from myopolar.cohorts.reader import read_cohort
+from myopolar.cohorts.spreadsheet import write_csv
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.pipeline import analyse_cohort
+from myopolar.reports.spreadsheet import COLUMNS, as_row
+from myopolar.settings import load_settings
+
+
+def classify_cohort(cohort: Path, out: Path, bundle: Bundle) -> None:
+    """Write one row for each study, refused and nondiagnostic ones too."""
+    if out.exists() and out.samefile(cohort):
+        raise click.UsageError("--out would overwrite the cohort. Name another file.")
+    studies = read_cohort(cohort)
+    analyser = PerfusionAnalyser(bundle, load_settings().device)
+    endings: Counter[str] = Counter()
+
+    def rows() -> Iterator[list[object]]:
+        outcomes = tqdm(analyse_cohort(analyser, studies), total=len(studies), unit="study")
+        for outcome, study in zip(outcomes, studies, strict=True):
+            endings[outcome.status] += 1
+            yield [study.name, *map(as_row(outcome).get, COLUMNS)]
+
+    write_csv(out, ("study", *COLUMNS), rows())
+    click.echo(f"{out}: " + ", ".join(f"{count} {status}" for status, count in endings.items()))

@@ -1,0 +1,45 @@
+"""What all commands share."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from myopolar.domain.errors import MyopolarError
+
+if TYPE_CHECKING:
+    from myopolar.service.core import Service
+    from myopolar.store.database import Database
+
+
+class Commands(click.Group):
+    """Prints expected errors as one message, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MyopolarError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(f"{error.filename}: {error.strerror}.") from None
+
+
+def open_database() -> "Database":
+    """The database that the settings name, closed when the command ends."""
+    from myopolar.settings import load_settings
+    from myopolar.store.database import Database
+
+    database = Database(load_settings())
+    click.get_current_context().call_on_close(database.close)
+    return database
+
+
+def open_service() -> "Service":
+    """The service without its workers, closed when the command ends."""
+    from myopolar.service.core import Service
+    from myopolar.settings import load_settings
+
+    service = Service(load_settings())
+    click.get_current_context().call_on_close(service.database.close)
+    return service

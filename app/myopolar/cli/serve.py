@@ -1,0 +1,59 @@
+"""`myopolar serve` and `myopolar worker`."""
+
+import gc
+import pkgutil
+import signal
+import sys
+
+import click
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+def serve(host: str, port: int) -> None:
+    """Run the service. With no settings it keeps its data in SQLite and analyses by itself."""
+    import uvicorn
+
+    from myopolar.exchange.background import running
+    from myopolar.logs import configure_logs
+    from myopolar.server import create_app
+    from myopolar.service.accounts import Accounts
+    from myopolar.service.core import Service
+    from myopolar.settings import load_settings
+
+    configure_logs()
+    # uvicorn raises the signal again once it has stopped; this lets the service close too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    service = Service(load_settings())
+    with running(service), service:  # destinations are recorded before anything is saved
+        if not service.keys.every():
+            click.echo("No key exists yet. Make one: myopolar keys create NAME --role admin")
+        if not Accounts(service.database).every():
+            click.echo(
+                f"The reading room is at http://{host}:{port}/ and has no account yet. "
+                "Make one: myopolar users create NAME --role admin"
+            )
+        api = create_app(service)
+        gc.freeze()  # start-up's objects live for ever, and scanning them stalls requests
+        uvicorn.run(
+            api,
+            host=host,
+            port=port,
+            log_config=None,
+            access_log=False,  # it would log query strings
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+            ws="none",
+        )
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("celery_options", nargs=-1, type=click.UNPROCESSED)
+def worker(celery_options: tuple[str, ...]) -> None:
+    """Run a Celery worker on MYOPOLAR_DATABASE_URL and MYOPOLAR_BROKER_URL.
+
+    CELERY_OPTIONS, such as --hostname, go to `celery worker`.
+    """
+    pkgutil.resolve_name("myopolar_worker:app").worker_main(["worker", *celery_options])

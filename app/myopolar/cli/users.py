@@ -1,0 +1,76 @@
+"""`myopolar users`."""
+
+import sys
+from typing import TYPE_CHECKING, get_args
+
+import click
+
+from myopolar.cli.group import open_database
+from myopolar.domain.caller import Role
+
+if TYPE_CHECKING:
+    from myopolar.service.accounts import Accounts
+
+_ROLE = click.Choice(get_args(Role))
+
+
+def _accounts() -> "Accounts":
+    from myopolar.service.accounts import Accounts
+
+    return Accounts(open_database())
+
+
+def _password() -> str:
+    if sys.stdin.isatty():
+        return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
+@click.group()
+def users() -> None:
+    """Manage the accounts of the reading room.
+
+    A password is asked for, or else read from standard input.
+    """
+
+
+@users.command()
+@click.argument("name")
+@click.option("--role", type=_ROLE, required=True)
+def create(name: str, role: Role) -> None:
+    """Make an account. `read` reads studies, `submit` uploads them, and `admin` does both."""
+    _accounts().create(name, role, _password())
+    click.echo(f"{name} can now sign in.")
+
+
+@users.command("list")
+def list_users() -> None:
+    """Show each account's name, role and state."""
+    for account in _accounts().every():
+        state = "enabled" if account.password_hash else "disabled"
+        click.echo(f"{account.name}\t{account.role}\tmade {account.created_at:%Y-%m-%d}\t{state}")
+
+
+@users.command()
+@click.argument("name")
+def password(name: str) -> None:
+    """Set NAME's password. This ends their sessions, and lifts a lock-out or a disabling."""
+    _accounts().set_password(name, _password())
+    click.echo(f"{name} has a new password.")
+
+
+@users.command()
+@click.argument("name")
+@click.argument("role", type=_ROLE)
+def role(name: str, role: Role) -> None:
+    """Change NAME's role, with effect from the next request."""
+    _accounts().set_role(name, role)
+    click.echo(f"{name} has the role {role}.")
+
+
+@users.command()
+@click.argument("name")
+def disable(name: str) -> None:
+    """Sign NAME out and keep them out. Their reads stay."""
+    _accounts().disable(name)
+    click.echo(f"{name} is disabled.")

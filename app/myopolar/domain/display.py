@@ -1,0 +1,35 @@
+"""Images kept beside a report so that a reader can check it. They outlive a failed fit."""
+
+from pydantic import ConfigDict
+
+from myopolar.domain.acquisition import Phase, Pose, Position, Vector
+from myopolar.domain.mde import SliceView
+from myopolar.domain.report import Part
+
+
+class VentricleView(Part):
+    """One volume, reoriented to the long axis of its ventricle.
+
+    The cube's indices run from apex to base, anterior to inferior, and septal to lateral.
+    `imaging.ventricle.slices` cuts it. When `found` is false, the wall is a rejected guess.
+    """
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    phase: Phase
+    position: Position | None
+    attenuation_corrected: bool | None
+    pose: Pose
+    found: bool
+    side: int
+    counts: bytes  # side³ of uint8, where 255 is the hottest part of the wall
+    origin_mm: Vector  # the middle of voxel (0, 0, 0), in patient coordinates
+    steps_mm: tuple[Vector, Vector, Vector]  # one voxel along each index, likewise
+    wall: list[list[Vector]]  # the mid-wall as cube indices: rings, apex to valve, by sectors
+
+
+class Display(Part):
+    """Everything that is drawn for a revision and is too large for its report."""
+
+    ventricles: list[VentricleView] = []
+    slices: list[SliceView] = []  # of MRI

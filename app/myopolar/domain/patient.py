@@ -1,0 +1,36 @@
+"""Whose study it is."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from myopolar.domain.fields import OptionalDate, OptionalText, Strict, spelled
+
+Origin = Literal["patient", "simulated"]
+Sex = Literal["F", "M"]
+_SEXES = {"f": "F", "female": "F", "m": "M", "male": "M"} | dict.fromkeys(
+    ("o", "other", "u", "unknown")
+)
+
+
+class Patient(Strict):
+    """A patient is identified by (issuer, id). Every field may be unknown."""
+
+    id: OptionalText = None
+    issuer: OptionalText = None
+    name: OptionalText = None
+    birth_date: OptionalDate = None
+    sex: Annotated[Sex | None, spelled(_SEXES)] = None
+    age: float | None = Field(None, ge=0, le=125, description="In years.")
+    bmi: float | None = Field(None, ge=8, le=120, description="In kg/m².")
+    known_cad: bool = Field(False, description="Earlier infarction or revascularization.")
+
+
+class StudyIdentity(Strict):
+    """What a worklist shows of a study before any pixel is decoded."""
+
+    patient: Patient = Patient()
+    accession: OptionalText = None
+    study_uid: str | None = Field(None, max_length=64, pattern=r"^[0-9]+(\.[0-9]+)+$")
+    study_date: OptionalDate = None
+    origin: Annotated[Origin, spelled()] = "patient"

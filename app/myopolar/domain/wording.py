@@ -1,0 +1,31 @@
+"""Words that every rendering shares."""
+
+from typing import Final
+
+from myopolar.domain.display import VentricleView
+from myopolar.domain.report import Evidence, MapReport, Opinion
+from myopolar.domain.stored import MapImage
+
+EVIDENCE: Final[dict[Evidence, str]] = {
+    "simulated": "trained and calibrated on simulation, not on patients",
+    "site-calibrated": "calibrated on this site's patients",
+    "site-trained": "trained on this site's patients",
+}
+
+
+def percent(probability: float) -> str:
+    """A probability that never reads as certain."""
+    if probability < 0.01:
+        return "<1%"
+    return ">99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def evidence(opinion: Opinion) -> str:
+    """What an opinion rests on, in a word or two."""
+    return f"{opinion.evidence}, provisional" if opinion.provisional else opinion.evidence
+
+
+def view_name(view: MapReport | MapImage | VentricleView) -> str:
+    """Such as "Stress, prone, corrected"."""
+    corrected = "corrected" if view.attenuation_corrected else None
+    return ", ".join(filter(None, (view.phase.capitalize(), view.position, corrected)))

@@ -1,0 +1,66 @@
+"""Sending results to a PACS with C-STORE."""
+
+import socket
+from collections.abc import Sequence
+
+from pydicom import Dataset
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pynetdicom import AE, evt
+from pynetdicom.association import Association
+from pynetdicom.status import code_to_category
+
+from myopolar.domain.errors import UndeliveredError
+from myopolar.settings import Destination
+
+
+def store(
+    destination: Destination, own_title: str, datasets: Sequence[Dataset], timeout_s: float
+) -> None:
+    """Send all that the PACS will take. Raises `UndeliveredError` unless that was all of them."""
+    entity = AE(own_title)
+    entity.connection_timeout = entity.acse_timeout = timeout_s
+    entity.dimse_timeout = entity.network_timeout = timeout_s
+    for dataset in datasets:
+        syntaxes = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
+        entity.add_requested_context(dataset.SOPClassUID, syntaxes)
+    address = destination.address
+    try:
+        association = entity.associate(
+            address.hostname or "",
+            address.port or 0,
+            ae_title=destination.ae_title,
+            evt_handlers=[(evt.EVT_CONN_OPEN, _send_promptly)],
+        )
+    except OSError:
+        raise UndeliveredError("The host's name is unknown. Check the url.") from None
+    if association.is_rejected:
+        raise UndeliveredError(
+            f"The PACS rejected the association. Check its AE title, and that it lists {own_title}."
+        )
+    if not association.is_established and not association.rejected_contexts:
+        raise UndeliveredError("The PACS does not answer. Check that it is up, and the url.")
+    try:
+        faults = [
+            fault for dataset in datasets if (fault := _fault_of_sending(association, dataset))
+        ]
+    finally:
+        association.release()
+    if faults:
+        raise UndeliveredError(" ".join(faults))
+
+
+def _send_promptly(event: evt.Event) -> None:
+    if (wrapper := event.assoc.dul.socket) and wrapper.socket:
+        wrapper.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _fault_of_sending(association: Association, dataset: Dataset) -> str | None:
+    kind = dataset.SOPClassUID.name
+    if all(c.abstract_syntax != dataset.SOPClassUID for c in association.accepted_contexts):
+        return f"The PACS does not take {kind}; leave it out of the destination's `objects`."
+    answer = association.send_c_store(dataset) if association.is_established else Dataset()
+    if "Status" not in answer:
+        return f"The PACS did not answer {kind}."
+    if code_to_category(answer.Status) in ("Success", "Warning"):
+        return None
+    return f"The PACS refused {kind} with status {answer.Status:04X}."

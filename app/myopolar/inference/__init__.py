@@ -1,0 +1,1 @@
+"""Running a bundle: one interface for both kinds of study."""

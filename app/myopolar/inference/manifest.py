@@ -1,0 +1,184 @@
+"""What a bundle says of itself. Stored bundles must always open, so a new field needs a default."""
+
+from typing import Final, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from myopolar.domain.acquisition import Phase
+from myopolar.domain.mde import ENHANCED, MdePattern
+from myopolar.domain.report import Evidence
+from myopolar.domain.study import Floats
+from myopolar.imaging.logistic import expit
+from myopolar.imaging.network_input import Inputs
+from myopolar.imaging.occlusion import Occlusion
+from myopolar.inference.perfusion.scope import Protocol
+
+MIN_PER_CLASS: Final = 10  # below it, adaptation refuses
+SETTLED_PER_CLASS: Final = 100  # below it, an output is provisional and is not fine-tuned
+
+
+Use = Literal["weights", "limits", "calibration", "test"]
+
+FORMAT_VERSION: Final = 1
+
+
+class Entry(BaseModel):
+    """An immutable piece of a manifest."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Calibration(Entry):
+    """How one output's score becomes a probability and a call, and what that rests on."""
+
+    slope: float = Field(gt=0)
+    intercept: float
+    threshold: float = Field(gt=0, lt=1)
+    threshold_rule: str
+    evidence: Evidence
+    positives: int
+    negatives: int
+    prevalence: float | None = Field(None, description="The clinic's, if it was fitted to that.")
+
+    @property
+    def provisional(self) -> bool:
+        return min(self.positives, self.negatives) < SETTLED_PER_CLASS
+
+    def logit(self, scores: Floats) -> Floats:
+        return self.slope * scores + self.intercept
+
+    def probability(self, scores: Floats) -> Floats:
+        return expit(self.logit(scores))
+
+
+class Blend(Entry):
+    """A site's weights for the network's logit and the deficit burden. Calibration follows it."""
+
+    network: float = Field(ge=0)
+    deficit: float = Field(ge=0)
+    intercept: float
+
+
+class Network(Entry):
+    """One phase's network. Its ONNX file gives `map` logits; a head adds `vessels`, `segments`."""
+
+    file: str
+    weights: str = Field(description="The unfolded weights, for fine-tuning.")
+    architecture: dict[str, JsonValue] = Field(description="What training needs to rebuild it.")
+    inputs: Inputs
+    localization: Literal["head"] | Occlusion
+    blend: Blend | None = None
+    map: Calibration
+    vessels: Calibration
+    segments: Calibration
+
+
+class CadNetwork(Entry):
+    """The obstructive-CAD network. It sees stress maps relative to the bundle's normal limits."""
+
+    file: str
+    weights: str = Field(description="The weights, for fine-tuning.")
+    strategy: str = Field(description="How its training cohort was balanced.")
+    patient: Calibration
+    vessels: Calibration | None = Field(description="Null if too few arteries had labels.")
+
+
+class Dataset(Entry):
+    """Studies that went into a bundle, or that it was measured on."""
+
+    use: Use
+    origin: Literal["patient", "simulated"]
+    studies: int
+    description: str
+
+
+class Figures(Entry):
+    """Means over the repeats of a cross-validation. The interval is DeLong's, 95%."""
+
+    auc: float
+    auc_low: float
+    auc_high: float
+    brier: float
+    sensitivity: float
+    specificity: float
+
+
+class Validation(Entry):
+    """One output in nested cross-validation, and the starter's on the same studies."""
+
+    folds: int
+    repeats: int
+    positives: int
+    negatives: int
+    adapted: Figures
+    starter: Figures
+
+
+class Manifest(Entry):
+    """What every kind of bundle states."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    version: str
+    checksums: dict[str, str] = Field({}, description="The SHA-256 of every other file.")
+    data: list[Dataset]
+
+
+class PerfusionManifest(Manifest):
+    """A bundle that reads polar maps."""
+
+    kind: Literal["perfusion"] = "perfusion"
+    networks: dict[Phase, Network] = Field(min_length=2)
+    study: Calibration = Field(description="Of the higher map logit, when there are both phases.")
+    limits: str = Field(description="The file of normal limits.")
+    limits_evidence: Evidence = "simulated"
+    cad: CadNetwork | None = None
+    validation: dict[str, Validation] = {}
+    scope: list[Protocol] = Field([], description="The maps that a site's evidence holds for.")
+    fallback: "PerfusionManifest | None" = Field(
+        None, description="The starter, for a study with any other map. Its files go by checksum."
+    )
+
+    def served_files(self) -> set[str]:
+        networks = (*self.networks.values(), self.cad)
+        return {self.limits, *(network.file for network in networks if network)}
+
+
+Architecture = Literal["compact", "alexnet", "googlenet", "resnet152"]
+Classes = dict[MdePattern, Evidence]
+
+LOCATOR: Final = "locator.onnx"
+READER: Final = "reader.onnx"
+CLASSIFIER: Final = "classifier.onnx"
+
+
+class MdeCalibration(Entry):
+    """How scores become probabilities, one question at a time."""
+
+    classes: Classes = Field(description="Those trained on, and on what. No other is reported.")
+    unreadable: Calibration = Field(description="That a slice is nondiagnostic.")
+    study: Calibration = Field(description="That any readable slice is enhanced.")
+    slices: Calibration = Field(description="That a slice is enhanced, given that some slice is.")
+    temperature: float = Field(gt=0, description="Divides the logits of the enhancing patterns.")
+
+    @model_validator(mode="after")
+    def _can_answer_each_question(self) -> Self:
+        if not {"none", "nondiagnostic"} <= self.classes.keys() or not self.enhanced:
+            raise ValueError("classes needs none, nondiagnostic and an enhancing pattern")
+        return self
+
+    @property
+    def enhanced(self) -> list[MdePattern]:
+        return [pattern for pattern in ENHANCED if pattern in self.classes]
+
+
+class MdeManifest(Manifest):
+    """A bundle that reads MRI. The compact networks find the ventricle for every architecture."""
+
+    kind: Literal["mde"] = "mde"
+    architecture: Architecture
+    calibration: MdeCalibration
+    fitted: list[str] = Field([], description="A digest of each real slice that it was fitted on.")
+
+    def served_files(self) -> set[str]:
+        return {LOCATOR, READER} | (set() if self.architecture == "compact" else {CLASSIFIER})

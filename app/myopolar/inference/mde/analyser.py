@@ -1,0 +1,118 @@
+"""The whole analysis of delayed-enhancement studies."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from myopolar.domain.display import Display
+from myopolar.domain.mde import PATTERNS, MdeReport, MdeStudy, SliceReport, SliceView, Stack
+from myopolar.domain.outcome import Outcome
+from myopolar.domain.report import ModelInfo, Opinion
+from myopolar.imaging.mde import resampling
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.manifest import CLASSIFIER, LOCATOR, READER
+from myopolar.inference.mde.impression import UNREADABLE_CAUSES, findings, impression
+from myopolar.inference.mde.opinions import Opinions, opine
+from myopolar.inference.mde.scoring import Network, Networks, score
+from myopolar.inference.runtime import open_session
+from myopolar.settings import Device
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+_SHOWN_SIDE = 128
+_SHOWN_RANGE = (-1.7, 1.3)  # standardised signal from black to white: wall is dark, blood light
+_DECIMALS = 4
+
+
+class MdeAnalyser:
+    """An MDE bundle, loaded and ready."""
+
+    def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
+        manifest = bundle.mde
+        names = [name for name in (LOCATOR, READER, CLASSIFIER) if name in manifest.served_files()]
+        sessions = [open_session(bundle.files[name], device, threads) for name in names]
+        self.networks = Networks(*map(_network, sessions))
+        self.provider: str = sessions[-1].get_providers()[0]
+        self.calibration = manifest.calibration
+        self.model = ModelInfo(
+            name=manifest.name,
+            version=manifest.version,
+            sha256=bundle.sha256,
+            provider=self.provider,
+        )
+
+    def analyse(self, study: MdeStudy) -> Outcome:
+        """Score the slices, which are a batch by themselves, and report if enough can be read."""
+        scores = score(study.stack, self.networks)
+        opinions = opine(scores, self.calibration)
+        display = _display(study.stack, scores.rings)
+        positive = opinions.study >= self.calibration.study.threshold
+        if not is_diagnostic(opinions.patterns, positive):
+            reason = (
+                f"{opinions.patterns.count('nondiagnostic')} of {len(opinions.patterns)} slices "
+                f"cannot be read: {UNREADABLE_CAUSES}. Send a short-axis late-enhancement stack."
+            )
+            return Outcome("nondiagnostic", reason=reason, display=display)
+        slices = self._slices(study.stack, scores.rings, opinions)
+        of_study, classes = self.calibration.study, self.calibration.classes
+        report = MdeReport(
+            model=self.model,
+            abnormal=Opinion(
+                probability=round(opinions.study, _DECIMALS),
+                positive=positive,
+                threshold=of_study.threshold,
+                evidence=of_study.evidence,
+                provisional=of_study.provisional,
+            ),
+            classes=classes,
+            slices=slices,
+            series=list(study.series),
+            quality=[*study.findings, *findings(slices, classes)],
+            impression=impression(slices, positive, classes),
+        )
+        return Outcome("done", report, display=display)
+
+    def _slices(
+        self, stack: Stack, rings: list[resampling.Ring], opinions: Opinions
+    ) -> list[SliceReport]:
+        classes = self.calibration.classes
+        centres = (np.array(rings)[:, :2] / stack.spacing_mm).round(1).tolist()
+        enhancement = opinions.enhancement.round(_DECIMALS).tolist()
+        return [
+            SliceReport(
+                number=index + 1,
+                pattern=pattern,
+                probabilities={
+                    name: round(probability, 2 * _DECIMALS)
+                    for name, probability in zip(
+                        PATTERNS, opinions.probabilities[index], strict=True
+                    )
+                    if name in classes
+                },
+                enhancement=None if pattern == "nondiagnostic" else enhancement[index],
+                centre=centres[index],
+            )
+            for index, pattern in enumerate(opinions.patterns)
+        ]
+
+
+def is_diagnostic(patterns: Sequence[str], positive: bool) -> bool:
+    """A negative study needs most of its slices to be readable, and a positive one a third."""
+    share = 1 - patterns.count("nondiagnostic") / len(patterns)
+    return share > (0.33 if positive else 0.5)
+
+
+def _network(session: "InferenceSession") -> Network:
+    return lambda images: session.run(None, {"images": images})
+
+
+def _display(stack: Stack, rings: list[resampling.Ring]) -> Display:
+    grey = np.interp(resampling.squares(stack, rings, _SHOWN_SIDE), _SHOWN_RANGE, (0, 255))
+    return Display(
+        slices=[
+            SliceView(side=_SHOWN_SIDE, width_mm=resampling.SQUARE_MM, grey=image.tobytes())
+            for image in grey.round().astype(np.uint8)
+        ]
+    )

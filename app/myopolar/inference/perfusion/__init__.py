@@ -1,0 +1,1 @@
+"""Perfusion studies in, reports out, in batches."""

@@ -1,0 +1,86 @@
+"""One phase's network, from scaled maps to uncalibrated scores."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from myopolar.domain.study import Floats
+from myopolar.imaging.network_input import Inputs, network_input
+from myopolar.imaging.occlusion import Occlusion, occlude
+from myopolar.imaging.segments import territory_maxima
+from myopolar.inference.manifest import Blend
+from myopolar.inference.runtime import CPU, open_session
+from myopolar.settings import Device
+
+# From (n, channels, 460), or (1, n, channels, 460) for one run, to outputs with n rows.
+Forward = Callable[[NDArray[np.float32]], list[Floats]]
+
+# Enough maps to share the reading of a large network's weights; more would spill the cache.
+_OCCLUDED_TOGETHER = 4
+
+
+class MapScores(NamedTuple):
+    """Higher is more abnormal."""
+
+    map: Floats  # (n,)
+    vessels: Floats  # (n, 3)
+    segments: Floats  # (n, 17)
+
+
+class OnnxNetwork:
+    """An ONNX file as a function of its one input."""
+
+    def __init__(self, model: bytes, device: Device = "auto", threads: int = 1) -> None:
+        self._session = open_session(model, device, threads)
+        self.provider: str = self._session.get_providers()[0]
+
+    def __call__(self, channels: NDArray[np.float32]) -> list[Floats]:
+        # A CPU's kernel for one row rounds unlike its kernel for several, and a small network
+        # gains little from a batch. So a map always runs alone, and variants always in company.
+        runs = len(channels) if self.provider == CPU else 1
+        parts = channels.reshape(runs, -1, *channels.shape[-2:])
+        outputs = [self._session.run(None, {"maps": part}) for part in parts]
+        return [np.concatenate(output, dtype=float) for output in zip(*outputs, strict=True)]
+
+
+def score(
+    forward: Forward,
+    inputs: Inputs,
+    localization: Literal["head"] | Occlusion,
+    scaled: Floats,
+    normal: Floats,
+) -> MapScores:
+    """Score (n, 460) maps, each scaled to its row of `normal`."""
+    if localization == "head":
+        return MapScores(*forward(network_input(inputs, scaled, normal)))
+
+    def localize(rows: slice) -> tuple[Floats, Floats]:
+        def logits(variants: Floats, peaks: Floats) -> Floats:
+            means = normal[rows].repeat(peaks.shape[1], axis=0)
+            channels = network_input(inputs, variants.reshape(means.shape), means, peaks.ravel())
+            return forward(channels[None])[0].reshape(peaks.shape)
+
+        return occlude(localization, logits, scaled[rows], normal[rows])
+
+    starts = range(0, len(scaled), _OCCLUDED_TOGETHER)
+    parts = [localize(slice(start, start + _OCCLUDED_TOGETHER)) for start in starts]
+    whole, segments = map(np.concatenate, zip(*parts, strict=True))
+    return MapScores(whole, territory_maxima(segments), segments)
+
+
+def blended(blend: Blend, scores: Floats, burdens: Floats) -> Floats:
+    """(n, 21) logits of maps and their parts, and each map's `deficit_burden`, to new logits.
+
+    A part keeps the chance that the network gave it if the map is abnormal. So it rises and falls
+    with its map, and a map that is abnormal by its deficits still says where.
+    """
+    of_map = (blend.network * scores[:, 0] + blend.deficit * burdens + blend.intercept)[:, None]
+    given_map = np.minimum(_log_chance(scores[:, 1:]) - _log_chance(scores[:, :1]), 0)
+    of_parts = np.minimum(given_map + _log_chance(of_map), -1e-12)
+    return np.hstack([of_map, of_parts - np.log(-np.expm1(of_parts))])
+
+
+def _log_chance(logits: Floats) -> Floats:
+    return -np.logaddexp(0, -logits)

@@ -1,0 +1,144 @@
+"""Reconstructed volumes in; polar maps, function and slices out."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from itertools import combinations
+
+import numpy as np
+
+from myopolar.domain.acquisition import Acquisition
+from myopolar.domain.display import Display
+from myopolar.domain.report import Finding, VentricleReport
+from myopolar.domain.study import Floats, PolarMap, Study, Volume, Voxels
+from myopolar.imaging.ventricle import quality
+from myopolar.imaging.ventricle.cube import SEARCH_VOXEL_MM, view_of, voxel_mm_for
+from myopolar.imaging.ventricle.fit import Fit, find, follow, harmonized
+from myopolar.imaging.ventricle.function import Function, measure_function
+from myopolar.imaging.ventricle.interpolation import coarsened
+from myopolar.imaging.ventricle.rays import Network, RayReading
+from myopolar.imaging.ventricle.sampling import sample_wall
+from myopolar.inference.perfusion.views import alike, preference, view_name
+from myopolar.inference.runtime import open_session
+
+NETWORK_FILE = files("myopolar.inference.perfusion") / "ventricle.onnx"
+
+_NO_FUNCTION = "the gates are too few, too noisy or too alike to give an ejection fraction."
+
+
+@dataclass(frozen=True, slots=True)
+class MappedVolumes:
+    """What a study's volumes gave. Each is among `maps` or `failures`, and in `display`."""
+
+    maps: list[tuple[PolarMap, VentricleReport]]
+    failures: list[tuple[Acquisition, str]]
+    tid: float | None
+    findings: list[Finding]
+    display: Display
+
+
+def map_volumes(study: Study) -> MappedVolumes:
+    """Find the ventricle in each volume and sample it. A doubtful fit gives no map."""
+    counts = {volume: _perfusion(volume) for volume in study.volumes}
+    fits = {volume: _fit(volume, voxels) for volume, voxels in counts.items()}
+    reasons = {volume: _failure(counts[volume], fit) for volume, fit in fits.items()}
+    good = [volume for volume, reason in reasons.items() if reason is None]
+    shared = dict(zip(good, harmonized([fits[volume] for volume in good]), strict=True))
+    voxel_mm = voxel_mm_for([fit.wall for fit in shared.values()])
+
+    maps, failures, findings, views = [], [], [], []
+    for volume, voxels in counts.items():
+        acquisition = volume.acquisition
+        if reason := reasons[volume]:
+            failures.append((acquisition, reason))
+            # A refused correction may point at nothing, and then its slices would show nothing.
+            guess = find(voxels, network()) if volume.pose else fits[volume]
+            views.append(view_of(acquisition, voxels, guess.wall, SEARCH_VOXEL_MM, None))
+            continue
+        fit = shared[volume]
+        samples = sample_wall(voxels, fit.wall)
+        function = _function(volume, fits[volume])
+        cautions = quality.cautions(voxels, fits[volume], samples)
+        if volume.gated and not function:
+            cautions["gating"] = _NO_FUNCTION
+        uptake = samples.uptake
+        maps.append(
+            (PolarMap(acquisition, uptake, "volume"), _report(fit, function or acquisition))
+        )
+        findings += [_finding(acquisition, *caution) for caution in cautions.items()]
+        views.append(view_of(acquisition, voxels, fit.wall, voxel_mm, float(uptake.max())))
+    return MappedVolumes(maps, failures, _tid(maps), findings, Display(ventricles=views))
+
+
+@cache
+def network() -> Network:
+    """The shipped network. It is so small that a GPU would only add a transfer."""
+    session = open_session(NETWORK_FILE.read_bytes(), "cpu")
+
+    def read(profiles: Floats) -> RayReading:
+        surfaces, pose = session.run(None, {"profiles": profiles.astype(np.float32)})
+        return RayReading.of(surfaces.astype(float), pose.astype(float))
+
+    return read
+
+
+def _summed(gated: Voxels) -> Voxels:
+    return coarsened(Voxels(gated.counts.sum(axis=0), gated.affine))
+
+
+def _perfusion(volume: Volume) -> Voxels:
+    if volume.summed:
+        return coarsened(volume.summed)
+    assert volume.gated
+    return _summed(volume.gated)
+
+
+def _fit(volume: Volume, voxels: Voxels) -> Fit:
+    return follow(voxels, volume.pose, network()) if volume.pose else find(voxels, network())
+
+
+def _failure(voxels: Voxels, fit: Fit) -> str | None:
+    return quality.failure(voxels, fit, sample_wall(voxels, fit.wall))
+
+
+def _function(volume: Volume, fit: Fit) -> Function | None:
+    if not volume.gated:
+        return None
+    if volume.summed and not np.allclose(volume.summed.affine, volume.gated.affine):
+        # Separate reconstructions need not share an origin, so the gates get a fit of their own.
+        voxels = _summed(volume.gated)
+        if not _failure(voxels, own := find(voxels, network())):
+            fit = own
+    return measure_function(volume.gated, fit.wall, network())
+
+
+def _report(fit: Fit, function: Function | Acquisition) -> VentricleReport:
+    """Without usable gates, the volumes are those that the caller stated, if any."""
+    edv_ml, esv_ml = function.edv_ml, function.esv_ml
+    return VentricleReport(
+        pose=fit.wall.pose,
+        corrected=fit.corrected,
+        cavity_ml=round(fit.wall.cavity_ml, 1),
+        edv_ml=edv_ml and round(edv_ml, 1),
+        esv_ml=esv_ml and round(esv_ml, 1),
+        ef=round(Function(edv_ml, esv_ml).ef, 1) if edv_ml and esv_ml else None,
+    )
+
+
+def _finding(acquisition: Acquisition, code: str, message: str) -> Finding:
+    return Finding(code=code, message=f"In the {view_name(acquisition)} volume, {message}")
+
+
+def _tid(maps: list[tuple[PolarMap, VentricleReport]]) -> float | None:
+    """Posture and correction change the cavity that is seen, so only like views are compared."""
+    views = sorted(maps, key=lambda pair: preference(pair[0].acquisition))
+    for (stress, loaded), (rest, resting) in combinations(views, 2):
+        one, other = stress.acquisition, rest.acquisition
+        if (
+            one.phase != other.phase
+            and alike(one, other)
+            and loaded.cavity_ml
+            and resting.cavity_ml
+        ):
+            return round(loaded.cavity_ml / resting.cavity_ml, 2)
+    return None

@@ -1,0 +1,44 @@
+"""How much input is accepted. Each limit lies well above what real exports bring."""
+
+from dataclasses import dataclass
+
+from myopolar.domain.errors import TooLargeError
+
+MB = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """The most of one thing, and what to do about having more."""
+
+    most: int
+    unit: str
+    cure: str
+
+    def check(self, amount: int, subject: str) -> None:
+        if amount > self.most:
+            raise TooLargeError(
+                f"{subject} is past the limit of {self.most:,} {self.unit}. {self.cure}"
+            )
+
+
+_ONE_STUDY = "Send only one study's perfusion reconstructions."
+_COARSER = "Send a coarser map."
+
+UNZIPPED_BYTES = Limit(1000 * MB, "bytes, unzipped", _ONE_STUDY)
+FILE_BYTES = Limit(300 * MB, "bytes in a DICOM file or inner zip", _ONE_STUDY)
+FILES = Limit(10_000, "files", _ONE_STUDY)
+NESTING = Limit(3, "zips inside one another", "Unpack it and send the files.")
+VOLUME_VOXELS = Limit(2**26, "voxels in a series", "Export a smaller matrix or fewer gates.")
+STUDY_VOXELS = Limit(2**27 + 2**24, "voxels in the series used", _ONE_STUDY)
+SERIES = Limit(1000, "DICOM series", _ONE_STUDY)
+ENTRIES = Limit(200, "reconstructions, pictures or entries", _ONE_STUDY)
+VIEWS = Limit(12, "maps", "Send one map for each phase, position and correction.")
+MAP_BYTES = Limit(16 * MB, "bytes of JSON or map files", _COARSER)
+MAP_VALUES = Limit(512 * 512, "values in a map", _COARSER)
+TABLE_CELLS = Limit(1_000_000, "cells in a map file", "Send only the map.")
+PICTURE_BYTES = Limit(64 * MB, "bytes in a picture", "Crop it to the bull's-eye.")
+PICTURE_PIXELS = Limit(4096 * 4096, "pixels in a picture", "Crop it to the bull's-eye.")
+COHORT_BYTES = Limit(500 * MB, "bytes in a cohort file", "Split it into several files.")
+COHORT_COLUMNS = Limit(2000, "columns in a cohort file", "Remove those that are not read.")
+COHORT_CELLS = Limit(50_000_000, "cells in a cohort file", "Split it into several files.")

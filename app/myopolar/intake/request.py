@@ -1,0 +1,150 @@
+"""The JSON body of a request, which is also the `metadata` part of an upload."""
+
+import codecs
+import dataclasses
+from collections.abc import Sequence
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import Field, SkipValidation, ValidationError, model_validator
+
+from myopolar.domain.acquisition import Acquisition, Conditions, Layout, Phase, Pose, Position
+from myopolar.domain.errors import RefusedError
+from myopolar.domain.fields import Strict, Text, explain, spelled
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.submission import Submission
+from myopolar.intake import limits
+
+_Request = TypeVar("_Request", bound=StudyIdentity)
+_Level = Annotated[int, Field(ge=0, le=255)]
+_Colours = Annotated[list[tuple[_Level, _Level, _Level]], Field(min_length=2, max_length=1024)]
+
+
+class Statement(Conditions):
+    """What a caller says about an image. It supplies or overrides what the file says."""
+
+    phase: Annotated[Phase | None, spelled()] = None
+    layout: Layout | None = Field(None, description="For a table that is not in standard order.")
+    scale: Text | _Colours | None = Field(
+        None,
+        description="A picture's colour scale: its name, or its RGB colours from no uptake to "
+        "the maximum, evenly spaced. Grey by default.",
+    )
+    raw_uptake: bool | None = Field(
+        None, description="States that a picture is one cropped bull's-eye of raw uptake."
+    )
+    pose: Pose | None = Field(None, description="Replaces the automatic fit of a volume.")
+
+    def stated(self) -> dict[str, Any]:
+        """The fields of a statement that have a value."""
+        given = self.model_fields_set & _STATEMENT_FIELDS
+        return {name: value for name in given if (value := getattr(self, name)) is not None}
+
+
+_STATEMENT_FIELDS = frozenset(Statement.model_fields)
+_IDENTITY_FIELDS = tuple(StudyIdentity.model_fields)
+_ACQUISITION_FIELDS = frozenset(Acquisition.model_fields)
+
+
+class MapEntry(Statement):
+    """A polar map; or, with no data, a statement about one file or about every file of a phase."""
+
+    # The numbers are checked as arrays, which is faster and can name the ring and sector.
+    values: SkipValidation[list[list[float]] | list[float] | None] = Field(
+        None, description="Raw uptake: rings by sectors of any size, or 460 values ring by ring."
+    )
+    segments: SkipValidation[list[float] | None] = Field(
+        None, description="Raw uptake of the 17 segments in AHA order, not scores."
+    )
+    file: str | None = Field(
+        None,
+        max_length=1000,
+        description="The uploaded file, zip, folder or Series Instance UID that is meant.",
+    )
+
+    @property
+    def has_data(self) -> bool:
+        return self.values is not None or self.segments is not None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if sum(source is not None for source in (self.values, self.segments, self.file)) > 1:
+            raise ValueError("give only one of values, segments and file")
+        return self
+
+
+class ViewPose(Strict):
+    """A corrected fit for the one volume that has this phase, position and correction."""
+
+    phase: Annotated[Phase, spelled()]
+    position: Annotated[Position | None, spelled()] = None
+    attenuation_corrected: bool | None = None
+    pose: Pose
+
+
+class StudyRequest(Statement, StudyIdentity):
+    """One patient's study. What is stated at the top level holds for every map and file."""
+
+    maps: list[MapEntry] = Field([], max_length=limits.ENTRIES.most)
+    poses: list[ViewPose] = Field(
+        [], max_length=limits.ENTRIES.most, description="Corrected fits, one for each view."
+    )
+
+    @property
+    def identity(self) -> StudyIdentity:
+        return StudyIdentity.model_validate({f: getattr(self, f) for f in _IDENTITY_FIELDS})
+
+
+def parse_request(body: bytes, subject: str = "The request") -> StudyRequest:
+    """Validate JSON as a perfusion request."""
+    return parse_as(StudyRequest, body, subject)
+
+
+def parse_as(model: type[_Request], body: bytes, subject: str = "The request") -> _Request:
+    """Validate JSON as a request of either kind."""
+    limits.MAP_BYTES.check(len(body), subject)
+    try:
+        return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
+    except ValidationError as error:
+        raise RefusedError(f"{subject} needs correcting. {explain(error)}.") from None
+
+
+def acquisition_of(stated: dict[str, Any], subject: str) -> Acquisition:
+    """The view that merged statements describe."""
+    try:
+        return Acquisition.model_validate(
+            {name: stated[name] for name in stated.keys() & _ACQUISITION_FIELDS}
+        )
+    except ValidationError as error:
+        raise RefusedError(f"{subject}: {explain(error)}.") from None
+
+
+class MdeRequest(StudyIdentity):
+    """Whose study it is, and what its files leave unsaid."""
+
+    series: str | None = Field(
+        None, max_length=1000, description="The Series Instance UID or the file to read."
+    )
+    late_enhancement: bool = Field(
+        False, description="States the sequence of a series whose header names none."
+    )
+    spacing_mm: float | None = Field(None, gt=0, description="Replaces the files' pixel size.")
+
+    def spacing_or(self, found_mm: tuple[float, float]) -> tuple[float, float]:
+        return (self.spacing_mm, self.spacing_mm) if self.spacing_mm else found_mm
+
+
+__all__ = ["ViewPose", "with_poses"]
+
+
+def with_poses(submission: Submission, poses: Sequence[ViewPose]) -> Submission:
+    """The same study with these views' fits replaced. `inspect` checks that the views exist."""
+    request = parse_request(submission.request)
+    # A later pose wins, so a repeated view moves to the end.
+    latest: dict[object, ViewPose] = {}
+    for given in (*request.poses, *poses):
+        view = (given.phase, given.position, given.attenuation_corrected)
+        latest.pop(view, None)
+        latest[view] = given
+    corrected = request.model_copy(update={"poses": list(latest.values())})
+    body = corrected.model_dump_json(exclude_unset=True, warnings=False)
+    return dataclasses.replace(submission, request=body.encode())

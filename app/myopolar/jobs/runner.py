@@ -1,0 +1,96 @@
+"""A worker's engine: two analysis loops, so that small studies never wait behind large ones."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable
+
+from myopolar.jobs.analysis_loop import AnalysisLoop, Announce
+from myopolar.jobs.retention import erase_expired
+from myopolar.jobs.worker_metrics import WorkerMetrics
+from myopolar.settings import Settings
+from myopolar.store import bundles, queue, workers
+from myopolar.store.bundles import install_starters
+from myopolar.store.database import Database
+from myopolar.store.workers import Heartbeat
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    """Works through the queue on its own timer. `wake` only makes it look sooner."""
+
+    def __init__(self, settings: Settings, database: Database, announce: Announce) -> None:
+        self._database = database
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._tick_s = min(settings.lease_s, settings.deadline_s) / 5
+        self._stopping = threading.Event()
+        self._retention_days = settings.retention_days
+        self._metrics = WorkerMetrics(self._name)
+        self._loops = {
+            alone: AnalysisLoop(alone, settings, database, announce, self._metrics)
+            for alone in (False, True)
+        }
+
+    def start(self) -> None:
+        """Load the active bundle, so that a wrong device fails now, and begin."""
+        install_starters(self._database)
+        with self._database.read() as connection:
+            active = bundles.active(connection)["perfusion"]
+        batch_loop = self._loops[False]
+        try:
+            batch_loop.prepare(active.kind, active.sha256)
+        except Exception:
+            batch_loop.sandbox.close()
+            raise
+        self._keep_house()
+        for loop in self._loops.values():
+            loop.start()
+        # Apart, because a database that hangs must not put off a deadline.
+        for chore in (self._keep_house, self._enforce_deadlines, self._apply_retention):
+            threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
+        log.info("worker ready", extra={"facts": {"provider": batch_loop.sandbox.provider}})
+
+    def wake(self, alone: bool) -> None:
+        self._loops[alone].bell.set()
+
+    def readiness(self) -> dict[str, bool]:
+        return {}
+
+    def stop(self) -> None:
+        self._stopping.set()
+        for loop in self._loops.values():
+            loop.stop()
+        try:
+            with self._database.write() as connection:
+                workers.leave(connection, self._name)
+        except Exception:
+            log.exception("could not sign off")
+
+    def _repeat(self, chore: Callable[[], None]) -> None:
+        while not self._stopping.wait(self._tick_s):
+            try:
+                chore()
+            except Exception:
+                log.exception("housekeeping failed")
+
+    def _enforce_deadlines(self) -> None:
+        for loop in self._loops.values():
+            loop.sandbox.enforce_deadline()
+
+    def _apply_retention(self) -> None:
+        if self._retention_days:
+            erase_expired(self._database, self._retention_days)
+
+    def _keep_house(self) -> None:
+        for loop in self._loops.values():
+            loop.renew_lease()
+        batch_loop = self._loops[False]
+        with self._database.write() as connection:
+            recovered = queue.recover(connection)
+            if not batch_loop.broken:
+                heartbeat = Heartbeat(self._name, batch_loop.sandbox.provider, self._metrics.text())
+                workers.beat(connection, heartbeat)
+        if recovered:
+            log.warning("took back expired leases", extra={"facts": {"studies": recovered}})

@@ -1,0 +1,69 @@
+"""The analysis process. It answers pickled calls on standard input until that closes."""
+
+import logging
+import os
+import pickle
+import sys
+from collections.abc import Mapping, Sequence
+
+from pydantic_core import to_json
+
+from myopolar.domain.errors import MyopolarError
+from myopolar.domain.outcome import Outcome, Result
+from myopolar.domain.submission import Submission
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.pipeline import Pipeline
+from myopolar.logs import configure_logs
+from myopolar.settings import Device
+
+log = logging.getLogger("myopolar.jobs.sandbox_process")
+
+
+class _Commands:
+    def __init__(self) -> None:
+        self._pipelines: dict[str, Pipeline] = {}
+
+    def load(self, files: Mapping[str, bytes], device: Device) -> str | MyopolarError:
+        try:
+            bundle = Bundle.from_files(files)
+            pipeline = self._pipelines[bundle.manifest.kind] = Pipeline(bundle, device)
+        except MyopolarError as error:
+            return error
+        return pipeline.provider
+
+    def analyse(self, submissions: Sequence[Submission]) -> list[Result]:
+        return [_stored(o) for o in self._pipelines[submissions[0].kind].run(submissions)]
+
+
+def _stored(outcome: Outcome) -> Result:
+    report, display = outcome.report, outcome.display
+    return Result(
+        status=outcome.status,
+        reason=outcome.reason and outcome.reason.replace("\0", ""),
+        abnormal=report.abnormal.positive if report else None,
+        report=to_json(report) if report else None,
+        display=to_json(display) if display else None,
+    )
+
+
+def main() -> None:
+    """Serve the parent. Any fault ends the process, which the parent takes as a lost batch."""
+    configure_logs()
+    # Answers get a private descriptor, so that a library that prints cannot corrupt them.
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    calls = _Commands()
+    try:
+        while True:
+            name, arguments = pickle.load(sys.stdin.buffer)
+            pickle.dump(getattr(calls, name)(*arguments), answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()
+    except (EOFError, BrokenPipeError):
+        pass
+    except Exception:
+        log.exception("analysis crashed")
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""The labels and short phrases that the pages, the PDF and the pictures share."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import NamedTuple
+
+from myopolar.domain.anatomy import SEGMENT_NAMES
+from myopolar.domain.mde import MdeReport
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.report import Evidence, MapReport, Opinion, Report, VesselReport
+from myopolar.domain.stored import Images
+from myopolar.domain.wording import EVIDENCE, percent, view_name
+
+
+class Basis(NamedTuple):
+    """What some of a report's probabilities rest on."""
+
+    outputs: str
+    words: str
+
+
+def person_name(name: str | None) -> str:
+    """DICOM's `Family^Given^Middle^Prefix^Suffix`, in each of its spellings, as it is read."""
+    if name and name.isascii() and "^" not in name:  # so not in that form
+        return name
+    spellings = []
+    for spelling in (name or "").split("="):
+        family, *others = (part.strip() for part in spelling.split("^"))
+        spellings.append(", ".join(filter(None, (family, " ".join(filter(None, others))))))
+    return " / ".join(filter(None, spellings)) or "Name not given"
+
+
+def day(value: date | None) -> str | None:
+    """With the month in letters, which reads the same on both sides of the Atlantic."""
+    return f"{value.day} {value:%b %Y}" if value else None
+
+
+def particulars(identity: StudyIdentity) -> dict[str, str]:
+    """What is known of the patient and the study, apart from the name."""
+    patient = identity.patient
+    issuer = f" ({patient.issuer})" if patient.issuer else ""
+    facts = {
+        "Patient ID": patient.id + issuer if patient.id else "not given",
+        "Born": day(patient.birth_date),
+        "Age": patient.age and str(int(patient.age)),
+        "Sex": {"F": "Female", "M": "Male", None: "not given"}[patient.sex],
+        "BMI": patient.bmi and f"{patient.bmi:.1f}",
+        "History": patient.known_cad and "Known CAD",
+        "Accession": identity.accession,
+        "Study date": day(identity.study_date),
+    }
+    return {label: str(value) for label, value in facts.items() if value}
+
+
+def protocol(view: MapReport) -> str:
+    """Such as "SPECT, Tc-99m sestamibi, from a volume"."""
+    form = {"grid": "polar map", "segments": "17-segment table"}.get(view.form, view.form)
+    return ", ".join(filter(None, (view.modality, view.tracer, view.camera, f"from a {form}")))
+
+
+def defect(vessel: VesselReport) -> str:
+    """Such as "Severe, partly reversible"."""
+    if not vessel.defect.positive:
+        return "No defect"
+    pattern = "reversibility undetermined" if vessel.pattern == "undetermined" else vessel.pattern
+    return f"{vessel.severity.capitalize()}, {pattern.replace('-', ' ')}"
+
+
+def places(vessel: VesselReport) -> str:
+    """The segments that hold a territory's defect."""
+    return ", ".join(SEGMENT_NAMES[number - 1] for number in vessel.segments).capitalize()
+
+
+def sums(report: Report) -> dict[str, str]:
+    """The study's summary figures, of those that it has."""
+    tpd = {view.phase: view.tpd for view in report.maps if view.primary}
+    figures = {
+        "SSS": (report.sss, "{}"),
+        "SRS": (report.srs, "{}"),
+        "SDS": (report.sds, "{}"),
+        "Ischaemic": (report.ischaemic_percent, "{:.0f}%"),
+        "TPD stress": (tpd.get("stress"), "{:.1f}%"),
+        "TPD rest": (tpd.get("rest"), "{:.1f}%"),
+    }
+    return {
+        name: form.format(value) for name, (value, form) in figures.items() if value is not None
+    }
+
+
+def figure(value: float | None, unit: str = "") -> str:
+    """A whole number, or a dash for what was not measured."""
+    return "–" if value is None else f"{value:.0f}{unit}"
+
+
+def function(shown: Report | Images) -> list[tuple[str, ...]]:
+    """For each view that has any: its name, EF, EDV, ESV and ungated cavity volume."""
+    return [
+        (
+            view_name(view),
+            figure(lv.ef, "%"),
+            *(figure(volume_ml, " ml") for volume_ml in (lv.edv_ml, lv.esv_ml, lv.cavity_ml)),
+        )
+        for view in shown.maps
+        if (lv := view.ventricle)
+    ]
+
+
+def quality_notes(report: Report | MdeReport) -> list[str]:
+    """The findings that the impression does not already give."""
+    notes = [note.message for note in report.quality if note.message not in report.impression]
+    if len(notes) < len(report.quality):
+        notes.append("See the cautions in the impression.")
+    return notes or ["No problem was found with the input."]
+
+
+def basis(report: Report) -> list[Basis]:
+    """The report's probabilities, grouped by what they rest on."""
+    groups: dict[str, dict[str, None]] = {}
+    for name, opinion in _opinions(report):
+        groups.setdefault(rests_on(opinion.evidence, opinion.provisional), {})[name] = None
+    for view in report.maps:
+        for name, evidence in (
+            ("segments", view.segments_evidence),
+            ("normal limits", view.limits_evidence),
+        ):
+            scant = view.abnormal.provisional or report.abnormal.provisional
+            words = rests_on(evidence, provisional=scant and evidence != "simulated")
+            groups.setdefault(words, {})[f"{view.phase} {name}"] = None
+    *few, most = sorted(groups, key=lambda words: len(groups[words]))
+    listed = ((", ".join(groups[words]), words) for words in few)
+    return [
+        *(Basis(outputs[0].upper() + outputs[1:], words) for outputs, words in listed),
+        Basis(f"All {'other ' * bool(few)}probabilities and scores", most),
+    ]
+
+
+def call(opinion: Opinion) -> str:
+    """Such as "91%: positive (threshold 50%)"."""
+    side = "positive" if opinion.positive else "negative"
+    return f"{percent(opinion.probability)}: {side} (threshold {percent(opinion.threshold)})"
+
+
+def rests_on(evidence: Evidence, provisional: bool) -> str:
+    """Evidence in full."""
+    return EVIDENCE[evidence] + " (provisional: few patients)" * provisional
+
+
+def _opinions(report: Report) -> Iterator[tuple[str, Opinion]]:
+    yield "abnormal perfusion", report.abnormal
+    for view in report.maps:
+        yield f"{view.phase} map", view.abnormal
+    if report.cad:
+        yield "obstructive CAD", report.cad
+    for name, vessel in report.vessels.items():
+        yield f"{name} defect", vessel.defect
+        if vessel.cad:
+            yield f"{name} CAD", vessel.cad

@@ -1,0 +1,130 @@
+"""What files a DICOM result with its patient and study, the same way on every attempt."""
+
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from io import BytesIO
+from typing import Any, Final
+from uuid import UUID, uuid5
+
+from pydicom import Dataset
+from pydicom.uid import ExplicitVRLittleEndian
+
+from myopolar.domain.errors import ConflictError
+from myopolar.intake.dicom.header import text
+from myopolar.reports.release import Edition, Release
+
+MAKER: Final = "myopolar"  # as both manufacturer and model, it marks our own results
+
+_SERIES = {"sr": (9001, "report"), "capture": (9002, "bull's-eyes"), "pdf": (9003, "PDF")}
+_TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", re.ASCII)
+_SHORT_STRING, _LONG_STRING = 16, 64
+
+
+def uuid_of(edition: Edition, part: str) -> UUID:
+    """The name of one part of an edition."""
+    audience = "research" if edition.research else "clinical"
+    return uuid5(UUID(edition.study_id), f"{edition.revision} {audience} {part}")
+
+
+def uid_of(edition: Edition, part: str) -> str:
+    """The same as a DICOM UID (PS3.5 B.2)."""
+    return f"2.25.{uuid_of(edition, part).int}"
+
+
+def study_uid_of(edition: Edition) -> str:
+    """The original, or one of our own for a study that came without."""
+    return edition.identity.study_uid or f"2.25.{UUID(edition.study_id).int}"
+
+
+def patient_and_study(edition: Edition, sources: Sequence[Dataset]) -> Dataset:
+    """The stored identity, and what only the original headers say of the study."""
+    identity, patient = edition.identity, edition.identity.patient
+    if not all(_fits(name, _LONG_STRING) for name in (patient.id, patient.issuer)):
+        raise ConflictError(
+            "DICOM cannot hold this patient id or issuer, and a shortened one could be another "
+            "patient's. Send the study with at most 64 characters and no backslash in each."
+        )
+    dataset = Dataset()
+    dataset.SpecificCharacterSet = "ISO_IR 192"
+    dataset.PatientID = patient.id
+    if patient.issuer:
+        dataset.IssuerOfPatientID = patient.issuer
+    dataset.PatientName = _person_name(patient.name or "")
+    dataset.PatientBirthDate = patient.birth_date and patient.birth_date.isoformat().replace(
+        "-", ""
+    )
+    dataset.PatientSex = patient.sex
+    dataset.StudyInstanceUID = study_uid_of(edition)
+    dataset.StudyDate = identity.study_date and identity.study_date.isoformat().replace("-", "")
+    dataset.AccessionNumber = identity.accession if _fits(identity.accession, _SHORT_STRING) else ""
+    dataset.StudyTime = dataset.StudyID = dataset.ReferringPhysicianName = None
+    # Some archives take a study's attributes from whichever instance came last.
+    for source in [s for s in sources if s.StudyInstanceUID == dataset.StudyInstanceUID][:1]:
+        if _TIME.fullmatch(time := text(source, "StudyTime").replace(":", "")):
+            dataset.StudyTime = time
+        dataset.StudyID = _cut(text(source, "StudyID"), _SHORT_STRING)
+        dataset.StudyDescription = _cut(text(source, "StudyDescription"), _LONG_STRING)
+        dataset.ReferringPhysicianName = _person_name(text(source, "ReferringPhysicianName"))
+    return dataset
+
+
+def series_arguments(release: Release, kind: str) -> dict[str, Any]:
+    """The arguments that all of highdicom's objects take."""
+    edition, (number, name) = release.edition, _SERIES[kind]
+    return {
+        "series_instance_uid": uid_of(edition, f"{kind} series"),
+        "series_number": number,
+        "series_description": f"myopolar {name}, preliminary, revision {edition.revision}",
+        "sop_instance_uid": uid_of(edition, kind),
+        "instance_number": edition.revision,
+        "manufacturer": MAKER,
+        "manufacturer_model_name": MAKER,
+        "software_versions": version("myopolar"),
+        "transfer_syntax_uid": ExplicitVRLittleEndian,
+    }
+
+
+def predecessors(release: Release, kind: str, sop_class_uid: str) -> list[Dataset]:
+    """The documents that this one replaces, which may lie in the other phase's study."""
+    studies: dict[str, Dataset] = {}
+    for edition in release.replaces:
+        study, series, document = Dataset(), Dataset(), Dataset()
+        document.ReferencedSOPClassUID = sop_class_uid
+        document.ReferencedSOPInstanceUID = uid_of(edition, kind)
+        series.SeriesInstanceUID = uid_of(edition, f"{kind} series")
+        series.ReferencedSOPSequence = [document]
+        study.StudyInstanceUID, study.ReferencedSeriesSequence = study_uid_of(edition), []
+        studies.setdefault(study.StudyInstanceUID, study).ReferencedSeriesSequence.append(series)
+    return list(studies.values())
+
+
+def with_header(dataset: Dataset, release: Release, header: Dataset) -> Dataset:
+    """Add the patient and study, and put the analysis's time in place of the present one."""
+    dataset.update(header)
+    made = release.study.updated_at.astimezone()  # DICOM's times are local
+    dataset.ContentDate = dataset.InstanceCreationDate = f"{made:%Y%m%d}"
+    dataset.ContentTime = dataset.InstanceCreationTime = f"{made:%H%M%S}"
+    dataset.pop("ContributingEquipmentSequence", None)  # highdicom's note of itself has the time
+    return dataset
+
+
+def as_file(dataset: Dataset) -> bytes:
+    """A DICOM Part 10 file."""
+    dataset.save_as(buffer := BytesIO(), enforce_file_format=True)
+    return buffer.getvalue()
+
+
+def _cut(value: str, most_bytes: int) -> str:
+    """As one DICOM value, in which a backslash would start another."""
+    printable = "".join(c if c.isprintable() and c != "\\" else " " for c in value)
+    return printable.encode()[:most_bytes].decode(errors="ignore")
+
+
+def _fits(value: str | None, most_bytes: int) -> bool:
+    return value is None or _cut(value, most_bytes) == value
+
+
+def _person_name(name: str) -> str:
+    spellings = ("^".join(spelling.split("^")[:5]) for spelling in name.split("=")[:3])
+    return _cut("=".join(spellings), _LONG_STRING)

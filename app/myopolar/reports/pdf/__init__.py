@@ -1,0 +1,1 @@
+"""The printed page, and the picture that is typeset like it."""

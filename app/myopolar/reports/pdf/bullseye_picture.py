@@ -1,0 +1,34 @@
+"""A report's bull's-eyes as one labelled picture, for a PACS."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from myopolar.domain.report import NOTICE, Report
+from myopolar.domain.stored import Images
+from myopolar.reports import captions
+from myopolar.reports.drawing.bullseyes import bullseyes
+from myopolar.reports.drawing.raster import PRINT_SCALE, ramp_uri
+from myopolar.reports.drawing.svg import DRAW
+from myopolar.reports.pdf.typesetting import typeset_pixels
+
+
+def bullseye_picture(shown: Report | Images) -> NDArray[np.uint8]:
+    """(rows, columns, 3) of RGB. It holds no patient details."""
+    notes = []
+    if isinstance(shown, Report):
+        notes = ["   ".join(map(" ".join, captions.sums(shown).items()))]
+        notes += [f"{outputs}: {words}." for outputs, words in captions.basis(shown)]
+    return typeset_pixels("capture", printed_bullseyes(shown) | {"notes": [*notes, NOTICE]})
+
+
+def printed_bullseyes(shown: Report | Images) -> dict[str, object]:
+    """What `bullseyes` in templates/pictures.typ draws."""
+    eyes = [eye for eye in bullseyes(shown, PRINT_SCALE) if eye.primary]
+    return {
+        "bullseyes": [
+            {"title": eye.title, "svg": DRAW["bullseye"](eye).strip(), "top": eye.top_percent}
+            for eye in eyes
+        ],
+        "scored": isinstance(shown, Report),
+        "ramp": ramp_uri(PRINT_SCALE),
+    }

@@ -1,0 +1,130 @@
+"""A report as one printed page."""
+
+from datetime import UTC, datetime
+
+from myopolar.domain.display import Display
+from myopolar.domain.mde import MdeReport
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.report import NOTICE, Report, VesselReport
+from myopolar.domain.stored import Images, StoredStudy
+from myopolar.domain.wording import percent, view_name
+from myopolar.reports import captions
+from myopolar.reports.drawing.raster import PRINT_SCALE
+from myopolar.reports.drawing.slice_rows import HEADINGS, slice_rows
+from myopolar.reports.drawing.svg import DRAW
+from myopolar.reports.mde import basis, slice_table, tiles
+from myopolar.reports.pdf.bullseye_picture import printed_bullseyes
+from myopolar.reports.pdf.typesetting import typeset_pdf
+
+
+def as_pdf(
+    identity: StudyIdentity,
+    shown: Report | MdeReport | Images,
+    display: Display | None = None,
+    made: datetime | None = None,
+    reference: str | None = None,
+) -> bytes:
+    """Equal arguments give equal bytes. `reference` says where the study is stored."""
+    made = (made or datetime.now(UTC)).astimezone(UTC)
+    provenance = [f"myopolar, {captions.day(made)} {made:%H:%M} UTC", reference]
+    if not isinstance(shown, Images):
+        model = shown.model
+        provenance.append(f"Model {model.name} {model.version} ({model.sha256[:12]})")
+    sheet = {
+        "name": captions.person_name(identity.patient.name),
+        "particulars": captions.particulars(identity),
+        "simulated": identity.origin == "simulated",
+        "notice": NOTICE,
+        "provenance": ". ".join(filter(None, provenance)) + ".",
+    }
+    if isinstance(shown, MdeReport):
+        return typeset_pdf("mde", sheet | mde_content(shown, display or Display()), made)
+    return typeset_pdf("perfusion", sheet | perfusion_content(shown, display or Display()), made)
+
+
+def stored_pdf(study: StoredStudy, display: Display | None = None) -> bytes:
+    """The page for a revision that has a report, or its images alone. Always the same bytes."""
+    shown = study.report or study.images
+    assert shown is not None
+    reference = f"Study {study.id}, revision {study.revision}"
+    return as_pdf(study.identity, shown, display, study.updated_at, reference)
+
+
+_SLICE_ZOOM = 3
+_WITHHELD: dict[str, object] = {
+    "impression": "The model’s opinion is withheld. This page holds only images and measurements.",
+    "calls": {},
+    **{part: [] for part in ("protocol", "quality", "vessels", "basis")},
+}
+
+
+def perfusion_content(shown: Report | Images, display: Display) -> dict[str, object]:
+    """The pictures and measurements, with the opinion if there is one to show."""
+    measured = {
+        "planes": _planes(shown, display),
+        "function": captions.function(shown),
+        "tid": shown.tid and f"{shown.tid:.2f}",
+    }
+    opinion = _opinion(shown) if isinstance(shown, Report) else _WITHHELD
+    return {**printed_bullseyes(shown), **measured, **opinion}
+
+
+def _opinion(report: Report) -> dict[str, object]:
+    calls = {"Abnormal perfusion": report.abnormal, "Obstructive CAD": report.cad}
+    return {
+        "protocol": [f"{view_name(view)}: {captions.protocol(view)}." for view in report.maps],
+        "quality": captions.quality_notes(report),
+        "vessels": [[name, *_vessel_cells(vessel)] for name, vessel in report.vessels.items()],
+        "sums": captions.sums(report),
+        "impression": report.impression,
+        "calls": {name: captions.call(opinion) for name, opinion in calls.items() if opinion},
+        "basis": [f"{outputs}: {words}." for outputs, words in captions.basis(report)],
+    }
+
+
+def _vessel_cells(vessel: VesselReport) -> list[str]:
+    return [
+        captions.defect(vessel),
+        captions.places(vessel) or "–",
+        captions.figure(vessel.extent if vessel.defect.positive else None, "%"),
+        percent(vessel.defect.probability),
+        percent(vessel.cad.probability) if vessel.cad else "–",
+    ]
+
+
+def _planes(shown: Report | Images, display: Display) -> list[dict[str, object]]:
+    # One page has room for one stress and one rest row.
+    primary = {view_name(view) for view in shown.maps if view.primary}
+    display = Display(ventricles=[v for v in display.ventricles if view_name(v) in primary])
+    return [
+        {
+            "heading": ", ".join(HEADINGS[plane]),
+            "rows": [
+                {"title": row.title, "svg": DRAW["slice_row"](row, HEADINGS[plane]).strip()}
+                for row in rows
+            ],
+        }
+        for plane, rows in slice_rows(display, PRINT_SCALE, _SLICE_ZOOM).items()
+    ]
+
+
+# Typst reads no data URI of its own, but does inside an SVG.
+_SVG = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 256 256">'
+    '<image width="256" height="256" href="{}"/></svg>'
+)
+
+
+def mde_content(report: MdeReport, display: Display) -> dict[str, object]:
+    """The slices, the probabilities and the impression."""
+    return {
+        "quality": captions.quality_notes(report),
+        "tiles": [
+            {"svg": _SVG.format(tile.picture), "title": f"{tile.number}: {one.pattern}"}
+            for tile, one in zip(tiles(display, report), report.slices, strict=False)
+        ],
+        "table": slice_table(report),
+        "impression": report.impression,
+        "calls": {"Any enhancement": captions.call(report.abnormal)},
+        "basis": [f"{outputs}: {words}." for outputs, words in basis(report)],
+    }

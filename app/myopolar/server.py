@@ -1,0 +1,51 @@
+"""The ASGI application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from myopolar.api import classify, exchange, health, studies
+from myopolar.api.middleware import RequestMiddleware
+from myopolar.api.problems import PROBLEMS, handle_errors
+from myopolar.domain.report import NOTICE
+from myopolar.intake.request import StudyRequest
+from myopolar.service.core import Service
+from myopolar.web.room import add_pages
+
+
+def create_app(service: Service) -> FastAPI:
+    """The API and pages over a service that the caller starts and stops."""
+    api = FastAPIOffline(  # serves the docs page's scripts itself: hospitals reach no CDN
+        title="myopolar",
+        version=version("myopolar"),
+        summary="A stored, per-vessel second opinion on myocardial perfusion studies.",
+        description=NOTICE,
+        redoc_url=None,
+        responses=PROBLEMS,
+        swagger_ui_parameters={"validatorUrl": None},
+        # Its traces and logs would carry query strings and the text of exceptions.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    api.state.service = service
+    api.add_middleware(RequestMiddleware, metrics=service.metrics)
+    handle_errors(api)
+    for routes in (classify, studies, exchange, health):
+        api.include_router(routes.router)
+    add_pages(api)
+    _describe_request(api)
+    return api
+
+
+def _describe_request(api: FastAPI) -> None:
+    # `POST /classify` stores its body as sent, so FastAPI never meets the model that it follows.
+    generate = api.openapi
+
+    def openapi() -> dict[str, object]:
+        document = generate()
+        schema = StudyRequest.model_json_schema(ref_template="#/components/schemas/{model}")
+        ours = schema.pop("$defs") | {"StudyRequest": schema}
+        document["components"]["schemas"] = ours | document["components"]["schemas"]
+        return document
+
+    api.openapi = openapi  # type: ignore[method-assign]

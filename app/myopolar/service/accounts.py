@@ -1,0 +1,68 @@
+"""Managing the accounts with which people sign in."""
+
+import unicodedata
+
+from sqlalchemy import Connection
+
+from myopolar.domain.caller import OPERATOR, Caller, Role
+from myopolar.domain.errors import ConflictError, NotFoundError
+from myopolar.service import passwords
+from myopolar.service.keys import check_name, digest
+from myopolar.store import accounts, audit, sessions, sign_in_attempts
+from myopolar.store.database import Database
+
+
+def account_name(typed: str) -> str:
+    """A name as it is stored, however it was capitalised or composed."""
+    return unicodedata.normalize("NFKC", typed).strip().casefold()
+
+
+def actor(name: str) -> str:
+    """An account as reads and the audit trail name it."""
+    return f"user:{name}"
+
+
+class Accounts:
+    """An account is disabled, never deleted, so that no newcomer inherits its reads."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, name: str, role: Role, password: str) -> None:
+        check_name(name := account_name(name))
+        password_hash = passwords.hashed(password)
+        with self._database.write() as connection:
+            if not accounts.add(connection, name, role, password_hash):
+                raise ConflictError(f"{name} exists. `myopolar users password` resets a password.")
+            audit.record(connection, audit.Entry(OPERATOR.name, "create account", actor(name)))
+
+    def every(self) -> list[accounts.Account]:
+        with self._database.read() as connection:
+            return accounts.every(connection)
+
+    def set_password(self, name: str, password: str, by: Caller = OPERATOR) -> None:
+        """Also signs the account out everywhere, enables it, and forgives failed attempts."""
+        name, password_hash = account_name(name), passwords.hashed(password)
+        with self._database.write() as connection:
+            _change(connection, by, "set password", name, password_hash=password_hash)
+            sessions.end_all(connection, name)
+            sign_in_attempts.forget(connection, digest(name))
+
+    def set_role(self, name: str, role: Role) -> None:
+        with self._database.write() as connection:
+            _change(connection, OPERATOR, f"set role {role}", account_name(name), role=role)
+
+    def disable(self, name: str) -> None:
+        """Takes effect with the next request, on every replica."""
+        name = account_name(name)
+        with self._database.write() as connection:
+            _change(connection, OPERATOR, "disable account", name, password_hash=None)
+            sessions.end_all(connection, name)
+
+
+def _change(
+    connection: Connection, by: Caller, action: str, name: str, **values: str | None
+) -> None:
+    if not accounts.change(connection, name, **values):
+        raise NotFoundError("No such account. `myopolar users list` shows them.")
+    audit.record(connection, audit.Entry(by.name, action, actor(name)))

@@ -1,0 +1,53 @@
+"""The running service, assembled."""
+
+from contextlib import suppress
+from typing import Self
+
+from myopolar.domain.errors import UnavailableError
+from myopolar.jobs.dispatch import open_dispatch
+from myopolar.service.keys import Keys
+from myopolar.service.metrics import Metrics
+from myopolar.service.reads import Reads
+from myopolar.service.studies import Studies
+from myopolar.service.submissions import Submissions
+from myopolar.service.waiting import Waiters
+from myopolar.settings import Settings
+from myopolar.store import bundles, workers
+from myopolar.store.bundles import install_starters
+from myopolar.store.database import Database
+
+
+class Service:
+    """Analysis, or the line to the workers, runs while this is entered as a context.
+
+    A service that is not entered still stores work, which workers find on their timer.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = database = Database(settings)
+        waiters = Waiters(database)
+        self.dispatch = open_dispatch(settings, database, waiters.announce)
+        self.metrics = Metrics(settings, database)
+        self.keys = Keys(database)
+        self.studies = Studies(settings, database, waiters)
+        self.submissions = Submissions(settings, database, self.dispatch, waiters, self.studies)
+        self.reads = Reads(database, self.studies)
+
+    def __enter__(self) -> Self:
+        install_starters(self.database)
+        self.dispatch.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.dispatch.stop()
+        self.database.close()
+
+    def readiness(self) -> dict[str, bool]:
+        """Each part that the service needs, and whether it is there."""
+        parts = dict.fromkeys(("database", "bundle", "workers"), False)
+        with suppress(UnavailableError), self.database.read() as connection:
+            parts["bundle"] = "perfusion" in bundles.active(connection)
+            parts["workers"] = bool(workers.alive(connection, within_s=self.settings.lease_s))
+            parts["database"] = True
+        return parts | self.dispatch.readiness()

@@ -1,0 +1,127 @@
+"""Recorded reads as a cohort with no identifiers.
+
+Each exported field is picked by name, so whatever is added to studies later stays out.
+"""
+
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from myopolar.cohorts.rows import MapLabels, StudyLabels
+from myopolar.cohorts.study import Read
+from myopolar.cohorts.writer import MappedStudy, write_mapped
+from myopolar.domain.acquisition import Acquisition
+from myopolar.domain.caller import Caller
+from myopolar.domain.errors import ConflictError
+from myopolar.domain.patient import Patient, StudyIdentity
+from myopolar.domain.read import PerfusionRead, RecordedRead
+from myopolar.domain.report import MapReport, Report
+from myopolar.domain.study import PolarMap, Study
+from myopolar.service.access import authorize
+from myopolar.store import audit
+from myopolar.store.database import Database
+from myopolar.store.reads import labelled
+
+_OLDEST_AGE = 90  # HIPAA's Safe Harbor pools all ages over 89
+_CONDITIONS = {"phase", "position", "modality", "tracer", "attenuation_corrected"}
+
+EXPORTED = "exported"
+UNBLINDED = "read only after the opinion was shown"
+NONDIAGNOSTIC = "nondiagnostic"
+
+
+def export_cohort(
+    database: Database, caller: Caller, path: Path, unblinded: bool = False
+) -> Counter[str]:
+    """Write the cohort, and count the studies by what became of them."""
+    authorize(caller, "administer")
+    # Drawn at random and never stored, so that nothing leads back from them.
+    pseudonyms: dict[Hashable, str] = defaultdict(lambda: secrets.token_hex(8))
+    counts: Counter[str] = Counter()
+    exported: dict[str, MappedStudy] = {}
+    with database.read() as connection:
+        for study_id, identity_json, report_json, record in labelled(connection):
+            if report_json is None:
+                counts[NONDIAGNOSTIC] += 1
+                continue
+            maps = Report.model_validate_json(report_json).maps
+            if not (reads := _reads(record, maps, unblinded, pseudonyms)):
+                counts[UNBLINDED] += 1
+                continue
+            identity = StudyIdentity.model_validate_json(identity_json)
+            who = identity.patient
+            patient = f"p-{pseudonyms[(who.issuer, who.id) if who.id else study_id]}"
+            study = Study(_stripped(identity, patient), tuple(map(_polar_map, maps)))
+            exported[study_id] = MappedStudy(f"s-{secrets.token_hex(8)}", study, reads)
+            counts[EXPORTED] += 1
+    if not exported:
+        cure = "Add --unblinded to use those." if counts[UNBLINDED] else "Record reads first."
+        others = "".join(f"; {count} {fate}" for fate, count in counts.items())
+        raise ConflictError(f"No study has a read to export{others}. {cure}")
+    with database.write() as connection:
+        audit.record(connection, *(audit.Entry(caller.name, "export", id_) for id_ in exported))
+    # In the order of their pseudonyms, as the order of arrival would date them.
+    write_mapped(path, sorted(exported.values(), key=lambda study: study.name))
+    return counts
+
+
+def _stripped(identity: StudyIdentity, pseudonym: str) -> StudyIdentity:
+    who = identity.patient
+    patient = Patient(
+        id=pseudonym,
+        sex=who.sex,
+        age=None if who.age is None else min(int(who.age), _OLDEST_AGE),
+        bmi=who.bmi and round(who.bmi, 1),
+        known_cad=who.known_cad,
+    )
+    return StudyIdentity(patient=patient, origin=identity.origin)
+
+
+def _acquisition(view: MapReport) -> Acquisition:
+    volumes = view.ventricle.model_dump(include={"edv_ml", "esv_ml"}) if view.ventricle else {}
+    return Acquisition(**view.model_dump(include=_CONDITIONS), **volumes)
+
+
+def _polar_map(view: MapReport) -> PolarMap:
+    uptake = np.array([s.uptake for s in view.segments]) if view.form == "segments" else None
+    return PolarMap(_acquisition(view), np.array(view.values), view.form, uptake)
+
+
+def _reads(
+    record: Sequence[RecordedRead],
+    maps: Sequence[MapReport],
+    unblinded: bool,
+    pseudonyms: dict[Hashable, str],
+) -> list[Read]:
+    """Each reader's last read. Angiography is no opinion, so its last result always counts."""
+    last = {
+        entry.reader: entry.perfusion
+        for entry in record
+        if entry.perfusion and (unblinded or not entry.opinion_shown)
+    }
+    results = [entry.angiography for entry in record if entry.angiography]
+    angiography = results[-1].model_dump() if results else {}
+    if angiography and not last:
+        return [Read(None, StudyLabels(**angiography), ())]
+    return [
+        Read(
+            f"r-{pseudonyms[reader]}",
+            StudyLabels(study_abnormal=read.abnormal, **angiography),
+            tuple((_acquisition(view), _map_labels(read, view)) for view in maps),
+        )
+        for reader, read in last.items()
+    ]
+
+
+def _map_labels(read: PerfusionRead, view: MapReport) -> MapLabels:
+    """A phase's read is of its primary view: a defect need not show in the others."""
+    said = read.stress if view.phase == "stress" else read.rest
+    if said is None or not view.primary:
+        return MapLabels()
+    if not (said.abnormal and said.scores):  # a normal map may have a score or two
+        return MapLabels(abnormal=said.abnormal)
+    scored = frozenset(number for number, score in enumerate(said.scores, 1) if score)
+    return MapLabels(abnormal=True, abnormal_segments=scored)

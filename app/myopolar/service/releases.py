@@ -1,0 +1,52 @@
+"""A stored result in the form in which it may leave the service."""
+
+from pydicom import Dataset
+
+from myopolar.domain.caller import Caller
+from myopolar.domain.errors import ConflictError
+from myopolar.domain.report import Report
+from myopolar.domain.stored import StoredStudy
+from myopolar.intake.archives import unpack
+from myopolar.intake.dicom.header import read_header, text
+from myopolar.intake.file_types import file_type
+from myopolar.reports.release import Release, release
+from myopolar.service.core import Service
+from myopolar.store import search, studies
+
+_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+
+
+def release_of(service: Service, study: StoredStudy, research: bool) -> Release:
+    """For a study that `Studies` has shown to the caller, and so blinded and audited."""
+    report = study.report if study.kind == "perfusion" else None
+    if not isinstance(report, Report):
+        raise ConflictError(
+            "DICOM and FHIR results are made for perfusion studies only. "
+            f"GET /studies/{study.id} has this study's report."
+        )
+    with service.database.read() as connection:
+        earlier = [search.one(connection, study.id, n) for n in range(1, study.revision)]
+    released = [release(e, r, research) for e in earlier if e and isinstance(r := e.report, Report)]
+    return release(study, report, research, [r.edition for r in released if r.has_opinion])
+
+
+def sources_of(service: Service, caller: Caller, study: StoredStudy) -> list[Dataset]:
+    """The headers of the instances that the report used.
+
+    There are none if the request renamed the patient or the study, lest they give away a pseudonym.
+    """
+    with service.database.read() as connection:
+        report = service.studies.find(connection, caller, study.id, study.revision).report
+        used = {series.series_uid for series in report.series if series.used} if report else set()
+        files = studies.uploads_of(connection, study.id, study.revision) if any(used) else ()
+    headers = [
+        read_header(member).dataset for member in unpack(files) if file_type(member) == "dicom"
+    ]
+    sources = [
+        header
+        for header in headers
+        if text(header, "SeriesInstanceUID") in used and all(text(header, uid) for uid in _UIDS)
+    ]
+    filed_under = study.identity.study_uid, study.identity.patient.id or ""
+    claims = {(text(source, "StudyInstanceUID"), text(source, "PatientID")) for source in sources}
+    return sources if filed_under in claims else []

@@ -1,0 +1,159 @@
+"""Accepting work: new studies, and new revisions of stored ones."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from myopolar import intake
+from myopolar.domain.caller import Caller
+from myopolar.domain.errors import BusyError, ConflictError, RefusedError
+from myopolar.domain.stored import StoredStudy
+from myopolar.domain.submission import Submission
+from myopolar.intake.request import ViewPose, with_poses
+from myopolar.jobs.dispatch import Dispatch
+from myopolar.service.access import authorize
+from myopolar.service.batcher import Batcher
+from myopolar.service.studies import Studies
+from myopolar.service.waiting import Waiters
+from myopolar.settings import Settings
+from myopolar.store import audit, queue, studies
+from myopolar.store.database import Database
+from myopolar.store.studies import Draft, NewStudy
+
+_SMALL_BYTES = 128 * 1024  # checked in well under a millisecond, so not worth a thread
+_RECOUNT_S = 1.0
+
+
+def draft(submission: Submission) -> Draft:
+    """Check a submission's headers and limits."""
+    inspection = intake.inspect(submission)
+    return Draft(submission, inspection.identity, inspection.heavy or not _is_small(submission))
+
+
+class Submissions:
+    """Nothing is acknowledged before it is committed."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        dispatch: Dispatch,
+        waiters: Waiters,
+        stored: Studies,
+    ) -> None:
+        self._max_queue = settings.max_queue
+        self._database = database
+        self._dispatch = dispatch
+        self._waiters = waiters
+        self._stored = stored
+        self._add_small = Batcher(self._add)
+        self.large_uploads = asyncio.Semaphore(2)  # each is held in memory until it is committed
+        self._waiting, self._counted_at = 0, -_RECOUNT_S
+
+    async def submit(
+        self,
+        caller: Caller,
+        submission: Submission,
+        idempotency_key: str | None = None,
+        wait_s: float = 0,
+    ) -> StoredStudy:
+        """Store a study and queue it; then wait up to `wait_s` for it to end."""
+        authorize(caller, "submit")
+        arguments = (caller, submission, idempotency_key)
+        if not submission.uploads and _is_small(submission):
+            new = _new_study(*arguments)
+        else:
+            new = await asyncio.to_thread(_new_study, *arguments)
+        action = "submit and view" if wait_s else "submit"
+        item = new, audit.Entry(caller.name, action, new.id, 1, opinion_shown=bool(wait_s))
+        with self._waiters.watch(new.id) as bell:
+            if new.draft.alone:
+                [added] = await asyncio.to_thread(self._add, [item])
+            else:
+                added = await self._add_small(item)
+            if added:
+                return await self._waiters.wait(new.as_stored(), bell, wait_s)
+        earlier_id = await asyncio.to_thread(self._earlier, new)
+        return await self._stored.fetch_when_ended(caller, earlier_id, None, wait_s)
+
+    def reanalyse(
+        self,
+        caller: Caller,
+        study_id: str,
+        poses: Sequence[ViewPose] = (),
+        revision: int | None = None,
+    ) -> StoredStudy:
+        """Queue a new revision for the active bundle, with any corrected fits.
+
+        `revision` is the one that the caller saw. A later one may hold other volumes.
+        """
+        authorize(caller, "reanalyse")
+        with self._database.read() as connection:
+            study = self._stored.find(connection, caller, study_id, revision)
+            submission = studies.submission_of(connection, study.id, study.revision)
+        if submission is None or study.status == "receiving":
+            raise ConflictError("The study is still arriving or being erased. Try again later.")
+        checked = draft(with_poses(submission, poses) if poses else submission)
+        revised = replace(checked, submission=replace(checked.submission, uploads=()))
+        with self._database.write() as connection:
+            self.admit(connection, 1)
+            if not studies.revise(connection, study.id, study.revision, revised):
+                raise ConflictError("The study has a later revision. Open that and try again.")
+            action = "correct fit" if poses else "reanalyse"
+            audit.record(connection, audit.Entry(caller.name, action, study.id, study.revision + 1))
+            queued = self._stored.find(connection, caller, study.id)
+        self._dispatch.wake(revised.alone)
+        return queued
+
+    def admit(self, connection: Connection, count: int) -> None:
+        """Refuse more work while the queue is full."""
+        if self._waiting >= self._max_queue or time.monotonic() > self._counted_at + _RECOUNT_S:
+            self._waiting, self._counted_at = queue.backlog(connection)[0], time.monotonic()
+        if self._waiting >= self._max_queue:
+            raise BusyError(
+                f"{self._waiting} studies are waiting, and the limit is {self._max_queue}. "
+                "Nothing was stored; send this one again later."
+            )
+        self._waiting += count
+
+    def _add(self, items: list[tuple[NewStudy, audit.Entry]]) -> list[bool]:
+        with self._database.write() as connection:
+            self.admit(connection, len(items))
+            added = {new.id: new for new in studies.add(connection, [new for new, _ in items])}
+            audit.record(connection, *(entry for new, entry in items if new.id in added))
+        for alone in {new.draft.alone for new in added.values()}:
+            self._dispatch.wake(alone)
+        return [new.id in added for new, _ in items]
+
+    def _earlier(self, new: NewStudy) -> str:
+        with self._database.read() as connection:
+            found = studies.keyed(connection, new.owner, new.idempotency_key or "")
+        if found is None:
+            raise ConflictError("The study under this Idempotency-Key was just erased. Try again.")
+        study_id, content_digest = found
+        if content_digest != new.content_digest:
+            raise RefusedError(
+                "This Idempotency-Key was already used for other content. Use a new key."
+            )
+        return study_id
+
+
+def _is_small(submission: Submission) -> bool:
+    return len(submission.request) + sum(len(u.data) for u in submission.uploads) <= _SMALL_BYTES
+
+
+def _new_study(caller: Caller, submission: Submission, idempotency_key: str | None) -> NewStudy:
+    content_digest = _digest(submission) if idempotency_key else None
+    return NewStudy(caller.name, draft(submission), idempotency_key, content_digest)
+
+
+def _digest(submission: Submission) -> str:
+    # Names count, since `stress.csv` says what a file holds.
+    files = sorted(
+        (u.phase or "", u.name, hashlib.sha256(u.data).digest()) for u in submission.uploads
+    )
+    return hashlib.sha256(repr((submission.kind, submission.request, files)).encode()).hexdigest()

@@ -1,0 +1,159 @@
+"""What an operator can set, each as an environment variable `MYOPOLAR_<NAME>`."""
+
+import base64
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from platformdirs import user_data_path
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    RedisDsn,
+    Secret,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+
+from myopolar.domain.errors import RefusedError
+from myopolar.domain.fields import explain
+
+DicomObject = Literal["sr", "capture", "pdf"]
+
+_AE_TITLE = r"^[ -\[\]-~]{1,16}$"  # PS3.5 table 6.2-1
+AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=_AE_TITLE)]
+_Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+_SHORTEST_KEY_BYTES = 24  # the Standard Webhooks minimum
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class Sender(_Part):
+    """A DICOM node that may send, written `AE@HOST`."""
+
+    ae_title: AeTitle
+    host: str = Field(
+        pattern=r"^([\w.:-]+|[0-9A-Fa-f.:]+/\d{1,3})$", description="A name, address or network."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        ae_title, at, host = value.rpartition("@")
+        if not at:
+            raise ValueError("write each sender as AE@HOST, such as PACS@10.0.0.5")
+        return {"ae_title": ae_title, "host": host}
+
+
+class Destination(_Part):
+    """A system that gets every result. It is clinical unless it is marked as research."""
+
+    kind: Literal["dicom", "fhir", "webhook"]
+    url: SecretStr  # it may hold a password or a token
+    research: bool = False
+    objects: Annotated[frozenset[DicomObject], NoDecode, BeforeValidator(_listed)] = Field(
+        frozenset(("sr", "capture", "pdf")), min_length=1
+    )
+    secret: SecretStr | None = Field(None, description="Signs a webhook.")
+    authorization: SecretStr | None = Field(None, description="The HTTP header's whole value.")
+    ca_file: Path | None = Field(None, description="Trusted in place of the system's authorities.")
+
+    @property
+    def address(self) -> SplitResult:
+        return urlsplit(self.url.get_secret_value())
+
+    @property
+    def ae_title(self) -> str:
+        return unquote(self.address.username or "")
+
+    @property
+    def signing_key(self) -> bytes:
+        secret = self.secret.get_secret_value() if self.secret else ""
+        return base64.b64decode(secret[6:]) if secret.startswith("whsec_") else secret.encode()
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        dicom = self.kind == "dicom"
+        if not self._has_address(("dicom",) if dicom else ("http", "https")):
+            form = "dicom://AE@HOST:PORT" if dicom else "https://HOST/PATH"
+            raise ValueError(f"write the url of a {self.kind} destination as {form}")
+        if self.kind == "webhook" and len(self.signing_key) < _SHORTEST_KEY_BYTES:
+            raise ValueError("a webhook needs a secret; `openssl rand -hex 32` makes one")
+        if dicom and (self.ca_file or self.authorization):
+            raise ValueError("ca_file and authorization are for HTTP; DICOM is sent without TLS")
+        return self
+
+    def _has_address(self, schemes: tuple[str, ...]) -> bool:
+        try:
+            address, port = self.address, self.address.port
+        except ValueError:  # whose message would quote the URL
+            return False
+        named = self.kind != "dicom" or (port and re.fullmatch(_AE_TITLE, self.ae_title.strip()))
+        return bool(address.scheme in schemes and address.hostname and named)
+
+
+class ExchangeSettings(BaseModel):
+    """With nothing set, no DICOM node may send and nothing is sent anywhere."""
+
+    dicom_ae_title: AeTitle = "MYOPOLAR"
+    dicom_senders: Annotated[tuple[Sender, ...], NoDecode, BeforeValidator(_listed)] = ()
+    quiet_s: float = Field(30, gt=0, le=86_400)
+    pairing_days: float = Field(7, ge=0, le=365)
+    destinations: dict[_Name, Destination] = {}
+
+    @field_validator("destinations", mode="before")
+    @classmethod
+    def _from_json(cls, value: object) -> object:
+        return json.loads(value) if isinstance(value, str) else value
+
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Settings(BaseSettings, ExchangeSettings):
+    """With nothing set: SQLite under `data_dir`, and analysis on this machine."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="MYOPOLAR_", env_ignore_empty=True, env_nested_delimiter="__", frozen=True
+    )
+
+    data_dir: Path = Field(default_factory=lambda: user_data_path("myopolar", appauthor=False))
+    database_url: SecretStr | None = None
+    broker_url: Secret[RedisDsn] | None = None
+    device: Device = "auto"
+
+    blind_reads: bool = False
+    max_upload_mb: int = Field(512, ge=1, le=900)
+    max_queue: int = Field(50_000, ge=1)
+    retention_days: int | None = Field(None, ge=1, le=100_000)
+
+    deadline_s: float = Field(120, gt=0)
+    lease_s: float = Field(20, gt=0)
+
+
+def load_settings() -> Settings:
+    """Read the environment. A refusal names the variable and never shows its value."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        raise RefusedError(f"A MYOPOLAR_ setting is wrong. {explain(error)}") from None
+    except SettingsError:
+        raise RefusedError("MYOPOLAR_DESTINATIONS is not valid JSON.") from None

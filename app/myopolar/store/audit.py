@@ -1,0 +1,63 @@
+"""The trail of who saw or changed what. It holds our own ids and no patient details."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import Connection, exists, select
+
+from myopolar.store.columns import now
+from myopolar.store.tables import audit
+
+_INSERT = audit.insert().inline()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One act by one caller."""
+
+    actor: str
+    action: str
+    subject: str
+    revision: int | None = None
+    opinion_shown: bool = False
+    at: datetime = field(default_factory=now)
+
+
+def record(connection: Connection, *entries: Entry) -> None:
+    """Add to the trail."""
+    if entries:
+        connection.execute(_INSERT, [vars(entry) for entry in entries])
+
+
+def unrecorded(connection: Connection, actor: str, entries: Sequence[Entry]) -> list[Entry]:
+    """Those of one actor's entries that differ from all earlier ones in more than their time."""
+    known = select(*audit.c["action", "subject", "revision", "opinion_shown"]).where(
+        audit.c.subject.in_([entry.subject for entry in entries]), audit.c.actor == actor
+    )
+    seen = set(map(tuple, connection.execute(known)))
+    return [e for e in entries if (e.action, e.subject, e.revision, e.opinion_shown) not in seen]
+
+
+def saw_opinion(connection: Connection, actor: str, study_id: str) -> bool:
+    """Whether any route has shown this caller the model's opinion of the study."""
+    shown = exists().where(
+        audit.c.subject == study_id, audit.c.actor == actor, audit.c.opinion_shown
+    )
+    return bool(connection.scalar(select(shown)))
+
+
+def shown_to(connection: Connection, study_id: str) -> list[str]:
+    """Every caller who has been shown the model's opinion of the study."""
+    query = select(audit.c.actor).where(audit.c.subject == study_id, audit.c.opinion_shown)
+    return list(connection.scalars(query.distinct()))
+
+
+def trail(connection: Connection, subject: str | None, actor: str | None) -> Iterator[Entry]:
+    """Entries, oldest first, for one subject or actor if given."""
+    query = select(*audit.c["actor", "action", "subject", "revision", "opinion_shown", "at"])
+    if subject:
+        query = query.where(audit.c.subject == subject)
+    if actor:
+        query = query.where(audit.c.actor == actor)
+    return (Entry(*row) for row in connection.execute(query.order_by(audit.c.id)))

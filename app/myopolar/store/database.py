@@ -1,0 +1,136 @@
+"""Connections to SQLite or PostgreSQL, set up so that a commit is on disk."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+
+from myopolar.domain.errors import RefusedError, UnavailableError
+from myopolar.settings import Settings
+from myopolar.store.schema import upgrade
+
+_WAIT_S = 30
+_SQLITE_PRAGMAS = "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
+_POSTGRES_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
+
+
+class Database:
+    """Opens the database that the settings name, and brings its schema up to date."""
+
+    def __init__(self, settings: Settings, migrate: bool = True) -> None:
+        url = _url(settings)
+        self._sqlite = url.get_backend_name() == "sqlite"
+        if self._sqlite:
+            _create_sqlite_file(Path(str(url.database)))
+        # SQLite's writers queue for one connection here, rather than sleep in its busy handler.
+        self._writer = _engine(url, pool_size=1 if self._sqlite else 8)
+        self._reader = _engine(url, pool_size=8, isolation_level="AUTOCOMMIT")
+        if migrate:
+            with self.write() as connection:
+                upgrade(connection)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A connection on which each statement stands alone."""
+        with _outages_named(), self._reader.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction, committed at the end of the block."""
+        with _outages_named(), self._writer.begin() as connection:
+            if self._sqlite:
+                # A SQLite read that later becomes a write fails at once instead of waiting.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def scrub(self) -> None:
+        """Drop erased bytes from SQLite's write-ahead log."""
+        if self._sqlite:
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def back_up(self, path: Path) -> None:
+        """Copy a SQLite database, consistently even while it is in use, to a new file."""
+        if not self._sqlite:
+            raise RefusedError(
+                "This copies the embedded database. Back up PostgreSQL with pg_dump."
+            )
+        path.touch(mode=0o600, exist_ok=False)
+        with self.read() as connection, closing(sqlite3.connect(path)) as copy:
+            source = connection.connection.driver_connection
+            assert isinstance(source, sqlite3.Connection)
+            source.backup(copy)
+
+    def close(self) -> None:
+        self._writer.dispose()
+        self._reader.dispose()
+
+
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An insert that offers the `on_conflict_*` clauses."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+@contextmanager
+def _outages_named() -> Iterator[None]:
+    try:
+        yield
+    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+        raise UnavailableError(
+            "The database is down, unreachable or out of space. Try again shortly; "
+            "if this lasts, the operator should check it and MYOPOLAR_DATABASE_URL."
+        ) from error
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data_dir / "myopolar.db"))
+    with suppress(exc.ArgumentError, ValueError):
+        url = make_url(settings.database_url.get_secret_value())
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url
+    raise RefusedError("MYOPOLAR_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/NAME.")
+
+
+def _engine(url: URL, **options: Any) -> Engine:
+    on_sqlite = url.get_backend_name() == "sqlite"
+    engine = create_engine(
+        url,
+        connect_args={"timeout": _WAIT_S} if on_sqlite else _POSTGRES_OPTIONS,
+        hide_parameters=True,
+        max_overflow=0,
+        pool_timeout=_WAIT_S,
+        pool_use_lifo=True,
+        **options,
+    )
+    if on_sqlite:
+        event.listen(engine, "connect", lambda driver, _: driver.executescript(_SQLITE_PRAGMAS))
+    return engine
+
+
+def _create_sqlite_file(path: Path) -> None:
+    # Two processes that switch one new file to WAL can lock each other out, so it is made aside.
+    if path.exists():
+        return
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as folder:
+            fresh = Path(folder, path.name)
+            fresh.touch(mode=0o600)
+            with closing(sqlite3.connect(fresh)) as driver:
+                driver.execute("PRAGMA journal_mode=WAL")
+            with suppress(FileExistsError):
+                os.link(fresh, path)
+    except OSError as error:
+        raise UnavailableError(
+            f"Cannot create {path}: {error.strerror}. Set MYOPOLAR_DATA_DIR to a writable folder."
+        ) from error

@@ -1,0 +1,55 @@
+"""API keys, of which only digests are kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, bindparam, select
+
+from myopolar.domain.caller import Caller, Role
+from myopolar.store.columns import now
+from myopolar.store.tables import api_keys
+
+_LIVE = api_keys.c.revoked_at.is_(None)
+_CALLERS = select(*api_keys.c["digest", "name", "role"]).where(
+    api_keys.c.digest.in_(bindparam("digests", expanding=True)), _LIVE
+)
+
+
+@dataclass(frozen=True, slots=True)
+class KeyRecord:
+    """What can be shown of a key."""
+
+    id: int
+    name: str
+    role: Role
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def add(connection: Connection, name: str, role: Role, digest: str) -> None:
+    """Keep a new key's digest."""
+    connection.execute(
+        api_keys.insert().values(name=name, role=role, digest=digest, created_at=now())
+    )
+
+
+def callers(connection: Connection, digests: Sequence[str]) -> list[Caller | None]:
+    """The holder of each key, or None where it is unknown or revoked."""
+    rows = connection.execute(_CALLERS, {"digests": list(set(digests))})
+    found = {digest: Caller(f"key:{name}", role) for digest, name, role in rows}
+    return [found.get(digest) for digest in digests]
+
+
+def every(connection: Connection) -> list[KeyRecord]:
+    """All keys, oldest first."""
+    query = select(*api_keys.c["id", "name", "role", "created_at", "revoked_at"]).order_by("id")
+    return [KeyRecord(*row) for row in connection.execute(query)]
+
+
+def revoke(connection: Connection, name: str, key_id: int | None) -> int:
+    """Revoke the live keys with this name, or one of them. Returns how many."""
+    change = api_keys.update().where(api_keys.c.name == name, _LIVE).values(revoked_at=now())
+    if key_id is not None:
+        change = change.where(api_keys.c.id == key_id)
+    return connection.execute(change).rowcount

@@ -1,0 +1,183 @@
+"""The work queue: claiming revisions under a lease, and ending or giving back the claim.
+
+    queued ─claim─▶ running ─save─▶ done | nondiagnostic | failed
+       ▲               │
+       └─── lose ──────┴──▶ failed, after MAX_ATTEMPTS lone attempts
+
+Each move is one statement, conditional on the status that it leaves.
+"""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Update,
+    bindparam,
+    case,
+    func,
+    literal_column,
+    select,
+)
+
+from myopolar.domain.outcome import Result
+from myopolar.domain.submission import Kind, Submission
+from myopolar.store import deliveries
+from myopolar.store.columns import now
+from myopolar.store.studies import uploads_of
+from myopolar.store.tables import activations, revisions
+
+MAX_ATTEMPTS = 3
+BATCH_SIZE = 64
+
+_r = revisions.c
+# A literal, because a bound value would keep the planner from using the partial index.
+_QUEUED = _r.status == literal_column("'queued'")
+_RUNNING = _r.status == literal_column("'running'")
+_HELD = (_RUNNING, _r.token == bindparam("held"), _r.lease_until > bindparam("now"))
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A claimed revision, with the bundle that was active when it was claimed."""
+
+    id: int
+    study_id: str
+    revision: int
+    bundle_sha256: str
+    queued_at: datetime
+    request: bytes
+    kind: Kind
+    has_uploads: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A batch, and the token without which nothing can be saved for it."""
+
+    token: str
+    jobs: list[Job]
+
+
+def _claiming(alone: bool) -> Update:
+    # Materialized, or PostgreSQL may run the limited query again and claim too many.
+    oldest = (
+        select(_r.id)
+        .where(_QUEUED, _r.alone == literal_column(str(alone)))
+        .order_by(_r.updated_at)
+        .limit(literal_column(str(1 if alone else BATCH_SIZE)))
+        .with_for_update(skip_locked=True)
+        .cte()
+        .prefix_with("MATERIALIZED")
+    )
+    active = (
+        select(activations.c.sha256)
+        .where(activations.c.kind == _r.kind)
+        .order_by(activations.c.id.desc())
+        .limit(literal_column("1"))
+        .scalar_subquery()
+    )
+    return (
+        revisions.update()
+        .where(_r.id.in_(select(oldest.c.id)))
+        .values(status="running", bundle_sha256=active)
+        .returning(*_r["id", "study_id", "revision", "bundle_sha256", "created_at"])
+        .returning(_r.request, _r.kind, _has_uploads())
+    )
+
+
+def _has_uploads() -> ColumnElement[bool]:
+    return literal_column("EXISTS (SELECT 1 FROM uploads WHERE study_id = revisions.study_id)")
+
+
+_CLAIM = {alone: _claiming(alone) for alone in (False, True)}
+_SAVE = revisions.update().where(_r.id == bindparam("job"), *_HELD)
+
+
+def claim(connection: Connection, alone: bool, lease_s: float) -> Claim:
+    """Take the oldest batch of small studies, or the oldest study that must run alone."""
+    token, moment = secrets.token_hex(16), now()
+    lease = {"token": token, "updated_at": moment, "lease_until": moment + timedelta(0, lease_s)}
+    return Claim(token, [Job(*row) for row in connection.execute(_CLAIM[alone], lease)])
+
+
+def submissions(connection: Connection, held: Claim) -> list[Submission]:
+    """The claim's inputs. Read them after it is committed, so that a large file holds no lock."""
+    return [
+        Submission(
+            job.request,
+            uploads_of(connection, job.study_id, job.revision) if job.has_uploads else (),
+            job.kind,
+        )
+        for job in held.jobs
+    ]
+
+
+def save(connection: Connection, held: Claim, results: Sequence[Result]) -> int:
+    """End the jobs that the claim still holds. Returns how many those were."""
+    moment = now()
+    rows = [
+        {"job": job.id, "held": held.token, "now": moment, "updated_at": moment}
+        | {name: getattr(result, name) for name in Result.__slots__}
+        for job, result in zip(held.jobs, results, strict=True)
+    ]
+    saved = connection.execute(_SAVE, rows).rowcount
+    deliveries.owe(connection, [job.id for job in held.jobs])
+    return saved
+
+
+def renew(connection: Connection, held: Claim, lease_s: float) -> None:
+    """Extend a lease that has not run out."""
+    change = _unless_busy(*_HELD).values(lease_until=now() + timedelta(0, lease_s))
+    connection.execute(change, {"held": held.token, "now": now()})
+
+
+def release(connection: Connection, held: Claim) -> None:
+    """Give back a claim through no fault of its studies."""
+    change = revisions.update().where(_RUNNING, _r.token == held.token)
+    connection.execute(change.values(status="queued", updated_at=now()))
+
+
+def lose(connection: Connection, held: Claim) -> None:
+    """Give up a claim whose analysis crashed or overran its deadline."""
+    _lose(connection, revisions.update().where(_RUNNING, _r.token == held.token))
+
+
+def recover(connection: Connection) -> int:
+    """Give up the claims of workers that have gone quiet. Returns how many studies they held."""
+    return _lose(connection, _unless_busy(_RUNNING, _r.lease_until <= now()))
+
+
+def backlog(connection: Connection) -> tuple[int, datetime | None]:
+    """How many revisions are waiting, and since when the oldest has been."""
+    query = select(func.count(), func.min(_r.updated_at)).where(_QUEUED)
+    count, since = connection.execute(query).one()
+    return count, since
+
+
+def _unless_busy(*which: ColumnElement[bool]) -> Update:
+    # Housekeeping locks a batch's rows in another order than `save`, so waiting would deadlock.
+    free = select(_r.id).where(*which).with_for_update(skip_locked=True).correlate(None)
+    return revisions.update().where(_r.id.in_(free))
+
+
+def _lose(connection: Connection, which: Update) -> int:
+    attempts = _r.attempts + case((_r.alone, 1), else_=0)
+    spent = attempts >= MAX_ATTEMPTS
+    reason = (
+        f"The analysis crashed or ran out of time on each of {MAX_ATTEMPTS} attempts. "
+        "The study is kept; give its id to the operator."
+    )
+    change = which.values(
+        status=case((spent, "failed"), else_="queued"),
+        reason=case((spent, reason)),
+        attempts=attempts,
+        alone=True,
+        updated_at=now(),
+    )
+    if lost := connection.scalars(change.returning(_r.id)).all():
+        deliveries.owe(connection, lost)
+    return len(lost)

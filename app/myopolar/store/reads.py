@@ -1,0 +1,129 @@
+"""Clinicians' reads. Entries are only added, so a blinded read survives a change of mind."""
+
+from collections.abc import Iterator
+from datetime import date
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Exists,
+    FromClause,
+    Row,
+    bindparam,
+    case,
+    exists,
+    select,
+)
+
+from myopolar.domain.read import Angiography, PerfusionRead, RecordedRead
+from myopolar.store.tables import instances, reads, revisions, studies
+
+
+def covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
+    """Whether an entry is a read of the images, and no reconstruction has arrived since."""
+    later = exists().where(
+        instances.c.study_id == entries.c.study_id,
+        instances.c.revision > entries.c.revision,
+        instances.c.usable,
+    )
+    return entries.c.perfusion.is_not(None) & ~later
+
+
+def is_read(reader: str | None) -> Exists:
+    """For a query over studies: whether this reader, or else anyone, has read the images."""
+    entries = reads.alias()
+    found = exists().where(entries.c.study_id == studies.c.id, covers_the_images(entries))
+    return found.where(entries.c.reader == reader) if reader else found
+
+
+def has_read(connection: Connection, reader: str, study_id: str) -> bool:
+    """Whether this reader has committed a read of the study's images."""
+    query = select(studies.c.id).where(studies.c.id == study_id, is_read(reader))
+    return connection.scalar(query) is not None
+
+
+def add(connection: Connection, study_id: str, read: RecordedRead) -> None:
+    """Append to a study's record."""
+    parts = {"perfusion": read.perfusion, "angiography": read.angiography}
+    row = dict(read) | {name: part and part.model_dump_json() for name, part in parts.items()}
+    connection.execute(reads.insert().values(study_id=study_id, **row))
+
+
+def of_study(connection: Connection, study_id: str) -> list[RecordedRead]:
+    """A study's record, oldest first."""
+    query = select(reads).where(reads.c.study_id == study_id).order_by(reads.c.id)
+    return [recorded(row) for row in connection.execute(query)]
+
+
+def recorded(row: Row[*tuple[Any, ...]]) -> RecordedRead:
+    """The entry in a row that has the `reads` table's columns."""
+    return RecordedRead(
+        reader=row.reader,
+        revision=row.revision,
+        recorded_at=row.recorded_at,
+        opinion_shown=row.opinion_shown,
+        perfusion=row.perfusion and PerfusionRead.model_validate_json(row.perfusion),
+        angiography=row.angiography and Angiography.model_validate_json(row.angiography),
+    )
+
+
+class Labelled(NamedTuple):
+    """A study's newest report, unless it was nondiagnostic, and its record, oldest first."""
+
+    id: str
+    identity_json: str
+    report_json: bytes | None
+    reads: list[RecordedRead]
+
+
+def labelled(connection: Connection) -> Iterator[Labelled]:
+    """Every perfusion study with a read or an angiography result.
+
+    The newest revision that has ended is used, since it holds any corrected fit. A read of
+    rest alone is no label for the stress that came later, so it is left out.
+    """
+    newest = (
+        select(*revisions.c["identity", "report"])
+        .where(revisions.c.study_id == bindparam("study_id"), revisions.c.kind == "perfusion")
+        .where(revisions.c.status.in_(("done", "nondiagnostic")))
+        .order_by(revisions.c.revision.desc())
+        .limit(1)
+    )
+    current = covers_the_images()
+    others = (column for column in reads.c if column is not reads.c.perfusion)
+    entries = connection.execute(
+        select(*others, case((current, reads.c.perfusion)).label("perfusion"))
+        .where(current | reads.c.angiography.is_not(None))
+        .order_by(reads.c.study_id, reads.c.id)
+    ).all()
+    # Reports are large, so they are fetched one at a time.
+    for study_id, record in groupby(entries, lambda row: row.study_id):
+        if found := connection.execute(newest, {"study_id": study_id}).first():
+            yield Labelled(study_id, found.identity, found.report, [*map(recorded, record)])
+
+
+class Compared(NamedTuple):
+    """One entry of a study's record. A revision that was not `done` has no report."""
+
+    study_id: str
+    day: date
+    identity_json: str
+    report_json: bytes | None
+    read: RecordedRead
+
+
+def compared(connection: Connection, only_read_by: str | None) -> Iterator[Compared]:
+    """Every entry on a perfusion study, oldest first."""
+    query = (
+        select(reads, studies.c.day, *revisions.c["identity", "report"])
+        .join_from(reads, studies)
+        .join(revisions, revisions.c.study_id == reads.c.study_id)
+        .where(revisions.c.revision == reads.c.revision, revisions.c.kind == "perfusion")
+        .order_by(reads.c.id)
+    )
+    if only_read_by:
+        query = query.where(is_read(only_read_by))
+    for row in connection.execute(query):
+        yield Compared(row.study_id, row.day, row.identity, row.report, recorded(row))

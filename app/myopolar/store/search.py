@@ -1,0 +1,142 @@
+"""Finding stored studies, with SQL that stays fast over millions of them.
+
+Lists run newest first. A planner therefore likes to walk back through the ids and test each study,
+which is right for a common match and takes seconds for a rare or an old one.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+from sqlalchemy import Column, ColumnElement, Connection, bindparam, func, or_, select
+
+from myopolar.domain.display import Display
+from myopolar.domain.stored import Page, StoredStudy, StudyFilter
+from myopolar.store.reads import is_read
+from myopolar.store.studies import name_key
+from myopolar.store.tables import revisions, studies
+
+_LATEST = revisions.c.revision == studies.c.revision
+_SUMMARY = select(
+    studies.c.id,
+    revisions.c.kind,
+    studies.c.owner,
+    revisions.c.revision,
+    studies.c.revision.label("latest_revision"),
+    *revisions.c["status", "reason", "abnormal"],
+    studies.c.created_at,
+    *revisions.c["updated_at", "identity"],
+).join_from(studies, revisions)
+_WHOLE = _SUMMARY.add_columns(revisions.c.report)
+_BY_IDS = _WHOLE.where(studies.c.id.in_(bindparam("ids", expanding=True)), _LATEST)
+
+
+def latest(connection: Connection, study_ids: Sequence[str]) -> list[StoredStudy | None]:
+    """The latest revision of each study."""
+    found = {row.id: StoredStudy(*row) for row in connection.execute(_BY_IDS, {"ids": study_ids})}
+    return [found.get(study_id) for study_id in study_ids]
+
+
+def one(connection: Connection, study_id: str, revision: int | None = None) -> StoredStudy | None:
+    """One revision of a study, by default the latest."""
+    if revision is None:
+        return latest(connection, [study_id])[0]
+    query = _WHOLE.where(studies.c.id == study_id, revisions.c.revision == revision)
+    row = connection.execute(query).first()
+    return StoredStudy(*row) if row else None
+
+
+def display(connection: Connection, study_id: str, revision: int) -> Display | None:
+    """The images kept beside a revision's report."""
+    stored = connection.scalar(
+        select(revisions.c.display).where(
+            revisions.c.study_id == study_id, revisions.c.revision == revision
+        )
+    )
+    return Display.model_validate_json(stored) if stored else None
+
+
+def page(
+    connection: Connection, wanted: StudyFilter, owner: str | None, blinded_reader: str | None
+) -> Page:
+    """Matching studies without their reports.
+
+    For a blinded reader, "read" means read by them, and a finding matches only what they read.
+    """
+    read = is_read(blinded_reader)
+    query = _SUMMARY.add_columns(read).where(_LATEST, *_conditions(connection, wanted))
+    if owner:
+        query = query.where(studies.c.owner == owner)
+    if wanted.unread:
+        query = query.where(~read)
+    if wanted.finding and blinded_reader:
+        query = query.where(read)
+    # Ordering by the filtered table's own copy of the id lets its index give the order.
+    study_id = revisions.c.study_id if wanted.status or wanted.finding else studies.c.id
+    rows = connection.execute(query.order_by(study_id.desc()).limit(wanted.limit + 1)).all()
+    items = [StoredStudy(*row[:-1], read=row[-1]) for row in rows[: wanted.limit]]  # type: ignore[misc]
+    return Page(items, items[-1].id if len(rows) > wanted.limit else None)
+
+
+Condition = ColumnElement[bool]
+
+_FEW = 3000  # matches that are quicker to sort than to come across
+
+
+def _conditions(connection: Connection, wanted: StudyFilter) -> Iterator[Condition]:
+    """For a query that joins studies to their latest revisions."""
+    for column, value in (
+        (studies.c.patient_issuer, wanted.issuer),
+        (revisions.c.status, wanted.status),
+        (revisions.c.abnormal, wanted.finding and wanted.finding == "abnormal"),
+    ):
+        if value is not None:
+            yield column == value
+    narrowed = False
+    for study_id, condition in _indexed(wanted):
+        yield condition.is_(True)  # wrapped, so that no planner sorts a great many matches
+        matches = select(study_id).where(condition).correlate(None)
+        some = matches.limit(_FEW).subquery()
+        if (
+            not narrowed
+            and connection.execute(select(func.count()).select_from(some)).one()[0] < _FEW
+        ):
+            narrowed = True
+            yield studies.c.id.in_(matches)
+    newest = _newest_until(connection, wanted.date_to) if wanted.date_to and not narrowed else None
+    # Planners carry equality across a join, but not a bound.
+    for study_id in (studies.c.id, revisions.c.study_id):
+        if wanted.cursor:
+            yield study_id < wanted.cursor
+        if newest:
+            yield study_id <= newest
+
+
+def _indexed(wanted: StudyFilter) -> Iterator[tuple[Column[str], Condition]]:
+    """The conditions that an index answers, rarest first, each with its table's study id."""
+    s = studies.c
+    if wanted.accession is not None:
+        yield s.id, s.accession == wanted.accession
+    if wanted.patient is not None:
+        yield s.id, s.patient_id == wanted.patient
+    if wanted.search:
+        codes, name = [wanted.search, wanted.search.upper()], name_key(wanted.search)
+        begins = (s.patient_name >= name) & (s.patient_name < name + "\U0010ffff")
+        yield s.id, or_(s.patient_id.in_(codes), s.accession.in_(codes), begins)
+    if wanted.updated_since:
+        yield revisions.c.study_id, revisions.c.updated_at >= wanted.updated_since
+    if wanted.date_from or wanted.date_to:
+        yield s.id, s.day.between(wanted.date_from or date.min, wanted.date_to or date.max)
+
+
+def _newest_until(connection: Connection, last_day: date) -> str | None:
+    """The highest id on or before a day, found with two index probes for each day."""
+    s = studies.c
+    days = select(select(func.max(s.day)).where(s.day <= last_day).label("day")).cte(recursive=True)
+    day_before = select(func.max(s.day)).where(s.day < days.c.day).scalar_subquery()
+    days = days.union_all(select(day_before).where(days.c.day.is_not(None)))
+    newest = select(s.id).where(s.day >= days.c.day, s.day <= days.c.day)
+    newest = newest.order_by(s.day.desc(), s.id.desc()).limit(1)
+    found: str | None = connection.scalar(
+        select(func.max(newest.scalar_subquery())).select_from(days)
+    )
+    return found

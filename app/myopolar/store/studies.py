@@ -1,0 +1,214 @@
+"""Adding, revising and erasing studies."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import Connection, Executable, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from myopolar.domain.outcome import UNENDED, Status
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.stored import StoredStudy
+from myopolar.domain.submission import Submission, Upload
+from myopolar.store.columns import now
+from myopolar.store.tables import revisions, studies, uploads
+
+_IDENTITY_FIELDS = set(StudyIdentity.model_fields)
+_INSERT_REVISION = revisions.insert().inline()
+
+
+def new_study_id() -> str:
+    """A UUID (version 8) that sorts by time and cannot be guessed."""
+    high, low = divmod(time.time_ns() // 1000, 1 << 12)
+    return str(UUID(int=high << 80 | 8 << 76 | low << 64 | 2 << 62 | secrets.randbits(62)))
+
+
+def name_key(name: str) -> str:
+    """A person's name as it is searched: case-folded, with DICOM's separators as spaces."""
+    return " ".join(name.replace("^", " ").replace(",", " ").casefold().split())
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A revision to be stored. Its uploads are those that earlier revisions do not hold."""
+
+    submission: Submission
+    identity: StudyIdentity
+    alone: bool
+    status: Status = "queued"
+
+    @property
+    def identity_json(self) -> str:
+        return self.identity.model_dump_json(include=_IDENTITY_FIELDS)
+
+
+@dataclass(frozen=True, slots=True)
+class NewStudy:
+    """A study to be stored."""
+
+    owner: str
+    draft: Draft
+    idempotency_key: str | None = None
+    content_digest: str | None = None
+    id: str = field(default_factory=new_study_id)
+    created_at: datetime = field(default_factory=now)
+
+    def as_stored(self) -> StoredStudy:
+        """The study as it stands once `add` has committed it."""
+        return StoredStudy(
+            id=self.id,
+            kind=self.draft.submission.kind,
+            owner=self.owner,
+            revision=1,
+            latest_revision=1,
+            status=self.draft.status,
+            reason=None,
+            abnormal=None,
+            created_at=self.created_at,
+            updated_at=self.created_at,
+            identity_json=self.draft.identity_json,
+        )
+
+
+def add(connection: Connection, news: Sequence[NewStudy]) -> list[NewStudy]:
+    """Store the studies, and return them less those whose idempotency key was already taken."""
+    rows = [
+        {
+            "id": new.id,
+            "owner": new.owner,
+            "revision": 1,
+            "created_at": new.created_at,
+            "idempotency_key": new.idempotency_key,
+            "content_digest": new.content_digest,
+            "day": new.created_at.date(),
+            **searchable(new.draft.identity),
+        }
+        # Replicas that take keys in one order cannot deadlock.
+        for new in sorted(news, key=lambda new: (new.idempotency_key or "", new.owner))
+    ]
+    ids = set(connection.scalars(_insert_unless_keyed(connection.dialect.name), rows))
+    added = [new for new in news if new.id in ids]
+    _add_revisions(connection, [(new.id, 1, new.draft) for new in added])
+    return added
+
+
+def keyed(connection: Connection, owner: str, idempotency_key: str) -> tuple[str, str] | None:
+    """The id and content digest of the study that holds this key."""
+    query = select(*studies.c["id", "content_digest"]).where(
+        studies.c.idempotency_key == idempotency_key, studies.c.owner == owner
+    )
+    row = connection.execute(query).first()
+    return (row.id, row.content_digest) if row else None
+
+
+def revise(connection: Connection, study_id: str, after: int, draft: Draft) -> bool:
+    """Add the revision that follows `after`. False if `after` is no longer the latest."""
+    change = (
+        studies.update()
+        .where(studies.c.id == study_id, studies.c.revision == after)
+        .values(revision=after + 1, **searchable(draft.identity))
+    )
+    if not connection.execute(change).rowcount:
+        return False
+    _add_revisions(connection, [(study_id, after + 1, draft)])
+    return True
+
+
+def add_uploads(
+    connection: Connection, study_id: str, revision: int, files: Sequence[Upload]
+) -> None:
+    """Keep files for this revision and all later ones."""
+    owner = {"study_id": study_id, "revision": revision}
+    rows = [owner | {"name": f.name, "phase": f.phase, "data": f.data} for f in files]
+    if rows:
+        connection.execute(uploads.insert(), rows)
+
+
+def uploads_of(connection: Connection, study_id: str, revision: int) -> tuple[Upload, ...]:
+    """The files that a revision holds."""
+    query = (
+        select(*uploads.c["name", "data", "phase"])
+        .where(uploads.c.study_id == study_id, uploads.c.revision <= revision)
+        .order_by(uploads.c.id)
+    )
+    return tuple(Upload(*row) for row in connection.execute(query))
+
+
+def submission_of(connection: Connection, study_id: str, revision: int) -> Submission | None:
+    """A revision's inputs, as they were sent."""
+    query = select(*revisions.c["request", "kind"]).where(
+        revisions.c.study_id == study_id, revisions.c.revision == revision
+    )
+    if row := connection.execute(query).first():
+        return Submission(row.request, uploads_of(connection, study_id, revision), row.kind)
+    return None
+
+
+def hold(connection: Connection, study_id: str) -> None:
+    """Keep a study from being revised or erased until the transaction ends."""
+    connection.execute(select(studies.c.id).where(studies.c.id == study_id).with_for_update())
+
+
+def erase(connection: Connection, study_id: str) -> bool:
+    """Delete a study and every row that belongs to it."""
+    return bool(connection.execute(studies.delete().where(studies.c.id == study_id)).rowcount)
+
+
+def expired(connection: Connection, before: datetime, most: int) -> list[str]:
+    """Studies whose latest revision ended before this moment, locked against a new one."""
+    query = (
+        select(studies.c.id)
+        .join(revisions)
+        .where(revisions.c.revision == studies.c.revision, revisions.c.updated_at < before)
+        .where(revisions.c.status.not_in(UNENDED))
+        .limit(most)
+        .with_for_update(skip_locked=True, of=studies)
+    )
+    return list(connection.scalars(query))
+
+
+@cache
+def _insert_unless_keyed(dialect: str) -> Executable:
+    insert = sqlite.insert(studies) if dialect == "sqlite" else postgresql.insert(studies)
+    return insert.on_conflict_do_nothing().returning(studies.c.id)
+
+
+def searchable(identity: StudyIdentity) -> dict[str, Any]:
+    """The columns of `studies` that copy an identity."""
+    patient = identity.patient
+    columns = {
+        "patient_id": patient.id,
+        "patient_issuer": patient.issuer,
+        "patient_name": patient.name and name_key(patient.name),
+        "accession": identity.accession,
+        "study_uid": identity.study_uid,
+    }
+    return columns | {"day": identity.study_date} if identity.study_date else dict(columns)
+
+
+def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draft]]) -> None:
+    moment = now()
+    rows = [
+        {
+            "study_id": study_id,
+            "revision": revision,
+            "kind": draft.submission.kind,
+            "status": draft.status,
+            "created_at": moment,
+            "updated_at": moment,
+            "alone": draft.alone,
+            "identity": draft.identity_json,
+            "request": draft.submission.request,
+        }
+        for study_id, revision, draft in drafts
+    ]
+    if rows:
+        connection.execute(_INSERT_REVISION, rows)
+    for study_id, revision, draft in drafts:
+        add_uploads(connection, study_id, revision, draft.submission.uploads)

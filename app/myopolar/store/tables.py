@@ -1,0 +1,263 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Date,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+from myopolar.store.columns import Instant, Key, Serial
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+
+def study_column() -> Column[str]:
+    """The link that makes a row part of a study, and erases it with the study."""
+    return Column("study_id", Key, ForeignKey("studies.id", ondelete="CASCADE"), nullable=False)
+
+
+def partial_index(*columns: str, where: str, unique: bool = False) -> Index:
+    """An index over only the rows that queries look for, so that other rows cost nothing."""
+    return Index(
+        None, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where)
+    )
+
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("name", Key, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("digest", Key, nullable=False, unique=True),
+    Column("created_at", Instant, nullable=False),
+    Column("revoked_at", Instant),
+)
+
+studies = Table(
+    "studies",
+    metadata,
+    Column("id", Key, primary_key=True),  # sorts by time of arrival
+    Column("owner", Key, nullable=False),
+    Column("revision", Integer, nullable=False),  # the latest
+    Column("created_at", Instant, nullable=False),
+    Column("idempotency_key", Key),
+    Column("content_digest", Text),
+    # Copied from the latest revision's identity, for searching.
+    Column("patient_id", Key),
+    Column("patient_issuer", Key),
+    Column("patient_name", Key),  # case-folded
+    Column("accession", Key),
+    Column("study_uid", Key),
+    Column("day", Date, nullable=False),
+    Index(None, "owner", "id"),
+    Index(None, "day", "id"),
+    partial_index("idempotency_key", "owner", where="idempotency_key IS NOT NULL", unique=True),
+    *(
+        partial_index(name, "id", where=f"{name} IS NOT NULL")
+        for name in ("patient_id", "patient_name", "accession", "study_uid")
+    ),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    study_column(),
+    Column("revision", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("status", Key, nullable=False),
+    Column("abnormal", Boolean),
+    Column("created_at", Instant, nullable=False),
+    Column("updated_at", Instant, nullable=False),
+    Column("alone", Boolean, nullable=False),  # large, or once part of a lost batch
+    Column("attempts", Integer, nullable=False, server_default="0"),  # lone ones that were lost
+    Column("token", Text),
+    Column("lease_until", Instant),
+    Column("bundle_sha256", Text),
+    Column("reason", Text),
+    Column("identity", Text, nullable=False),
+    # Large values come last: SQLite reads through every column before the one it wants.
+    Column("report", LargeBinary),
+    Column("request", LargeBinary, nullable=False),
+    Column("display", LargeBinary),
+    UniqueConstraint("study_id", "revision"),
+    Index(None, "status", "study_id"),
+    Index(None, "updated_at"),
+    partial_index("abnormal", "study_id", where="abnormal IS NOT NULL"),
+    partial_index("alone", "updated_at", where="status = 'queued'"),
+    sqlite_autoincrement=True,  # never reuse the id of an erased revision
+)
+
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    study_column(),
+    Column("revision", Integer, nullable=False),  # this revision and all later ones hold the file
+    Column("name", Text, nullable=False),
+    Column("phase", Text),
+    Column("data", LargeBinary, nullable=False),
+    Index(None, "study_id"),
+)
+
+reads = Table(
+    "reads",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    study_column(),
+    Column("reader", Key, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("recorded_at", Instant, nullable=False),
+    Column("opinion_shown", Boolean, nullable=False),
+    Column("perfusion", Text),
+    Column("angiography", Text),
+    Index(None, "study_id", "reader"),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("actor", Key, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("subject", Key, nullable=False),  # our own id of a study, a key or a bundle
+    Column("revision", Integer),
+    Column("opinion_shown", Boolean, nullable=False),
+    Index(None, "subject", "actor"),
+)
+
+bundles = Table(
+    "bundles",
+    metadata,
+    Column("sha256", Key, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("archive", LargeBinary, nullable=False),
+)
+
+activations = Table(
+    "activations",
+    metadata,
+    Column("id", Serial, primary_key=True),  # the last of each kind is in force
+    Column("kind", Text, nullable=False),
+    Column("sha256", Key, ForeignKey("bundles.sha256"), nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("chosen", Boolean, nullable=False),  # by an operator, not as the shipped default
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", Key, primary_key=True),
+    Column("provider", Text, nullable=False),
+    Column("seen_at", Instant, nullable=False),
+    Column("metrics", Text, nullable=False),  # in Prometheus's text format
+)
+
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("name", Key, primary_key=True),  # case-folded
+    Column("role", Text, nullable=False),
+    Column("password_hash", Text),  # none once disabled; the name stays taken by its reads
+    Column("created_at", Instant, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Key, primary_key=True),
+    Column("account", Key, ForeignKey("accounts.name"), nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("seen_at", Instant, nullable=False),
+    Index(None, "account"),
+)
+
+sign_in_attempts = Table(
+    "sign_in_attempts",
+    metadata,
+    # A digest, since people type passwords into the name field. Either may be empty for "any".
+    Column("name_digest", Key, primary_key=True),
+    Column("address", Key, primary_key=True),
+    Column("attempts", Integer, nullable=False),
+    Column("since", Instant, nullable=False),
+    Index(None, "since"),
+)
+
+
+gatherings = Table(
+    "gatherings",
+    metadata,
+    study_column(),
+    Column("arrived_at", Instant, nullable=False),  # of the last instance that mattered
+    Column("due_at", Instant),  # when to try closing it; null unless it is receiving
+    Column("pairing", Key, nullable=False),
+    PrimaryKeyConstraint("study_id"),
+    partial_index("due_at", where="due_at IS NOT NULL"),
+    partial_index("study_id", where="pairing = 'ambiguous'"),
+)
+
+instances = Table(
+    "instances",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    study_column(),
+    Column("revision", Integer, nullable=False),  # the first that holds the file
+    Column("study_uid", Key, nullable=False),
+    Column("series_uid", Text, nullable=False),
+    Column("sop_instance_uid", Key, nullable=False),
+    Column("usable", Boolean, nullable=False),
+    Column("phase", Text),
+    Column("study_date", Date),
+    Column("patient", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("digest", Text, nullable=False),
+    Index(None, "study_id", "sop_instance_uid"),
+    Index(None, "study_uid", "study_id"),
+)
+
+# Names alone: a worker can then owe deliveries without knowing any address or secret.
+destinations = Table("destinations", metadata, Column("name", Key, primary_key=True))
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    # Not linked to the study itself: a worker that holds the revision and waits for the study
+    # would deadlock with an erasure that holds the study and waits for the revision.
+    Column("revision_id", Serial, ForeignKey("revisions.id", ondelete="CASCADE"), nullable=False),
+    Column("destination", Key, nullable=False),
+    Column("status", Key, nullable=False),
+    Column("attempts", Integer, nullable=False, server_default="0"),
+    Column("token", Text),
+    Column("due_at", Instant),  # the next attempt, or the end of this one's lease
+    Column("created_at", Instant, nullable=False),
+    Column("updated_at", Instant, nullable=False),
+    Column("detail", Text),
+    Column("withheld", Text, nullable=False, server_default="[]"),
+    UniqueConstraint("revision_id", "destination"),
+    Index(None, "status", "id"),
+    partial_index("destination", "due_at", where="due_at IS NOT NULL"),
+    sqlite_autoincrement=True,
+)

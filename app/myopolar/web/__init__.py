@@ -1,0 +1,1 @@
+"""The reading room: server-rendered pages with no clinical logic."""

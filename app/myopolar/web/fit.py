@@ -1,0 +1,102 @@
+"""Correcting a fit: the reader places the apex and the middle of the valve plane."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, Json, model_validator
+from starlette.responses import Response
+
+from myopolar.domain.acquisition import Pose, Vector
+from myopolar.domain.display import VentricleView
+from myopolar.domain.errors import NotFoundError
+from myopolar.domain.fields import Strict
+from myopolar.imaging.ventricle.slices import Plane, cut
+from myopolar.intake.request import ViewPose
+from myopolar.reports.drawing.slice_rows import HEADINGS, row_of
+from myopolar.web.rendering import go_to, render
+from myopolar.web.routing import PageRequest, route
+
+_SHORTEST_MM, _LONGEST_MM = 20, 200
+
+_Coordinate = Annotated[float, Field(gt=-1e6, lt=1e6)]
+
+
+class _Choice(Strict):
+    view: int = Field(0, ge=0)
+
+
+class _Ends(Strict):
+    apex_mm: Json[tuple[_Coordinate, _Coordinate, _Coordinate]]
+    base_mm: Json[tuple[_Coordinate, _Coordinate, _Coordinate]]
+
+    @model_validator(mode="after")
+    def _is_a_ventricle(self) -> Self:
+        if not _SHORTEST_MM <= np.linalg.norm(self._axis()) <= _LONGEST_MM:
+            raise ValueError(f"put the apex {_SHORTEST_MM} to {_LONGEST_MM} mm from the base")
+        return self
+
+    def pose(self) -> Pose:
+        length_mm = float(np.linalg.norm(axis := self._axis()))
+        centre_mm = (self.base_mm + axis / 2).tolist()
+        return Pose(centre_mm=centre_mm, axis=(axis / length_mm).tolist(), base_mm=length_mm / 2)
+
+    def _axis(self) -> np.typing.NDArray[np.float64]:
+        return np.subtract(self.apex_mm, self.base_mm, dtype=float)
+
+
+def _editor(asked: PageRequest) -> Response:
+    study = asked.service.studies.fetch(asked.caller, asked.study_id, asked.revision)
+    view = _view(asked, study.id, study.revision)
+    return render(
+        asked.request,
+        "fit.html",
+        study=study,
+        identity=study.identity,
+        view=view,
+        number=asked.parsed(_Choice).view,
+        rows={plane: row_of(view, plane, range(view.side)) for plane in HEADINGS},
+        frames={plane: _frame(view, plane) for plane in HEADINGS},
+        ends=_ends(view),
+        lengths_mm=(_SHORTEST_MM, _LONGEST_MM),
+    )
+
+
+def _correct(asked: PageRequest) -> Response:
+    view = _view(asked, asked.study_id, asked.revision)
+    corrected = ViewPose(
+        phase=view.phase,
+        position=view.position,
+        attenuation_corrected=view.attenuation_corrected,
+        pose=asked.parsed(_Ends).pose(),
+    )
+    submissions = asked.service.submissions
+    study = submissions.reanalyse(asked.caller, asked.study_id, [corrected], asked.revision)
+    return go_to(asked.request, f"/studies/{study.id}")
+
+
+def _view(asked: PageRequest, study_id: str, revision: int | None) -> VentricleView:
+    views = asked.service.studies.display(asked.caller, study_id, revision).ventricles
+    if (number := asked.parsed(_Choice).view) >= len(views):
+        raise NotFoundError("The study has no such volume.")
+    return views[number]
+
+
+def _frame(view: VentricleView, plane: Plane) -> dict[str, object]:
+    """Where a plane's pixels lie in the patient: the first one, and a step across, down and in."""
+    first, second = cut(view, plane, 0), cut(view, plane, 1)
+    steps_mm = [*first.steps_mm.tolist(), (second.origin_mm - first.origin_mm).tolist()]
+    return {"origin": first.origin_mm.tolist(), "steps": steps_mm, "side": view.side}
+
+
+def _ends(view: VentricleView) -> dict[str, Vector]:
+    centre_mm = np.array(view.pose.centre_mm)
+    axis = np.array(view.pose.axis) / np.linalg.norm(view.pose.axis)
+    tip_mm = np.mean(view.wall[0], axis=0) @ np.array(view.steps_mm) + view.origin_mm
+    apex_mm = centre_mm + ((tip_mm - centre_mm) @ axis) * axis
+    return {"apex": apex_mm.tolist(), "base": (centre_mm - view.pose.base_mm * axis).tolist()}
+
+
+ROUTES = [
+    route("GET", "/studies/{study_id}/fit", _editor, "reanalyse"),
+    route("POST", "/studies/{study_id}/fit", _correct, "reanalyse"),
+]

@@ -1,0 +1,104 @@
+"""The page of one study. Each kind of study has a template under templates/studies."""
+
+from starlette.responses import JSONResponse, Response
+
+from myopolar.api.studies import get_pdf
+from myopolar.domain.display import Display
+from myopolar.domain.mde import MdeReport
+from myopolar.domain.outcome import ENDED
+from myopolar.domain.report import Report
+from myopolar.domain.stored import StoredStudy, StudyFilter
+from myopolar.reports import mde
+from myopolar.reports.drawing.bullseyes import bullseyes
+from myopolar.reports.drawing.slice_rows import slice_rows
+from myopolar.service import deliveries
+from myopolar.service.access import may
+from myopolar.web.rendering import go_to, render
+from myopolar.web.routing import PageRequest, route
+
+_WAIT_S = 20
+_MOST_OTHERS = 20
+
+
+def _study(asked: PageRequest) -> Response:
+    service, caller = asked.service, asked.caller
+    study = service.studies.fetch(caller, asked.study_id, asked.revision)
+    display = service.studies.display(caller, study.id, study.revision)
+    reads = service.reads.of_study(caller, study.id) if may(caller, "read") else []
+    return render(
+        asked.request,
+        f"studies/{study.kind}.html",
+        study=study,
+        identity=study.identity,
+        report=study.report,
+        ended=study.status in ENDED,
+        reads=reads,
+        deliveries=deliveries.of_study(service, caller, study.id, study.revision),
+        others=_others(asked, study),
+        **_PICTURES[study.kind](study, display),
+    )
+
+
+def _perfusion(study: StoredStudy, display: Display) -> dict[str, object]:
+    shown = report if isinstance(report := study.report, Report) else study.images
+    eyes = bullseyes(shown) if shown else []
+    # The reader scores each phase on its primary map, or on a blank disc if its fit failed.
+    phases = {view.phase: None for view in display.ventricles} | {
+        eye.phase: eye.picture for eye in reversed(eyes) if eye.phase
+    }
+    return {
+        "shown": shown,
+        "eyes": eyes,
+        "planes": slice_rows(display),
+        "views": display.ventricles,
+        "phases": dict(sorted(phases.items(), reverse=True)),
+    }
+
+
+def _mde(study: StoredStudy, display: Display) -> dict[str, object]:
+    report = report if isinstance(report := study.report, MdeReport) else None
+    return {
+        "tiles": mde.tiles(display, report),
+        "width_mm": display.slices and display.slices[0].width_mm,
+        "table": report and mde.slice_table(report),
+        "basis": report and mde.basis(report),
+    }
+
+
+_PICTURES = {"perfusion": _perfusion, "mde": _mde}
+
+
+def _others(asked: PageRequest, study: StoredStudy) -> list[StoredStudy]:
+    patient = study.identity.patient
+    if not patient.id:
+        return []
+    wanted = StudyFilter(patient=patient.id, issuer=patient.issuer, limit=_MOST_OTHERS)
+    return [
+        other
+        for other in asked.service.studies.page(asked.caller, wanted).items
+        # A filter with no issuer matches every issuer, and those are other people.
+        if other.id != study.id and other.identity.patient.issuer == patient.issuer
+    ]
+
+
+async def _ending(asked: PageRequest) -> Response:
+    studies = asked.service.studies
+    study = await studies.fetch_when_ended(asked.caller, asked.study_id, asked.revision, _WAIT_S)
+    return JSONResponse({"ended": study.status in ENDED})
+
+
+def _pdf(asked: PageRequest) -> Response:
+    return get_pdf(asked.service, asked.caller, asked.study_id, asked.revision)
+
+
+def _reanalyse(asked: PageRequest) -> Response:
+    study = asked.service.submissions.reanalyse(asked.caller, asked.study_id)
+    return go_to(asked.request, f"/studies/{study.id}")
+
+
+ROUTES = [
+    route("GET", "/studies/{study_id}", _study),
+    route("GET", "/studies/{study_id}/ending", _ending, active=False),
+    route("GET", "/studies/{study_id}/report.pdf", _pdf),
+    route("POST", "/studies/{study_id}/revisions", _reanalyse, "reanalyse"),
+]

@@ -1,0 +1,93 @@
+"""The list of studies, and uploading to it."""
+
+from functools import partial
+from typing import Any, Literal
+from urllib.parse import urlencode
+
+from starlette.responses import JSONResponse, Response
+
+from myopolar.api.uploads import submit_body
+from myopolar.domain.errors import RefusedError
+from myopolar.domain.fields import Strict
+from myopolar.domain.stored import StudyFilter
+from myopolar.domain.submission import Kind
+from myopolar.intake import UnknownPhaseError
+from myopolar.service.access import may
+from myopolar.service.pairing import Pairing
+from myopolar.web.rendering import go_to, render
+from myopolar.web.routing import PageRequest, route
+
+_FILTERS: dict[str, dict[str, object]] = {
+    "all": {},
+    "unread": {"unread": True},
+    "abnormal": {"finding": "abnormal"},
+    "nondiagnostic": {"status": "nondiagnostic"},
+    "failed": {"status": "failed"},
+}
+
+
+class _Query(Strict):
+    search: str | None = None
+    show: Literal["all", "unread", "abnormal", "nondiagnostic", "failed"] = "all"
+    cursor: str | None = None
+
+
+def _worklist(asked: PageRequest) -> Response:
+    pairs = Pairing(asked.service).ambiguous(asked.caller) if may(asked.caller, "read") else []
+    return render(
+        asked.request,
+        "worklist.html",
+        pairs=pairs,
+        max_upload_mb=asked.service.settings.max_upload_mb,
+        **_listing(asked),
+    )
+
+
+def _rows(asked: PageRequest) -> Response:
+    return render(asked.request, "worklist_rows.html", **_listing(asked))
+
+
+def _listing(asked: PageRequest) -> dict[str, Any]:
+    query = asked.parsed(_Query)
+    wanted = StudyFilter.model_validate(query.model_dump(exclude={"show"}) | _FILTERS[query.show])
+
+    def link(**changes: str) -> str:
+        return urlencode(query.model_dump(exclude={"cursor"}, exclude_defaults=True) | changes)
+
+    return {
+        "query": query,
+        "filters": _FILTERS,
+        "link": link,
+        "page": asked.service.studies.page(asked.caller, wanted),
+        "blinded": asked.service.studies.blinds(asked.caller),
+    }
+
+
+def _next_unread(asked: PageRequest) -> Response:
+    """The next down the list, and after its end the first."""
+    wanted = StudyFilter(unread=True, status="done", limit=1)
+    below = StudyFilter.model_validate(dict(wanted) | {"cursor": asked.fields.get("after")})
+    page = partial(asked.service.studies.page, asked.caller)
+    found = page(below).items or page(wanted).items
+    return go_to(asked.request, f"/studies/{found[0].id}" if found else "/?show=unread")
+
+
+async def _upload(asked: PageRequest) -> Response:
+    if asked.fields:
+        raise RefusedError("Send the files with “Upload a study” on the worklist.")
+    kind: Kind = "mde" if asked.request.query_params.get("kind") == "mde" else "perfusion"
+    try:
+        study = await submit_body(asked.request, asked.caller, kind)
+    except UnknownPhaseError as error:
+        if not error.names:
+            raise
+        return JSONResponse({"ask_phase": error.names})
+    return JSONResponse({"id": study.id}, 202)
+
+
+ROUTES = [
+    route("GET", "/", _worklist),
+    route("GET", "/rows", _rows, active=False),
+    route("GET", "/next", _next_unread, "read"),
+    route("POST", "/studies", _upload, "submit"),
+]

@@ -1,7 +1,0 @@
-"""Alembic's entry point: migrate on the connection that `schema.upgrade` hands over."""
-
-from alembic import context
-
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
-with context.begin_transaction():
-    context.run_migrations()

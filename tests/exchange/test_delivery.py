@@ -1,0 +1,257 @@
+import base64
+import hashlib
+import hmac
+import json
+import ssl
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydicom import uid
+from pynetdicom import AE, evt
+
+from harness.processes import free_port
+from myopolar.domain.caller import OPERATOR
+from myopolar.domain.errors import ConflictError
+from myopolar.domain.outcome import Result
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.submission import Submission
+from myopolar.exchange import delivery as delivering
+from myopolar.exchange.delivery import deliver_next
+from myopolar.service.deliveries import retry
+from myopolar.service.releases import release_of
+from myopolar.store import audit, deliveries, queue, studies
+from myopolar.store.columns import now
+from myopolar.store.tables import deliveries as table
+from tests.exchange.desk import open_desk, volume
+from tests.exchange.evidence import fitted, mde_report
+from tests.exchange.peers import Hook
+
+KEY = bytes(range(32))
+SECRET = "whsec_" + base64.b64encode(KEY).decode()
+
+
+@pytest.fixture
+def hook():
+    with Hook() as server:
+        yield server
+
+
+def webhook(hook, **more):
+    return {"out": {"kind": "webhook", "url": f"{hook.url}/in?token=T0K", "secret": SECRET, **more}}
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def desk(request, tmp_path, hook):
+    server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+    with open_desk(tmp_path, server, destinations=webhook(hook, research=True)) as opened:
+        yield opened
+
+
+def work(desk):
+    while deliver_next(desk.service, "out"):
+        pass
+    return [delivery.status for delivery in desk.deliveries()]
+
+
+def let_time_pass(desk):
+    with desk.database.write() as connection:
+        connection.execute(table.update().where(table.c.due_at.is_not(None)).values(due_at=now()))
+
+
+def test_a_webhook_is_signed_and_audited(desk, hook):
+    study_id = desk.done(volume("Stress"))
+    assert work(desk) == ["sent"]
+    [request] = hook.requests
+    signed = f"{request.headers['webhook-id']}.{request.headers['webhook-timestamp']}.".encode()
+    signature = hmac.new(KEY, signed + request.body, hashlib.sha256).digest()
+    assert request.headers["webhook-signature"] == f"v1,{base64.b64encode(signature).decode()}"
+    data = json.loads(request.body)["data"]
+    assert (data["id"], data["patient"]["id"], data["preliminary"]) == (study_id, "P1", True)
+    assert data["report"]["vessels"]["LAD"]["defect"]["positive"]
+    with desk.database.read() as connection:
+        assert audit.saw_opinion(connection, "destination:out", study_id)
+
+
+def test_a_refusal_is_retried_later_with_the_same_content(desk, hook):
+    hook.answers = [(500, {}), (422, {})]
+    desk.done(volume("Stress"))
+    for attempt, status in enumerate((500, 422), 1):
+        assert work(desk) == ["pending"]
+        [delivery] = desk.deliveries()
+        assert (delivery.attempts, delivery.detail) == (attempt, f"It answered {status}.")
+        assert round((delivery.due_at - delivery.updated_at).total_seconds()) == 2**attempt
+        let_time_pass(desk)
+    assert work(desk) == ["sent"]
+    assert len({(request.body, request.headers["webhook-id"]) for request in hook.requests}) == 1
+
+
+def test_it_gives_up_visibly_and_can_be_told_to_try_again(desk, hook, monkeypatch):
+    monkeypatch.setattr(delivering, "MAX_ATTEMPTS", 1)
+    hook.answers = [(503, {})]
+    desk.done(volume("Stress"))
+    assert work(desk) == ["failed"]
+    failed = b'myopolar_deliveries{destination="out",status="failed"} %d.0'
+    assert failed % 1 in desk.service.metrics.text()
+    retry(desk.service, OPERATOR, desk.deliveries()[0].id)
+    assert work(desk) == ["sent"]
+    assert failed % 0 in desk.service.metrics.text()
+
+
+def test_a_later_revision_waits_for_the_one_that_it_replaces(desk, hook):
+    hook.answers = [(503, {})]
+    desk.done(volume("Stress"))
+    desk.done(volume("Rest"))
+    assert work(desk) == ["pending", "pending"]
+    let_time_pass(desk)
+    assert work(desk) == ["sent", "sent"]
+    told = [json.loads(request.body)["data"] for request in hook.requests]
+    assert [(data["revision"], data["replaces"]) for data in told] == [(1, None), (1, None), (2, 1)]
+
+
+def test_erasure_removes_pending_deliveries(desk, hook):
+    desk.service.studies.erase(OPERATOR, desk.done(volume("Stress")))
+    assert (work(desk), hook.requests) == ([], [])
+
+
+def test_a_worker_that_outlived_its_lease_owes_nothing(desk):
+    desk.send(volume("Stress"))
+    desk.close()
+    with desk.database.write() as connection:
+        claim = queue.claim(connection, True, lease_s=-1)
+        queue.save(connection, claim, [Result("failed", "Late.", None, None, None)])
+    assert desk.deliveries() == []
+
+
+def test_an_attempt_that_outlived_its_lease_records_nothing(desk):
+    desk.done(volume("Stress"))
+    with desk.database.write() as connection:
+        stalled = deliveries.claim(connection, "out", lease_s=-1)
+    assert work(desk) == ["sent"]
+    with desk.database.write() as connection:
+        deliveries.end(connection, stalled, "pending", "Late.")
+    assert work(desk) == ["sent"]
+
+
+def test_replicas_send_each_delivery_once(desk, hook):
+    desk.done(*(volume("Stress", PatientID=f"P{number}") for number in range(8)))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [desk] * 4))
+    assert work(desk) == ["sent"] * 8
+    assert len(hook.requests) == 8
+
+
+def test_neither_a_redirect_nor_a_proxy_variable_is_followed(tmp_path, hook, monkeypatch):
+    with Hook() as elsewhere, open_desk(tmp_path, destinations=webhook(hook)) as desk:
+        for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"):
+            monkeypatch.setenv(name, elsewhere.url)
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        hook.answers = [(307, {"location": elsewhere.url})]
+        desk.done(volume("Stress"))
+        assert work(desk) == ["pending"]
+        assert "Redirects are not followed" in desk.deliveries()[0].detail
+        assert (len(hook.requests), elsewhere.requests) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "url"),
+    [("fhir", "http://user:T0K@127.0.0.1:{}/"), ("dicom", "dicom://PACS@127.0.0.1:{}")],
+)
+def test_a_destination_that_is_down_is_named_without_its_address(tmp_path, kind, url):
+    out = {"kind": kind, "url": url.format(free_port()), "research": True, "objects": "pdf"}
+    with open_desk(tmp_path, destinations={"out": out}) as desk:
+        desk.done(volume("Stress"))
+        assert work(desk) == ["pending"]
+        detail = desk.deliveries()[0].detail
+    assert "Check that it is up" in detail
+    assert "T0K" not in detail
+
+
+def test_a_clinical_webhook_hears_of_the_study_but_no_simulated_opinion(tmp_path, hook):
+    with open_desk(tmp_path, destinations=webhook(hook)) as desk:
+        desk.done(volume("Stress"))
+        desk.done(volume("Stress", PatientID="P2"), status="nondiagnostic")
+        assert work(desk) == ["sent", "sent"]
+        assert "the call on perfusion" in desk.deliveries()[0].withheld
+    done, unread = (json.loads(request.body) for request in hook.requests)
+    assert (done["data"]["report"], done["data"]["opinions"]) == (None, [])
+    assert "LAD" not in str(done)
+    assert (unread["type"], unread["data"]["reason"]) == ("study.nondiagnostic", "A reason.")
+
+
+def test_a_clinical_record_system_gets_only_what_the_site_has_fitted(tmp_path, hook):
+    out = {"kind": "fhir", "url": hook.url, "authorization": "Bearer T0K"}
+    with open_desk(tmp_path, destinations={"out": out}) as desk:
+        desk.done(volume("Stress"))
+        desk.done(volume("Rest"), report=fitted("study"))
+        desk.done(volume("Stress", PatientID=None), report=fitted("study"))
+        desk.done(volume("Stress", PatientID="P3"), status="failed")
+        assert work(desk) == ["withheld", "sent", "skipped", "skipped"]
+        assert "obstructive CAD" in desk.deliveries()[1].withheld
+    [request] = hook.requests
+    assert request.headers["authorization"] == "Bearer T0K"
+    assert b"site-calibrated" in request.body
+    assert b"simulated" not in request.body.lower()
+    assert b"replaces" not in request.body  # it never had the first revision
+
+
+@pytest.mark.parametrize(
+    "evidence", [("simulated",) * 2, ("site-trained", "simulated"), ("site-trained",) * 2]
+)
+def test_an_mri_report_goes_whole_or_not_at_all_and_never_as_sr(tmp_path, hook, evidence):
+    with open_desk(tmp_path, destinations=webhook(hook)) as desk:
+        new = studies.NewStudy(
+            "key:a", studies.Draft(Submission(kind="mde"), StudyIdentity(), True)
+        )
+        with desk.database.write() as connection:
+            studies.add(connection, [new])
+        desk.finish(report=mde_report(*evidence))
+        assert work(desk) == ["sent"]
+        with pytest.raises(ConflictError, match="perfusion studies only"):
+            release_of(desk.service, desk.service.studies.fetch(OPERATOR, new.id), research=True)
+    body = hook.requests[0].body
+    assert (b"midwall" in body.lower()) == ("simulated" not in evidence)
+    assert len(json.loads(body)["data"]["opinions"]) == ("site-trained" in evidence)
+
+
+def test_a_certificate_must_be_trusted(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = (
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with Hook(tls) as hook:
+        for status, trust in (("pending", {}), ("sent", {"ca_file": certificate})):
+            with open_desk(tmp_path / status, destinations=webhook(hook, **trust)) as desk:
+                desk.done(volume("Stress"))
+                assert work(desk) == [status]
+        assert len(hook.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("title", "takes", "status", "detail"),
+    [
+        ("OTHER", uid.EncapsulatedPDFStorage, 0, "rejected the association"),
+        ("PACS", uid.CTImageStorage, 0, "does not take Encapsulated PDF"),
+        ("PACS", uid.EncapsulatedPDFStorage, 0xA700, "with status A700"),
+        ("PACS", uid.EncapsulatedPDFStorage, 0xB000, None),  # stored, with attributes coerced
+    ],
+)
+def test_what_a_pacs_answers_decides_the_delivery(tmp_path, title, takes, status, detail):
+    pacs = AE(title)
+    pacs.require_called_aet = True
+    pacs.add_supported_context(takes)
+    handlers = [(evt.EVT_C_STORE, lambda _: status)]
+    server = pacs.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
+    url = f"dicom://PACS@127.0.0.1:{server.server_address[1]}"
+    out = {"kind": "dicom", "url": url, "research": True, "objects": "pdf"}
+    try:
+        with open_desk(tmp_path, destinations={"out": out}) as desk:
+            desk.done(volume("Stress"))
+            assert work(desk) == ["pending" if detail else "sent"]
+            assert detail is None or detail in desk.deliveries()[0].detail
+    finally:
+        server.shutdown()

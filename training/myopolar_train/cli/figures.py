@@ -1,0 +1,45 @@
+"""The command that regenerates the measured tables of the docs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from myopolar_train.cli.extra import train_extra
+from myopolar_train.figures.pages import PAGES, regenerator, update_page
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("pages", nargs=-1, type=click.Choice(list(PAGES)))
+@click.option("--docs", type=click.Path(path_type=Path), default="docs", show_default=True)
+@click.option(
+    "--data",
+    type=_FOLDER,
+    envvar="MYOPOLAR_TEST_DATA",
+    show_envvar=True,
+    help="The public patient data. Without it, the tables on patients stay as they are.",
+)
+@click.option(
+    "--bundle",
+    type=_FOLDER,
+    help="Instead, print the model page's tables for another build of the starter.",
+)
+def figures(pages: Sequence[str], docs: Path, data: Path | None, bundle: Path | None) -> None:
+    """Measure again and rewrite the tables of these pages of the docs. By default, of all."""
+    if bundle:
+        from myopolar_train.figures.starter import starter_tables
+
+        click.echo("\n\n".join(starter_tables(data, bundle).values()))
+        return
+    with train_extra():
+        chosen = {docs / f"{name}.md": regenerator(name) for name in pages or PAGES}
+    if absent := [page for page in chosen if not page.is_file()]:
+        raise click.UsageError(f"There is no {absent[0]}. Run this in a checkout, or give --docs.")
+    for page, measure in chosen.items():
+        tables = measure(data)
+        kept = update_page(page, tables)
+        click.echo(f"{page}: rewrote {', '.join(tables) or 'nothing'}.")
+        if kept:
+            click.echo(f"{page}: kept {', '.join(kept)}, for lack of --data.")

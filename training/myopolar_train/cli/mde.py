@@ -1,0 +1,87 @@
+"""The commands for delayed-enhancement MRI."""
+
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.manifest import Architecture
+from myopolar_train.cli.extra import train_extra
+from myopolar_train.cli.options import for_a_bundle
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--out", type=_FOLDER, required=True, callback=for_a_bundle, help="The folder for the bundle."
+)
+@click.option(
+    "--network",
+    type=click.Choice(get_args(Architecture)),
+    default="compact",
+    show_default=True,
+    help="The compact one is fine-tuned from the starter; the paper's start from random weights.",
+)
+@click.option("--epochs", type=click.IntRange(1), help="By default 30, or the paper's number.")
+@click.option("--folds", type=click.IntRange(2), default=5, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+def mde(
+    folder: Path, out: Path, network: Architecture, epochs: int | None, folds: int, seed: int
+) -> None:
+    """Train the MRI classifier on an EMIDEC download, or on slices as PATTERN/PATIENT/FILE.
+
+    Writes the bundle, with its cross-validated figures and confusion matrix.
+    """
+    with train_extra():
+        from myopolar_train.mde.crossvalidation import train
+        from myopolar_train.mde.folders import read_folder
+        from myopolar_train.mde.summary import write_summary
+        from myopolar_train.mde.tuning import Recipe
+
+    labelled = read_folder(folder)
+    out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail at once
+    trained = train(labelled, Recipe(network, epochs, folds, seed))
+    trained.bundle.write(out)
+    click.echo(write_summary(out, trained.findings))
+    click.echo(f"To serve the bundle: myopolar models use {out}")
+
+
+def evaluate_mde(bundle: Bundle, folder: Path, out: Path, skip_fitted: bool) -> None:
+    """What `myopolar-train evaluate` does with an MRI bundle."""
+    with train_extra():
+        from myopolar_train.mde.evaluation import evaluate
+        from myopolar_train.mde.folders import read_folder
+        from myopolar_train.mde.summary import write_summary
+
+    click.echo(write_summary(out, evaluate(bundle, read_folder(folder), skip_fitted)))
+
+
+@click.command("mde-starter")
+@click.option(
+    "--out",
+    type=_FOLDER,
+    default=STARTERS["mde"],
+    callback=for_a_bundle,
+    help="The bundle's folder. By default the installed starter is replaced.",
+)
+def mde_starter(out: Path) -> None:
+    """Rebuild the MRI starter from synthetic slices."""
+    with train_extra():
+        from myopolar_train.mde.starter import build_starter
+
+    bundle = build_starter()
+    bundle.write(out)
+    click.echo(f"Wrote {out}, SHA-256 {bundle.sha256}.")
+
+
+@click.command("mde-sample")
+@click.argument("folder", type=_FOLDER)
+def mde_sample(folder: Path) -> None:
+    """Write a simulated MRI study with an infarct, as DICOM."""
+    from myopolar_train.mde.simulation.files import write_sample
+
+    for path in write_sample(folder):
+        click.echo(path)

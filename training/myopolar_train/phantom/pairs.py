@@ -1,0 +1,78 @@
+"""Rest and stress of one simulated patient, as volumes and as the maps that they give."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from myopolar.domain.acquisition import Acquisition, Phase
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.study import Floats, Study, Volume
+from myopolar.imaging.grid import RING_RADII, SECTOR_ANGLES_DEG
+from myopolar.imaging.ventricle.frame import Frame
+from myopolar.imaging.ventricle.sampling import BASAL_MARGIN
+from myopolar.inference.perfusion.volumes import map_volumes
+from myopolar_train.phantom.camera import Camera
+from myopolar_train.phantom.heart import BULLSEYE_MARGIN, Heart
+from myopolar_train.phantom.perfusion import loss
+from myopolar_train.phantom.scan import Scan, random_subject, scan
+from myopolar_train.phantom.seeds import generator
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class MappedPair:
+    """Two (23, 20) maps with maximum 1, and the share of uptake truly lost at each node."""
+
+    stress: Floats
+    rest: Floats
+    stress_loss: Floats
+    rest_loss: Floats
+
+
+def scan_pair(
+    rng: np.random.Generator,
+    heart: Heart,
+    camera: Camera,
+    dilation: float = 1,
+    contractions: Floats | None = None,
+) -> dict[Phase, Scan]:
+    """Between the scans the patient gets up, the gut moves on and the dose changes."""
+    before = heart.diastole.frame
+    after = Frame.along(
+        before.centre_mm + rng.normal(0, 10, 3), before.axis + rng.normal(0, 0.05, 3)
+    )
+    low_dose = replace(camera, counts_per_ml=camera.counts_per_ml * rng.uniform(0.5, 1))
+    body = int(rng.integers(2**32))
+    return {
+        "stress": scan(rng, heart.moved(after, dilation), camera, "stress", contractions, body),
+        "rest": scan(rng, heart, low_dose, "rest", contractions, body),
+    }
+
+
+def study_of(scans: dict[Phase, Scan]) -> Study:
+    """The study that intake would make of these scans."""
+    volumes = [
+        Volume(Acquisition(phase=phase), summed=None, gated=one.voxels)
+        if one.voxels.counts.ndim == 4
+        else Volume(Acquisition(phase=phase), one.voxels)
+        for phase, one in scans.items()
+    ]
+    return Study(StudyIdentity(origin="simulated"), volumes=tuple(volumes))
+
+
+def mapped_pairs(seed: int, diseased_share: float = 0.6) -> Iterator[MappedPair]:
+    """Endless patients whose volumes went through the service's own path. Flagged fits are left."""
+    for number in count():
+        rng = generator("maps", seed, number)
+        heart, camera = random_subject(rng, diseased=rng.random() < diseased_share)
+        mapped = map_volumes(study_of(scan_pair(rng, heart, camera)))
+        if not mapped.failures:
+            stress, rest = (polar.values / polar.values.max() for polar, _ in mapped.maps)
+            yield MappedPair(stress, rest, true_loss(heart, "stress"), true_loss(heart, "rest"))
+
+
+def true_loss(heart: Heart, phase: Phase) -> Floats:
+    """A heart's defects on the working grid."""
+    radii = RING_RADII[:, None] * (1 - BASAL_MARGIN) / (1 - BULLSEYE_MARGIN)
+    return loss(heart.defects, phase, radii, SECTOR_ANGLES_DEG)
