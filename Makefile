@@ -17,10 +17,10 @@ lint: .venv/everything
 	$(BIN)/lint-imports
 
 bench: .venv/everything .bench/peers/installed .bench/paper/manifest.json
-	$(BIN)/python -m benchmarks.peers .bench/peers/bin/python .bench/paper
+	$(BIN)/python -m benchmarks.speed.peers .bench/peers/bin/python .bench/paper
 
 # The peers get an environment of their own.
-.bench/peers/installed: benchmarks/peers/requirements.txt
+.bench/peers/installed: benchmarks/speed/peers/requirements.txt
 	$(PYTHON) -m venv .bench/peers
 	.bench/peers/bin/pip install --quiet --requirement $<
 	@touch $@

@@ -1,1 +1,1 @@
-"""Speed measurements. Each module runs as `python -m benchmarks.NAME`."""
+"""Everything that makes a figure in the docs. None of it is in the wheel."""

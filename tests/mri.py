@@ -7,8 +7,8 @@ import nibabel
 import numpy as np
 
 from myopolar.domain.submission import Submission, Upload
-from myopolar_train.mde.simulation.files import sample_stack, to_bytes, to_datasets
-from myopolar_train.mde.simulation.studies import simulate
+from myopolar_train.simulation.mri.dicom import sample_stack, to_bytes, to_datasets
+from myopolar_train.simulation.mri.studies import simulate
 
 infarct = cache(sample_stack)
 

@@ -12,7 +12,7 @@ from myopolar.domain.submission import Submission, Upload
 from myopolar.imaging.colours import colour_table
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.pipeline import Pipeline
-from myopolar_train.phantom.dicom import to_dicom
+from myopolar_train.simulation.volumes.dicom import to_dicom
 from tests.sites import SAMPLES
 
 SIDES = {"anterior": "top", "septal": "left", "inferior": "bottom", "lateral": "right"}

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from benchmarks.accuracy.model.real_uptake import MEAN
 from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.anatomy import TERRITORIES
 from myopolar.domain.patient import Patient, StudyIdentity
@@ -11,8 +12,7 @@ from myopolar.domain.study import PolarMap, Study
 from myopolar.imaging.segments import segments_to_grid
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar_train.figures.real_uptake import MEAN
-from myopolar_train.simulation.fields import soften
+from myopolar_train.simulation.maps.fields import soften
 
 NORMAL = soften(segments_to_grid(MEAN))
 

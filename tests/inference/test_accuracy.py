@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from benchmarks.accuracy.model.patients import measure_patients
+from benchmarks.accuracy.model.real_uptake import measure_real_uptake
+from benchmarks.accuracy.model.simulated import compare_localization, measure_simulated
 from myopolar.inference.bundle import STARTERS
-from myopolar_train.figures.patients import measure_patients
-from myopolar_train.figures.real_uptake import measure_real_uptake
-from myopolar_train.figures.simulated import compare_localization, measure_simulated
-from myopolar_train.simulation.fields import Draw
-from myopolar_train.simulation.studies import simulate
+from myopolar_train.simulation.maps.fields import Draw
+from myopolar_train.simulation.maps.studies import simulate
 from tests.inference.hearts import analyser, starter
 
 

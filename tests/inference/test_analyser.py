@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.accuracy.model.real_uptake import MEAN
 from myopolar.domain.anatomy import TERRITORIES, VESSELS
 from myopolar.domain.report import Finding, Report
 from myopolar.imaging.grid import SECTOR_ANGLES_DEG, turn_deg
 from myopolar.imaging.segments import segments_to_grid
 from myopolar.inference.perfusion.measuring import Measurer, Subject
 from myopolar.inference.perfusion.reporting import build_report
-from myopolar_train.figures.real_uptake import MEAN
 from tests.inference.hearts import (
     NORMAL,
     analyser,

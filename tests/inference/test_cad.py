@@ -17,9 +17,9 @@ from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.intake import read
 from myopolar.intake.paths import read_paths
-from myopolar_train.cad.populations import EXTERNAL
-from myopolar_train.cad.simulation import simulate
-from myopolar_train.simulation import studies as perfusion
+from myopolar_train.simulation.maps import studies as perfusion
+from myopolar_train.simulation.maps.cad_cohort import simulate_cad_cases
+from myopolar_train.simulation.maps.cad_populations import EXTERNAL
 from tests.inference.hearts import NORMAL, analyser, codes, starter, view, with_defect
 
 TYPICAL = {"sex": "M", "age": 64, "bmi": 28.7}
@@ -176,7 +176,7 @@ def test_a_network_with_no_labelled_arteries_speaks_of_the_patient_alone():
 def test_no_report_contradicts_itself_or_depends_on_its_batch(seed):
     rng = np.random.default_rng(seed)
     studies = [*perfusion.simulate(rng, 6).studies(), study(view("rest", NORMAL))]
-    studies += [case.study for case in simulate(rng, EXTERNAL, 6, "batch", varied=True)]
+    studies += [case.study for case in simulate_cad_cases(rng, EXTERNAL, 6, "batch", varied=True)]
     together = reports(studies)
     assert together == [reports([each])[0] for each in studies]
     for found in together:
@@ -185,7 +185,7 @@ def test_no_report_contradicts_itself_or_depends_on_its_batch(seed):
 
 
 def test_on_unseen_simulated_patients():
-    cases = [*simulate(np.random.default_rng(41), EXTERNAL, 1500, "unseen", varied=True)]
+    cases = [*simulate_cad_cases(np.random.default_rng(41), EXTERNAL, 1500, "unseen", varied=True)]
     pairs = zip(reports([case.study for case in cases]), cases, strict=True)
     found, cad = zip(*((r, case.labels.cad) for r, case in pairs if r), strict=True)
     probabilities = [each.cad.probability for each in found]

@@ -16,10 +16,10 @@ from myopolar.inference.mde.analyser import MdeAnalyser
 from myopolar.inference.mde.opinions import opine
 from myopolar.inference.mde.scoring import SliceScores
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar_train.mde.cases import ring_of
-from myopolar_train.mde.evaluation import evaluate
-from myopolar_train.mde.folders import Labelled, read_folder
-from myopolar_train.mde.simulation.studies import simulate
+from myopolar_train.core.mri_cases import ring_of
+from myopolar_train.simulation.mri.studies import simulate
+from myopolar_train.site.cohort.mri_folders import LabelledFolder, read_folder
+from myopolar_train.site.evaluation.mde import evaluate
 from tests.mri import healthy, infarct
 
 
@@ -159,5 +159,5 @@ def test_the_starter_is_small_and_saw_no_patient():
 
 def test_the_starter_finds_scar_in_patients_also_off_centre(real_data):
     cases = read_folder(real_data / "emidec").cases[::2]
-    outputs = evaluate(starter(), Labelled(cases, "rule-derived")).evaluation.outputs
+    outputs = evaluate(starter(), LabelledFolder(cases, "rule-derived")).evaluation.outputs
     assert all(output.overall.auc["value"] >= 0.9 for output in outputs.values())

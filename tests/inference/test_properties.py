@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.accuracy.model.simulated import FALL_TOLERANCE
 from myopolar.domain.acquisition import Layout
 from myopolar.domain.anatomy import TERRITORIES, VESSELS
 from myopolar.imaging.grid import resample
 from myopolar.imaging.segments import segment_means, segments_to_grid
-from myopolar_train.figures.deepening import TOLERANCE
-from myopolar_train.simulation.fields import Draw
-from myopolar_train.simulation.normal import acquired, normal_hearts
-from myopolar_train.simulation.studies import simulate
+from myopolar_train.simulation.maps.fields import Draw
+from myopolar_train.simulation.maps.normal import acquired, normal_hearts
+from myopolar_train.simulation.maps.studies import simulate
 from tests.inference.hearts import (
     NORMAL,
     analyser,
@@ -80,7 +80,7 @@ def test_deepening_a_defect_never_makes_its_vessel_less_likely(seed, vessel, fir
     ]
     reports = [ended.report for ended in analyser().analyse(studies)]
     chances = np.array([found.vessels[vessel].defect.probability for found in reports])
-    assert (np.maximum.accumulate(chances) - chances).max() <= TOLERANCE
+    assert (np.maximum.accumulate(chances) - chances).max() <= FALL_TOLERANCE
 
 
 @given(st.lists(rows, min_size=2, max_size=20))

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from benchmarks.accuracy.ventricle.alterations import dimmed, positions
+from benchmarks.accuracy.ventricle.patients import check_patient
 from myopolar.domain.study import Voxels
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.intake import read
 from myopolar.intake.paths import read_paths
-from myopolar_train.ventricle.alterations import dimmed, positions
-from myopolar_train.ventricle.patients import check_patient
 from tests.inference import ventricles as v
 
 MASKED = ["rest-1", "stress-prone-5"]

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from benchmarks.accuracy.ventricle.alterations import dimmed, infarcted, walls
 from myopolar.domain.acquisition import Pose
 from myopolar.domain.display import Display
 from myopolar.domain.study import Voxels
@@ -15,10 +16,8 @@ from myopolar.imaging.ventricle.frame import long_axis
 from myopolar.imaging.ventricle.sampling import sample_wall
 from myopolar.imaging.ventricle.slices import cut, span
 from myopolar.inference.perfusion.volumes import map_volumes, network
-from myopolar_train.phantom.pairs import study_of
-from myopolar_train.phantom.sample import sample_scans
-from myopolar_train.phantom.scan import beat
-from myopolar_train.ventricle.alterations import dimmed, infarcted, walls
+from myopolar_train.simulation.volumes.pairs import sample_scans, study_of_scans
+from myopolar_train.simulation.volumes.scan import beat
 from tests.inference import ventricles as v
 
 CUP = v.cup()
@@ -267,7 +266,7 @@ def test_tid_compares_like_with_like():
 
 
 def test_rest_and_stress_differ_only_in_the_defect_although_the_patient_moved():
-    result = map_volumes(study_of(sample_scans()))
+    result = map_volumes(study_of_scans(sample_scans()))
     difference = v.segments(result, 1) - v.segments(result, 0)
     assert difference[[6, 12]].min() > 20
     assert np.ptp(difference[[2, 3, 4, 5, 9, 10]]) < 8

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import ndimage
 
+from benchmarks.accuracy.ventricle import phantoms
+from benchmarks.accuracy.ventricle.alterations import positions
 from myopolar.domain.acquisition import Acquisition, Pose
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.study import Study, Volume, Voxels
 from myopolar.imaging.segments import segment_means
 from myopolar.inference.perfusion.volumes import map_volumes
-from myopolar_train.phantom import accuracy
-from myopolar_train.ventricle.alterations import positions
 
 AXIS = np.array([0.64, -0.72, -0.27]) / np.linalg.norm([0.64, -0.72, -0.27])
 CENTRE_MM = np.array([20.0, -10, 5])
@@ -78,4 +78,4 @@ def true_pose(axis=AXIS, base_mm=0.9 * 27):
 
 
 def pose_errors(result, true):
-    return np.abs(accuracy.pose_errors(pose_of(result), true))
+    return np.abs(phantoms.pose_errors(pose_of(result), true))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import faults
-from benchmarks.load import distinct_studies
+from benchmarks.speed import faults
+from benchmarks.speed.load import distinct_studies
 from harness import servers
 from harness.processes import eventually
 from tests.sites import Site, request_of

@@ -14,13 +14,13 @@ from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.patient import Patient, StudyIdentity
 from myopolar.domain.study import PolarMap, Study
 from myopolar.imaging.segments import segment_means, segments_to_grid
-from myopolar_train.adaptation import validation
-from myopolar_train.adaptation.adapt import adapt
-from myopolar_train.adaptation.plan import Options
 from myopolar_train.cli import main
-from myopolar_train.cohort.cases import Case, Cohort
-from myopolar_train.cohort.labels import Labels
-from myopolar_train.simulation.studies import simulate
+from myopolar_train.core.cases import Case, Cohort
+from myopolar_train.core.labels import Labels
+from myopolar_train.simulation.maps.studies import simulate
+from myopolar_train.site.adaptation import validation
+from myopolar_train.site.adaptation.adapt import adapt
+from myopolar_train.site.adaptation.plan import AdaptOptions
 from tests.inference.hearts import analyser, with_defect
 
 CONDITIONS = {"modality": "SPECT", "tracer": "Tc-99m sestamibi", "position": "upright"}
@@ -71,7 +71,7 @@ def adapted(cases, **options):
     """With one repeat of the cross-validation, to be quick."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(validation, "_STUDIES_IN_ALL_REPEATS", 1)
-        return adapt(Cohort(list(cases), []), Options(**options))
+        return adapt(Cohort(list(cases), []), AdaptOptions(**options))
 
 
 @cache

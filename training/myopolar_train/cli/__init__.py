@@ -1,17 +1,12 @@
-"""`myopolar-train`. Each command has its own module, and imports PyTorch only when it runs."""
+"""`myopolar-train`. Each command imports PyTorch only when it runs."""
 
 import click
 
 from myopolar.cli.group import Commands
-from myopolar_train.cli.adapt import adapt
-from myopolar_train.cli.cohort import cohort
-from myopolar_train.cli.compare import compare
-from myopolar_train.cli.evaluate import evaluate
-from myopolar_train.cli.figures import figures
-from myopolar_train.cli.fit import fit
 from myopolar_train.cli.mde import mde, mde_sample, mde_starter
-from myopolar_train.cli.phantom import phantom
-from myopolar_train.cli.simulate import samples, simulate
+from myopolar_train.cli.papers import compare, fit
+from myopolar_train.cli.simulate import phantom, samples, simulate
+from myopolar_train.cli.site import adapt, cohort, evaluate
 from myopolar_train.cli.starter import starter
 
 
@@ -22,7 +17,6 @@ from myopolar_train.cli.starter import starter
         cohort,
         compare,
         evaluate,
-        figures,
         fit,
         mde,
         mde_sample,

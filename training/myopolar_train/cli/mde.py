@@ -7,8 +7,7 @@ import click
 
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.manifest import Architecture
-from myopolar_train.cli.extra import train_extra
-from myopolar_train.cli.options import for_a_bundle
+from myopolar_train.cli.options import for_a_bundle, train_extra
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -36,25 +35,28 @@ def mde(
     Writes the bundle, with its cross-validated figures and confusion matrix.
     """
     with train_extra():
-        from myopolar_train.mde.crossvalidation import train
-        from myopolar_train.mde.folders import read_folder
-        from myopolar_train.mde.summary import write_summary
-        from myopolar_train.mde.tuning import Recipe
+        from myopolar_train.models.mde.training import MdeRecipe
+        from myopolar_train.papers.ohta.training import OhtaRecipe
+        from myopolar_train.site.adaptation.mde import train
+        from myopolar_train.site.cohort.mri_folders import read_folder
+        from myopolar_train.site.evaluation.mde import write_summary
 
     labelled = read_folder(folder)
     out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail at once
-    trained = train(labelled, Recipe(network, epochs, folds, seed))
+    recipe = MdeRecipe(epochs, folds, seed)
+    if network != "compact":
+        recipe = OhtaRecipe(epochs, folds, seed, architecture=network)
+    trained = train(labelled, recipe)
     trained.bundle.write(out)
-    click.echo(write_summary(out, trained.findings))
+    click.echo(write_summary(out, trained.evaluation))
     click.echo(f"To serve the bundle: myopolar models use {out}")
 
 
 def evaluate_mde(bundle: Bundle, folder: Path, out: Path, skip_fitted: bool) -> None:
     """What `myopolar-train evaluate` does with an MRI bundle."""
     with train_extra():
-        from myopolar_train.mde.evaluation import evaluate
-        from myopolar_train.mde.folders import read_folder
-        from myopolar_train.mde.summary import write_summary
+        from myopolar_train.site.cohort.mri_folders import read_folder
+        from myopolar_train.site.evaluation.mde import evaluate, write_summary
 
     click.echo(write_summary(out, evaluate(bundle, read_folder(folder), skip_fitted)))
 
@@ -70,9 +72,9 @@ def evaluate_mde(bundle: Bundle, folder: Path, out: Path, skip_fitted: bool) -> 
 def mde_starter(out: Path) -> None:
     """Rebuild the MRI starter from synthetic slices."""
     with train_extra():
-        from myopolar_train.mde.starter import build_starter
+        from myopolar_train.models.mde.starter import build_mde_starter
 
-    bundle = build_starter()
+    bundle = build_mde_starter()
     bundle.write(out)
     click.echo(f"Wrote {out}, SHA-256 {bundle.sha256}.")
 
@@ -81,7 +83,7 @@ def mde_starter(out: Path) -> None:
 @click.argument("folder", type=_FOLDER)
 def mde_sample(folder: Path) -> None:
     """Write a simulated MRI study with an infarct, as DICOM."""
-    from myopolar_train.mde.simulation.files import write_sample
+    from myopolar_train.simulation.mri.dicom import write_sample
 
     for path in write_sample(folder):
         click.echo(path)

@@ -1,12 +1,15 @@
-"""The options that several commands share."""
+"""What several commands share: options, and the message for a missing `train` extra."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, get_args
 
 import click
 
+from myopolar.domain.errors import UnavailableError
 from myopolar.inference.bundle import holds_other_files
-from myopolar_train.spier.presets import Family
+from myopolar_train.papers.spier.published import Family
 
 NetworkName = Family | Literal["cad"]
 
@@ -22,3 +25,14 @@ def for_a_bundle(_context: click.Context, _option: click.Parameter, folder: Path
     if holds_other_files(folder):
         raise click.BadParameter(f"{folder} holds other files than a bundle. Name a new folder.")
     return folder
+
+
+@contextmanager
+def train_extra() -> Iterator[None]:
+    """Around imports that need the `train` extra: say how to get what is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UnavailableError(
+            f"This command needs {error.name}; install myopolar[train]."
+        ) from error

@@ -1,4 +1,4 @@
-"""Commands that write simulated studies."""
+"""Commands on simulated studies: simulate, samples and phantom."""
 
 from pathlib import Path
 
@@ -6,7 +6,8 @@ import click
 
 from myopolar.cohorts.reader import read_cohort
 from myopolar.domain.errors import MyopolarError
-from myopolar_train.simulation.files import write_samples, write_simulated_cohort
+from myopolar_train.cli.options import train_extra
+from myopolar_train.simulation.maps.files import write_samples, write_simulated_cohort
 
 
 @click.command()
@@ -23,8 +24,7 @@ def simulate(out: Path, studies: int | None, seed: int, cad: bool) -> None:
     if out.exists() and not _is_simulated(out):
         raise click.UsageError(f"{out} exists and is not a simulated cohort. Name another file.")
     if cad:
-        from myopolar_train.cad.files import write_cad_cohort
-        from myopolar_train.cad.simulation import PAPER_STUDIES
+        from myopolar_train.simulation.maps.cad_cohort import PAPER_STUDIES, write_cad_cohort
 
         write_cad_cohort(out, studies := studies or PAPER_STUDIES, seed)
     else:
@@ -45,3 +45,41 @@ def samples(folder: Path) -> None:
     """Write the sample polar maps."""
     for path in write_samples(folder):
         click.echo(path)
+
+
+@click.group()
+def phantom() -> None:
+    """Write phantoms as DICOM; train the ventricle network."""
+
+
+@phantom.command()
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--gates", type=click.IntRange(6, 32), help="Gate the scans. Summed by default.")
+def sample(out: Path, gates: int | None) -> None:
+    """Write stress.dcm and rest.dcm of a simulated patient with LAD ischaemia."""
+    from myopolar_train.simulation.volumes.dicom import to_dicom
+    from myopolar_train.simulation.volumes.pairs import sample_scans
+    from myopolar_train.simulation.volumes.scan import beat
+
+    out.mkdir(parents=True, exist_ok=True)
+    for phase, scan in sample_scans(contractions=beat(gates) if gates else None).items():
+        path = out / f"{phase}.dcm"
+        path.write_bytes(to_dicom(scan.voxels, phase))
+        click.echo(f"{path}: EDV {scan.edv_ml:.0f} mL, ESV {scan.esv_ml:.0f} mL, EF {scan.ef:.0f}%")
+
+
+@phantom.command()
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+@click.option("--phantoms", type=click.IntRange(1), default=14_000, show_default=True)
+@click.option("--steps", type=click.IntRange(30), default=8_000, show_default=True)
+def train(out: Path, phantoms: int, steps: int) -> None:
+    """Train the ventricle network and write it as ONNX. The defaults made the shipped one."""
+    with train_extra():
+        from myopolar_train.models.ventricle.examples import examples, infarct_examples
+        from myopolar_train.models.ventricle.training import export, fit, tune
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    fitted = fit(examples(0, phantoms), steps)
+    more = max(phantoms // 10, 1)
+    usual, infarcts = examples(phantoms, more), infarct_examples(phantoms + more, more)
+    export(tune(fitted, usual, infarcts, steps // 4), out)

@@ -6,8 +6,7 @@ from pathlib import Path
 import click
 
 from myopolar.inference.bundle import STARTERS
-from myopolar_train.cli.extra import train_extra
-from myopolar_train.cli.options import for_a_bundle
+from myopolar_train.cli.options import for_a_bundle, train_extra
 
 
 @click.command()
@@ -27,10 +26,14 @@ def starter(out: Path, filters: tuple[int, int] | None, steps: int | None) -> No
     with train_extra():
         import torch
 
-        from myopolar_train.starter import Recipe, build_starter, phantom_backgrounds
+        from myopolar_train.models.perfusion.starter import (
+            StarterRecipe,
+            build_starter,
+            phantom_backgrounds,
+        )
 
     torch.set_num_threads(1)  # the matrices are too small to share out
-    recipe = Recipe()
+    recipe = StarterRecipe()
     if filters:
         recipe = replace(recipe, architecture=replace(recipe.architecture, filters=filters))
     if steps:

@@ -1,1 +1,1 @@
-"""Seeded polar maps with known truth."""
+"""Seeded studies with known truth. Nothing here needs the `train` extra."""

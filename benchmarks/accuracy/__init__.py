@@ -1,0 +1,1 @@
+"""The measured tables of the docs: a module or a folder for each page."""

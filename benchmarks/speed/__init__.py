@@ -1,0 +1,1 @@
+"""Speed measurements. Each module runs as `python -m benchmarks.speed.NAME`."""

@@ -1,0 +1,111 @@
+"""Time and peak memory of whole commands and uploads, at a usual size and at ten times that."""
+
+import io
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from zipfile import ZipFile
+
+import httpx
+import numpy as np
+import pydicom
+from pydicom.uid import CTImageStorage, generate_uid
+
+from benchmarks.speed.service import embedded
+from harness.deployment import PROGRAMS
+from myopolar.inference.bundle import STARTERS
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+
+# A child inherits its parent's peak memory, so a small process stands between us and the command.
+_METER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
+"""
+
+
+def command(name: str, program: str, *arguments: str | Path, runs: int = 1) -> None:
+    """Print a command's median seconds and peak megabytes."""
+    line = [sys.executable, "-c", _METER, str(PROGRAMS / program), *map(str, arguments)]
+    done = [subprocess.run(line, check=True, capture_output=True, text=True) for _ in range(runs)]
+    seconds, peak_mb = np.median([[*map(float, run.stdout.split())] for run in done], axis=0)
+    print(f"{name:46} {seconds:7.2f} s {peak_mb:5.0f} MB", flush=True)
+
+
+def export(path: Path, megabytes: int) -> None:
+    """A zipped whole-study export: the sample pair among CT slices of noise."""
+    ct = pydicom.dcmread(SAMPLES / "dicom" / "stress.dcm")
+    del ct.NumberOfFrames, ct.FrameIncrementPointer
+    ct.SOPClassUID, ct.Modality, ct.ImageType = (
+        CTImageStorage,
+        "CT",
+        ["ORIGINAL", "PRIMARY", "AXIAL"],
+    )
+    ct.SeriesInstanceUID, ct.SeriesDescription, ct.Rows, ct.Columns = generate_uid(), "CT", 512, 512
+    ct.PixelData = np.random.default_rng(0).bytes(2 * 512 * 512)
+    with ZipFile(path, "w") as archive:
+        for sample in (SAMPLES / "dicom").iterdir():
+            archive.write(sample, sample.stem)
+        for number in range(megabytes * 10**6 // len(ct.PixelData)):
+            ct.SOPInstanceUID = generate_uid()
+            ct.save_as(buffer := io.BytesIO())
+            archive.writestr(f"CT/{number}", buffer.getvalue())
+
+
+def _through_http(exports: dict[int, Path]) -> Iterator[tuple[str, float]]:
+    with (
+        embedded() as target,
+        httpx.Client(base_url=target.deployment.url, headers=target.headers, timeout=99) as client,
+    ):
+
+        def seconds(method: str, path: str, upload: Path | None = None) -> float:
+            files = {"files": upload.read_bytes()} if upload else None
+            started = time.perf_counter()
+            if client.request(method, path, files=files).status_code != 200:
+                raise RuntimeError(f"{method} {path} failed")
+            return time.perf_counter() - started
+
+        for megabytes, path in exports.items():
+            times = [seconds("POST", "/classify?wait=60", path) for _ in range(3)]
+            yield f"POST /classify, a {megabytes} MB export", median(times)
+            study_id = client.get("/studies").json()["items"][0]["id"]
+            for document in ("report.dcm", "report.fhir"):
+                times = [seconds("GET", f"/studies/{study_id}/{document}") for _ in range(9)]
+                yield f"  its {document}", median(times)
+
+
+def main() -> None:
+    """Print one line a measurement."""
+    command("classify, a JSON study", "myopolar", "classify", SAMPLES / "normal.json", runs=5)
+    command("classify, a DICOM pair", "myopolar", "classify", SAMPLES / "dicom", runs=5)
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        pdf = ("--pdf", folder / "report.pdf")
+        command(
+            "classify --pdf, JSON", "myopolar", "classify", SAMPLES / "normal.json", *pdf, runs=3
+        )
+        for count in (2000, 20_000):
+            cohort, out = folder / f"{count}.csv", ("--out", folder / "out.csv")
+            simulate = ("simulate", "--studies", str(count), "--seed", "77", "--out", cohort)
+            command(f"simulate, {count:,} studies", "myopolar-train", *simulate)
+            command(
+                f"classify --cohort, {count:,}", "myopolar", "classify", "--cohort", cohort, *out
+            )
+            evaluate = ("evaluate", STARTERS["perfusion"], cohort, "--out", folder / f"page{count}")
+            command(f"evaluate, {count:,}", "myopolar-train", *evaluate)
+        exports = {megabytes: folder / f"{megabytes}.zip" for megabytes in (20, 200)}
+        for megabytes, path in exports.items():
+            export(path, megabytes)
+            command(f"classify, a {megabytes} MB export", "myopolar", "classify", path, runs=3)
+        for what, seconds in _through_http(exports):
+            print(f"{what:46} {seconds:7.3f} s")
+
+
+if __name__ == "__main__":
+    main()

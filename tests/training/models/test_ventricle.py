@@ -1,0 +1,18 @@
+import numpy as np
+from click.testing import CliRunner
+
+from myopolar.inference.runtime import open_session
+from myopolar_train.cli.simulate import phantom
+from myopolar_train.models.ventricle.examples import examples
+
+
+def test_training_writes_a_network_that_serving_can_run(tmp_path):
+    out = tmp_path / "ventricle.onnx"
+    arguments = ["train", "--out", str(out), "--phantoms", "8", "--steps", "30"]
+    assert CliRunner().invoke(phantom, arguments, catch_exceptions=False).exit_code == 0
+    seen = examples(0, 8)
+    session = open_session(out.read_bytes(), "cpu")
+    surfaces, _ = session.run(None, {"profiles": seen.profiles.astype(np.float32)})
+    true, fitted = seen.surfaces_mm[seen.weight > 0, 0], surfaces[seen.weight > 0, 0]
+    assert np.abs(fitted - true).mean() < np.abs(true - true.mean()).mean()
+    assert b"myopolar_train" not in out.read_bytes()

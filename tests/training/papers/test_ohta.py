@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+
+from myopolar.domain.mde import PATTERNS
+from myopolar_train.papers.ohta.training import PRESETS
+from myopolar_train.site.evaluation.mde import ConfusionMatrix
+
+# Ohta et al. (2019), Tables E1 and E2: the network's class down, the reference across.
+ALEXNET = [
+    [831, 42, 12, 52, 11, 22, 22],
+    [23, 72, 5, 15, 0, 4, 6],
+    [7, 3, 138, 14, 1, 4, 3],
+    [35, 19, 29, 362, 8, 8, 7],
+    [5, 0, 0, 6, 49, 1, 1],
+    [12, 3, 3, 5, 1, 48, 5],
+    [13, 2, 3, 4, 1, 4, 74],
+]
+RESNET = [
+    [863, 49, 15, 37, 7, 24, 26],
+    [8, 64, 3, 12, 0, 5, 4],
+    [7, 8, 151, 21, 3, 5, 3],
+    [20, 14, 17, 382, 6, 6, 4],
+    [7, 1, 3, 3, 54, 1, 0],
+    [13, 3, 0, 2, 1, 48, 6],
+    [8, 2, 1, 1, 0, 2, 75],
+]
+
+
+@pytest.mark.parametrize(
+    ("counts", "accuracy", "sensitivity", "precision"),
+    [
+        (
+            ALEXNET,
+            "78.9",
+            "89.7 51.1 72.6 79.0 69.0 52.7 62.7",
+            "83.8 57.6 81.2 77.4 79.0 62.3 73.3",
+        ),
+        (
+            RESNET,
+            "82.1",
+            "93.2 45.4 79.5 83.4 76.1 52.7 63.6",
+            "84.5 66.7 76.3 85.1 78.3 65.8 84.3",
+        ),
+    ],
+)
+def test_the_papers_tables_are_reproduced(counts, accuracy, sensitivity, precision):
+    pairs = [
+        (PATTERNS[row], PATTERNS[column])
+        for (row, column), count in np.ndenumerate(counts)
+        for _ in range(count)
+    ]
+    _, *body, totals, sensitivities, overall = ConfusionMatrix.of(*zip(*pairs, strict=True)).rows()
+    assert (totals[8], overall[1]) == ("1995", accuracy)
+    assert sensitivities[1:8] == sensitivity.split()
+    assert [row[-1] for row in body] == precision.split()
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("alexnet", 61_100_840), ("googlenet", 6_624_904), ("resnet152", 60_192_808)],
+)
+def test_the_papers_networks_have_their_published_size_on_imagenet(name, parameters):
+    with torch.device("meta"):
+        network = PRESETS[name].build(3, 1000)
+        assert network(torch.empty(2, 3, 224, 224)).shape == (2, 1000)
+    assert sum(weights.numel() for weights in network.parameters()) == parameters

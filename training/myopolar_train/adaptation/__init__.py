@@ -1,1 +1,0 @@
-"""Fitting the starter to one site."""

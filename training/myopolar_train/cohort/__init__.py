@@ -1,1 +1,0 @@
-"""Cohorts: built from an export, and loaded as labelled maps."""

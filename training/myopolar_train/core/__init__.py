@@ -1,0 +1,1 @@
+"""What all of training shares: labelled cases, splits, fitting, calibration and export."""

@@ -1,1 +1,0 @@
-"""The measurements behind the tables of docs/model.md."""

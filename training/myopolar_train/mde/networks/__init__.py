@@ -1,1 +1,0 @@
-"""The networks that read MRI."""

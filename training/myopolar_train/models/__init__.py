@@ -1,0 +1,1 @@
+"""The networks that the service ships, and how each is trained."""

@@ -1,0 +1,1 @@
+"""The obstructive-CAD network, trained as in Miller et al., 2023."""

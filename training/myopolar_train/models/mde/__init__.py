@@ -1,0 +1,1 @@
+"""The networks that read delayed-enhancement MRI."""

@@ -1,0 +1,1 @@
+"""The graph network that finds abnormal perfusion, and the starter bundle."""

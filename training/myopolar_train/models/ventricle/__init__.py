@@ -1,0 +1,1 @@
+"""The network that finds the ventricle, trained on phantoms alone."""

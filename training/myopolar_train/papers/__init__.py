@@ -1,0 +1,1 @@
+"""The methods and experiments of the three source papers."""

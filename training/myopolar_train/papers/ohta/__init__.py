@@ -1,0 +1,1 @@
+"""Ohta et al., 2019: three networks that name the pattern of enhancement."""

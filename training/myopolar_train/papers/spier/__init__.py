@@ -1,0 +1,1 @@
+"""Spier et al., 2019: four networks that classify a polar map."""

@@ -1,0 +1,1 @@
+"""Polar maps with known truth."""

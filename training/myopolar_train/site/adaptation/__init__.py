@@ -1,0 +1,1 @@
+"""Fitting a starter to one site."""

@@ -1,0 +1,137 @@
+"""From scores of studies that nothing was fitted on, to a manifest's blend and calibrators."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from myopolar.domain.acquisition import Phase
+from myopolar.domain.report import Evidence
+from myopolar.domain.study import Floats
+from myopolar.inference.manifest import Blend, CadNetwork, Calibration, Network, PerfusionManifest
+from myopolar.inference.perfusion.scoring import blended
+from myopolar.inference.perfusion.views import STEP
+from myopolar_train.core.calibration import fit_blend, fit_line
+from myopolar_train.models.cad.calibration import sensitive_threshold
+from myopolar_train.site.adaptation.label_arrays import (
+    PARTS,
+    LabelArrays,
+    prevalence_weights,
+    stratum_weights,
+)
+from myopolar_train.site.adaptation.plan import Plan
+
+
+class HeldOutScores(NamedTuple):
+    """Uncalibrated, for the n studies and m maps of `LabelArrays`."""
+
+    maps: Floats  # (m, 21)
+    burdens: Floats  # (m,)
+    cad: Floats  # (n, 4), NaN where there is no opinion
+
+
+@dataclass(frozen=True, slots=True)
+class Calibrator:
+    """An output without enough labels keeps the starter's evidence."""
+
+    starter: PerfusionManifest
+    plan: Plan
+    table: LabelArrays
+    scores: HeldOutScores
+    evidence: Evidence
+
+    def blend(self) -> Blend:
+        """Fitted on the reads of whole studies, or of maps where only those were read."""
+        table, features = self.table, (self.scores.maps[:, 0], self.scores.burdens)
+        if "reads" in self.plan.counts:
+            return fit_blend(*features, table.of_studies, table.abnormal, self.weights)
+        return fit_blend(*features, np.asarray, table.maps[:, 0], self.weights[table.owner])
+
+    def perfusion(self) -> tuple[dict[Phase, Network], Calibration]:
+        """Each phase's entry, and the study's calibration."""
+        table, blend = self.table, self.blend()
+        logits = blended(blend, self.scores.maps, self.scores.burdens)
+        networks = {phase: self._network(phase, blend, logits) for phase in self.starter.networks}
+        study = self._at_operating_point(without_scaling(self.starter.study))
+        if "study" in self.plan.counts:
+            study = self._raised("study", study, self.plan.options.prevalence)
+            # The blend is already the study's calibration, unless the maps' own have moved it.
+            if any(f"{phase} map" in self.plan.counts for phase in networks):
+                of_phases = (
+                    networks[phase].map.logit(logits[:, 0]) for phase in ("stress", "rest")
+                )
+                of_studies = table.of_studies(np.where(table.stress, *of_phases))
+                truth = np.where(table.paired, table.abnormal, np.nan)
+                study = _fitted(study, of_studies, truth, self.weights)
+        return networks, study
+
+    def cad(self, network: CadNetwork) -> CadNetwork:
+        """The threshold keeps its rule, and so the same sensitivity in the site's own patients."""
+        scores, prevalence = self.scores.cad, self.plan.options.cad_prevalence
+        truth = np.where(np.isnan(scores), np.nan, self.table.cad)
+        cad, weights = truth[:, 0], prevalence_weights(truth[:, 0], prevalence)
+        patient = self._raised("cad", network.patient, prevalence)
+        patient = _fitted(patient, scores[:, 0], cad, weights)
+        threshold = sensitive_threshold(patient.logit(scores[:, 0]), cad == 1)
+        patient, vessels = _thresholded(patient, threshold, patient.threshold_rule), network.vessels
+        if vessels and "cad vessels" in self.plan.counts:
+            whole = ~np.isnan(truth.sum(axis=1, keepdims=True))
+            weights = stratum_weights(weights, cad, whole[:, 0])[:, None]
+            vessels = self._raised("cad vessels", vessels, prevalence)
+            vessels = _fitted(
+                vessels, scores[:, 1:], np.where(whole, truth[:, 1:], np.nan), weights
+            )
+        return network.model_copy(update={"patient": patient, "vessels": vessels})
+
+    @property
+    def weights(self) -> Floats:
+        return prevalence_weights(self.table.abnormal, self.plan.options.prevalence)
+
+    def _network(self, phase: Phase, blend: Blend, logits: Floats) -> Network:
+        table, network = self.table, self.starter.networks[phase]
+        rows = table.stress == (phase == "stress")
+        strata = np.nan_to_num(table.abnormal, nan=2)[table.owner][rows]
+        weights = self.weights[table.owner][rows]
+        lines = {part: without_scaling(getattr(network, part)) for part in PARTS}
+        lines["map"] = self._at_operating_point(lines["map"])
+        for part, columns in PARTS.items():
+            truth = table.maps[rows, columns]
+            labelled = ~np.isnan(truth[:, 0])
+            each = stratum_weights(weights, strata, labelled)
+            if (output := f"{phase} {part}") in self.plan.counts:
+                line = self._raised(output, lines[part], self.plan.options.prevalence)
+                lines[part] = _fitted(line, logits[rows, columns], truth, each[:, None])
+            if part == "map":  # its parts stand in for the maps that have the same read
+                weights, strata = each * labelled, np.nan_to_num(truth[:, 0])
+        return network.model_copy(update={"blend": blend, **lines})
+
+    def _raised(self, output: str, line: Calibration, prevalence: float | None) -> Calibration:
+        positives, negatives = self.plan.counts[output]
+        counts = {"positives": positives, "negatives": negatives, "prevalence": prevalence}
+        return line.model_copy(update={"evidence": self.evidence, **counts})
+
+    def _at_operating_point(self, line: Calibration) -> Calibration:
+        """The starter's, unless disease is so rare here that few maps would ever reach it."""
+        usual = self.starter.networks["stress"].map
+        known = ~np.isnan(self.table.abnormal)
+        if "reads" in self.plan.counts:
+            rate = float(np.average(self.table.abnormal[known], weights=self.weights[known]))
+            if rate < usual.threshold:
+                rule = "the prevalence, at which sensitivity and specificity weigh the same"
+                return _thresholded(line, rate, rule)
+        return _thresholded(line, usual.threshold, usual.threshold_rule)
+
+
+def without_scaling(line: Calibration) -> Calibration:
+    """The same entry, passing its scores through as they are."""
+    return line.model_copy(update={"slope": 1.0, "intercept": 0.0})
+
+
+def _fitted(line: Calibration, scores: Floats, truth: Floats, weights: Floats) -> Calibration:
+    slope, intercept = fit_line(scores, truth, weights)
+    return line.model_copy(update={"slope": slope, "intercept": intercept})
+
+
+def _thresholded(line: Calibration, threshold: float, rule: str) -> Calibration:
+    rounded = min(max(round(threshold, 3), STEP), 1 - STEP)
+    return line.model_copy(update={"threshold": rounded, "threshold_rule": rule})

@@ -1,0 +1,1 @@
+"""Cohorts: built from a PACS export, and loaded as labelled cases."""

@@ -1,1 +1,0 @@
-"""The method of Spier et al., Scientific Reports, 2019."""

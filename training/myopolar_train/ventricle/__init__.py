@@ -1,1 +1,0 @@
-"""Training of the network that finds the ventricle, on phantoms alone."""
