@@ -1,0 +1,194 @@
+"""What each release stored opens whole. `make.py` froze the data, with that release's answers."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from harness.deployment import Deployment
+from tests.upgrade import databases, outside
+from tests.upgrade.outside import client, ended, get
+
+RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
+def frozen(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("frozen")
+    with tarfile.open(request.param / "stored.tar.xz", "r|xz") as archive:
+        for member in archive:
+            if member.isfile():
+                (path := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(archive.extractfile(member).read())
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_stored_database_opens_whole_and_work_goes_on(frozen, kind, postgres, tmp_path):
+    then = json.loads((frozen / kind / "answers.json").read_text())
+    settings = databases.settings_of(kind, postgres) | {"blind_reads": True, "quiet_s": 0.1}
+    with outside.destinations() as destinations:
+        site = Deployment(tmp_path, destinations=destinations.setting, **settings)
+        databases.restore(frozen / kind, site)
+        with site:
+            callers = {name: client(site, key) for name, key in then["keys"].items()}
+            check_keys_and_accounts(site, callers)
+            check_revisions(site, callers["admin"], then)
+            check_work_in_hand(callers["admin"], destinations, then)
+            check_records(site, callers, then)
+            check_repeated_requests(callers, frozen / "inputs", then)
+            check_a_new_study(callers, frozen / "inputs", then)
+    # With no destinations, since rendering every new result would double the time.
+    with Deployment(tmp_path, **settings) as site:
+        admin = client(site, then["keys"]["admin"])
+        check_analysing_again(admin, then)
+        check_settling(admin)
+
+
+def test_a_sites_bundles_as_folders_give_the_probabilities_they_gave(frozen, tmp_path):
+    for then in json.loads((frozen / "classified.json").read_text()):
+        assert_same_opinion(outside.classify(Deployment(tmp_path), frozen, then), then["report"])
+
+
+def check_keys_and_accounts(site, callers):
+    assert callers["old"].get("/studies").status_code == 401
+    assert callers["sender"].get("/pairs").status_code == 403
+    assert callers["other"].get("/deliveries").status_code == 403
+    assert outside.signed_in(site, "reader").get("/room/performance").status_code == 200
+    assert outside.signed_in(site, "disabled") is None
+
+
+def check_revisions(site, admin, then):
+    room = outside.signed_in(site, "admin")
+    for stored in then["revisions"]:
+        study, report = stored["study"], json.loads(stored["report"])
+        name = f"{study['patient']['id']}, revision {study['revision']}"
+        answer = admin.get(f"/studies/{study['id']}?revision={study['revision']}")
+        assert_holds(answer.json(), study | {"report": report}, name)
+        assert f'"report":{stored["report"]}' in answer.text, name
+        documents = outside.documents(admin, room, study)
+        said = report["impression"] if report else study["reason"]
+        for form, ids in stored["documents"].items():
+            assert letters(said) in letters(documents[form]["text"]), (name, form)
+            assert set(ids) <= set(documents[form]["ids"]), (name, form)
+    assert admin.get(f"/studies/{then['erased']}").status_code == 404
+
+
+def check_work_in_hand(admin, destinations, then):
+    """The study that was arriving ends, and what was pending goes out, but nothing else does."""
+    assert outline(ended(admin, then["received"]["id"])) == outline(then["received"])
+    outside.wait_for_deliveries(admin)
+    assert destinations.ids() == then["delivered"]
+    now = {delivery["id"]: delivery for delivery in get(admin, "/deliveries?limit=1000")}
+    for delivery in then["deliveries"]:
+        if delivery["status"] == "pending":
+            same = ("id", "study_id", "revision", "destination", "created_at")
+            delivery = {field: delivery[field] for field in same} | {"status": "sent"}
+        assert_holds(now[delivery["id"]], delivery, "delivery")
+
+
+def check_records(site, callers, then):
+    """Reads, pairs, lists, who is blinded to what, the audit trail and the bundles' history."""
+    for caller, answers in then["records"].items():
+        for path, answer in answers.items():
+            now = get(callers[caller], path)
+            if "items" in now:
+                now["items"] = [s for s in now["items"] if s["id"] != then["received"]["id"]]
+            assert_holds(now, answer, f"{path} for {caller}")
+    trail = [json.loads(line) for line in site.run("audit").splitlines()]
+    assert_holds(trail[: len(then["audit"])], then["audit"], "audit")
+    history = site.run("models")
+    assert [bundle for bundle in then["bundles"] if bundle not in history] == []
+
+
+def check_repeated_requests(callers, inputs, then):
+    """An idempotency key and an instance that the release took are still known."""
+    sender, before = callers["sender"], get(callers["sender"], "/studies")
+    headers = {"Content-Type": "application/json", "Idempotency-Key": "once"}
+    same, other = (
+        sender.post("/classify", content=(inputs / name).read_bytes(), headers=headers)
+        for name in ("lad-ischaemia.json", "normal.json")
+    )
+    assert (same.json()["id"], other.status_code) == (then["keyed"], 422)
+    outside.stow(sender, (inputs / "stow.dcm").read_bytes())
+    assert get(sender, "/studies") == before
+
+
+def check_a_new_study(callers, inputs, then):
+    admin = callers["admin"]
+    files = {"stress": ("map.csv", (inputs / "lad-stress.csv").read_bytes())}
+    study = callers["sender"].post("/classify?wait=60", files=files).raise_for_status().json()
+    assert study["status"] == "done"
+    read = {"perfusion": {"abnormal": True}}
+    admin.put(f"/studies/{study['id']}/read", json=read).raise_for_status()
+    owed = get(admin, f"/studies/{study['id']}/deliveries")
+    assert min(new["id"] for new in owed) > max(old["id"] for old in then["deliveries"])
+
+
+def check_analysing_again(admin, then):
+    for study_id, now in outside.analysed_again(admin, then["again"]).items():
+        study = then["again"][study_id]
+        assert outline(now) == outline(study)
+        # A volume's map comes from the ventricle network, which is no part of a bundle.
+        if study["report"] and not any(
+            m["form"] == "volume" for m in study["report"].get("maps", [])
+        ):
+            assert_same_opinion(now["report"], study["report"])
+
+
+def check_settling(admin):
+    [pair] = get(admin, "/pairs")
+    choice = {"partner": pair["candidates"][0]["id"]}
+    joined = admin.put(f"/pairs/{pair['study']['id']}", json=choice).raise_for_status().json()
+    assert [view[0] for view in outline(ended(admin, joined["id"]))["views"]] == ["rest", "stress"]
+    assert get(admin, "/pairs") == []
+
+
+def outline(study):
+    """What a new analysis must keep: whose study it is, how it ends, and what it was made from."""
+    report = study["report"] or {}
+    facts = ("patient", "accession", "study_uid", "revision", "status")
+    return {fact: study[fact] for fact in facts} | {
+        "bundle": report and report["model"]["sha256"],
+        "series": {s["series_uid"] for s in report.get("series", []) if s["used"]},
+        "views": sorted(
+            (m["phase"], m["form"], bool(m["ventricle"] and m["ventricle"]["corrected"]))
+            for m in report.get("maps", [])
+        ),
+    }
+
+
+def assert_same_opinion(report, then):
+    now, expected = dict(probabilities(report)), dict(probabilities(then))
+    assert expected
+    assert report["model"]["sha256"] == then["model"]["sha256"]
+    # Reports round to four places, and another processor may round the other way.
+    assert {path: now.get(path) for path in expected} == pytest.approx(expected, abs=2e-4)
+
+
+def probabilities(value, path=""):
+    if isinstance(value, dict | list):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from probabilities(part, f"{path}/{key}")
+    elif any(word in path for word in ("probabilit", "threshold", "enhancement", "cad/segments")):
+        yield path, value
+
+
+def assert_holds(now, then, where):
+    """All that was answered then is answered now. A later release may add fields."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key, part in then.items():
+            assert key in now, f"{where}/{key}"
+            assert_holds(now[key], part, f"{where}/{key}")
+    elif isinstance(then, list) and isinstance(now, list):
+        assert len(now) == len(then), where
+        for index, part in enumerate(then):
+            assert_holds(now[index], part, f"{where}/{index}")
+    else:
+        assert now == then, where
+
+
+def letters(text):
+    """Typesetting changes spaces, hyphens and quotation marks."""
+    return "".join(filter(str.isalnum, text))
