@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench packages
 
 demo: .venv/runtime
 	@$(BIN)/python -m harness.demo
 
-test: .venv/everything
-	$(BIN)/pytest
+# The test processes fill the cores, so threads inside them would only wait for one another.
+test: packages .venv/everything
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+
+packages:
+	@harness/install-packages
 
 lint: .venv/everything
 	$(BIN)/ruff check .

@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from myopolar import intake
 from myopolar.domain.report import CadReport, Opinion
 from myopolar.domain.study import Voxels
 from myopolar.domain.submission import Submission, Upload
 from myopolar.imaging.colours import colour_table
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.pipeline import Pipeline
+from myopolar.intake import perfusion
 from myopolar_train.simulation.volumes.dicom import to_dicom
 from tests.sites import SAMPLES
 
@@ -40,7 +40,7 @@ def analysed(submission):
 def pair_with_defect(wall):
     """The sample's normal rest volume, and as stress the same with one wall dimmed."""
     rest = Submission(uploads=(Upload("rest.dcm", (SAMPLES / "dicom/rest.dcm").read_bytes()),))
-    voxels = intake.read(rest).volumes[0].summed
+    voxels = perfusion.read(rest).volumes[0].summed
     pose = analysed(rest).report.maps[0].ventricle.pose
     indices = np.moveaxis(np.indices(voxels.counts.shape), 0, -1)
     offsets = indices @ voxels.affine[:3, :3].T + voxels.affine[:3, 3] - pose.centre_mm

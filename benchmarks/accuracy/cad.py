@@ -14,8 +14,8 @@ from myopolar.domain.study import PolarMap, Study
 from myopolar.imaging.segments import IN_TERRITORY, segment_means, segments_to_grid
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar.intake import read
 from myopolar.intake.paths import read_paths
+from myopolar.intake.perfusion import read
 from myopolar_train.core.cases import Case
 from myopolar_train.models.cad.examples import CadExamples
 from myopolar_train.papers.miller.comparison import compare_strategies, strategy_tables

@@ -15,8 +15,8 @@ from myopolar.domain.acquisition import Phase
 from myopolar.domain.study import Voxels
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar.intake import read
 from myopolar.intake.paths import read_paths
+from myopolar.intake.perfusion import read
 from myopolar_train.simulation.volumes.dicom import to_dicom
 from myopolar_train.simulation.volumes.pairs import SAMPLE_CAMERA, scan_pair
 from myopolar_train.simulation.volumes.scan import beat, generator, random_subject

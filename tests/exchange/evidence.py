@@ -30,7 +30,7 @@ def fitted(*parts, name="lad-ischaemia"):
     report["cad"] |= {"attention": [[0.5] * 20] * 23, "segments": [0.5] * 17}
     findings = [
         Finding(code="low-ef", message="The stress ejection fraction is low (EF 31%)."),
-        Finding(code="added-later", message=CAD_SENTENCE),
+        Finding(code="cad-disagreement", message=CAD_SENTENCE),
     ]
     report["quality"] += findings
     report["impression"] = " ".join([report["impression"], *(f.message for f in findings)])

@@ -12,7 +12,6 @@ from pynetdicom import AE, evt
 
 from harness.processes import free_port
 from myopolar.domain.caller import OPERATOR
-from myopolar.domain.errors import ConflictError
 from myopolar.domain.outcome import Result
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission
@@ -208,8 +207,8 @@ def test_an_mri_report_goes_whole_or_not_at_all_and_never_as_sr(tmp_path, hook, 
             studies.add(connection, [new])
         desk.finish(report=mde_report(*evidence))
         assert work(desk) == ["sent"]
-        with pytest.raises(ConflictError, match="perfusion studies only"):
-            release_of(desk.service, desk.service.studies.fetch(OPERATOR, new.id), research=True)
+        study = desk.service.studies.fetch(OPERATOR, new.id)
+        assert not release_of(desk.service, study, research=True).has_documents
     body = hook.requests[0].body
     assert (b"midwall" in body.lower()) == ("simulated" not in evidence)
     assert len(json.loads(body)["data"]["opinions"]) == ("site-trained" in evidence)

@@ -6,11 +6,10 @@ from socketserver import BaseServer
 
 import pytest
 
-from myopolar import intake
 from myopolar.domain.errors import RefusedError
 from myopolar.exchange import listener as module
 from myopolar.exchange.listener import admits, listening
-from myopolar.intake import limits
+from myopolar.intake import limits, perfusion
 from myopolar.settings import Sender
 from tests.exchange.desk import ct, open_desk, volume
 from tests.exchange.peers import dcmtk
@@ -87,7 +86,7 @@ def test_what_is_acknowledged_is_stored(tmp_path, syntax):
     with listener(tmp_path) as (desk, call):
         assert call(ct(), volume("Stress"), options=[syntax]).returncode == 0
         [job] = desk.finish()
-    assert (intake.read(job.submission).volumes[0].summed.counts == COUNTS).all()
+    assert (perfusion.read(job.submission).volumes[0].summed.counts == COUNTS).all()
 
 
 def test_a_full_queue_is_a_failure_status(tmp_path):

@@ -275,8 +275,8 @@ import sys
 from myopolar.inference.bundle import STARTERS, Bundle
 bundle = Bundle.read(STARTERS["perfusion"])
 assert "onnxruntime" not in sys.modules
-from myopolar.inference.analyser import Analyser
-Analyser(bundle)
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+PerfusionAnalyser(bundle)
 assert not {"scipy", "torch", "onnx", "sklearn"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -15,8 +15,8 @@ from myopolar.domain.study import Study
 from myopolar.imaging.segments import segment_means, segments_to_grid
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar.intake import read
 from myopolar.intake.paths import read_paths
+from myopolar.intake.perfusion import read
 from myopolar_train.simulation.maps import studies as perfusion
 from myopolar_train.simulation.maps.cad_cohort import simulate_cad_cases
 from myopolar_train.simulation.maps.cad_populations import EXTERNAL

@@ -36,7 +36,7 @@ def analyser():
 def analysed(stack, pixels=None, by=None):
     if pixels is not None:
         stack = replace(stack, pixels=np.asarray(pixels, np.float32))
-    return (by or analyser()).analyse(MdeStudy(StudyIdentity(), stack))
+    return (by or analyser()).analyse([MdeStudy(StudyIdentity(), stack)])[0]
 
 
 def enhancement(outcome):

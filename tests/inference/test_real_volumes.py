@@ -6,8 +6,8 @@ from benchmarks.accuracy.ventricle.patients import check_patient
 from myopolar.domain.study import Voxels
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar.intake import read
 from myopolar.intake.paths import read_paths
+from myopolar.intake.perfusion import read
 from tests.inference import ventricles as v
 
 MASKED = ["rest-1", "stress-prone-5"]

@@ -12,8 +12,8 @@ from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.encaps import encapsulate
 
-from myopolar import intake
 from myopolar.domain.submission import Submission, Upload
+from myopolar.intake import perfusion
 
 COUNTS = np.random.default_rng(0).integers(1, 3000, (8, 12, 10)).astype(np.uint16)
 ORIGIN_MM = (-20.0, -30.0, 100.0)
@@ -172,11 +172,11 @@ def submit(files=(), upload_phase=None, **request):
 def read(*args, **request):
     """Read a study, checking that inspection foretold it."""
     submission = submit(*args, **request)
-    inspection, study = intake.inspect(submission), intake.read(submission)
+    inspection, study = perfusion.inspect(submission), perfusion.read(submission)
     assert inspection.identity == study.identity
     assert {*inspection.acquisitions} == {i.acquisition for i in (*study.maps, *study.volumes)}
     return study
 
 
 def inspect(*args, **request):
-    return intake.inspect(submit(*args, **request))
+    return perfusion.inspect(submit(*args, **request))

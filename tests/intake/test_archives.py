@@ -3,9 +3,8 @@ import zipfile
 
 import pytest
 
-from myopolar import intake
 from myopolar.domain.errors import RefusedError, TooLargeError
-from myopolar.intake import limits
+from myopolar.intake import limits, perfusion
 from myopolar.intake.paths import read_paths
 from tests.intake.exports import encoded, inspect, read, spect, zipped
 
@@ -57,7 +56,7 @@ def test_a_folder_is_read_without_naming_what_lies_above_it(tmp_path):
     (folder := tmp_path / "export" / "a").mkdir(parents=True)
     (folder / "IM1").write_bytes(encoded(spect("Series 2")))
     (folder / ".DS_Store").write_bytes(b"\0")
-    study = intake.read(read_paths([tmp_path / "export"], "rest"))
+    study = perfusion.read(read_paths([tmp_path / "export"], "rest"))
     assert [choice.name for choice in study.series] == ["export/a/IM1 (Series 2)"]
 
 

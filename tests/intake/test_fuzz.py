@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
 
-from myopolar import intake
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.submission import Submission
+from myopolar.intake import perfusion
 from tests.intake.drawing import draw, saved
 from tests.intake.exports import COUNTS, compressed, encoded, pet, spect, submit, zipped
 from tests.intake.test_map_files import GRIDS, SEGMENT_FILES
@@ -51,8 +51,8 @@ def damage(data, rng):
 
 def check(submission):
     try:
-        intake.inspect(submission)
-        study = intake.read(submission)
+        perfusion.inspect(submission)
+        study = perfusion.read(submission)
     except (RefusedError, TooLargeError) as error:
         str(error).encode()
         return False

@@ -5,9 +5,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from myopolar import intake
 from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.intake import perfusion
+from myopolar.intake.errors import UnknownPhaseError
 from myopolar.intake.paths import read_paths
 from tests.intake.drawing import truth
 from tests.intake.exports import inspect, read, zipped
@@ -169,7 +170,7 @@ def test_one_long_row_above_many_short_ones_is_past_the_limit():
 
 def test_an_unknown_phase_names_the_files_and_can_be_answered():
     files = {"a.csv": table(GRID), "b.npy": npy(GRID * 2)}
-    with pytest.raises(intake.UnknownPhaseError) as caught:
+    with pytest.raises(UnknownPhaseError) as caught:
         inspect(files)
     assert caught.value.names == ("a.csv", "b.npy")
     study = read(
@@ -191,7 +192,7 @@ def test_a_json_file_is_a_request_or_its_metadata(tmp_path):
     (tmp_path / "other.csv").write_text(table(GRID))
     metadata = {"accession": "7", "maps": [{"file": "other.csv", "phase": "stress"}]}
     (tmp_path / "metadata.json").write_text(json.dumps(metadata))
-    study = intake.read(read_paths([tmp_path], request=b'{"patient": {"sex": "f"}}'))
+    study = perfusion.read(read_paths([tmp_path], request=b'{"patient": {"sex": "f"}}'))
     assert [polar.acquisition.phase for polar in study.maps] == ["rest", "stress"]
     identity = study.identity
     assert (identity.patient.id, identity.patient.sex, identity.accession) == ("A", "F", "7")

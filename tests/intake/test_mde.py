@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import Dataset, uid
 
-from myopolar import intake
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.submission import Submission, Upload
+from myopolar.inference import pipeline
 from myopolar.intake.mde.survey import read
 from myopolar.intake.study_kind import kind_of_study
 from tests.mri import dicom_files, healthy, infarct, nifti, series, submission_of
@@ -157,7 +157,7 @@ def test_late_enhancement_is_known_by_name_or_by_inversion(attributes):
 def test_other_images_are_refused_with_the_cause_whatever_the_caller_states(attributes, cause):
     files = dicom_files(series(**attributes))
     with pytest.raises(RefusedError, match=cause):
-        intake.inspect(submission_of(files, b'{"late_enhancement": true}'))
+        pipeline.inspect(submission_of(files, b'{"late_enhancement": true}'))
 
 
 def test_a_series_that_names_no_sequence_needs_the_callers_word():
@@ -177,7 +177,7 @@ def test_a_truncated_slice_refuses_the_study(kept):
     files = dicom_files(series())
     files["IM3"] = files["IM3"][:kept]
     with pytest.raises(RefusedError, match="IM3"):
-        intake.inspect(submission_of(files))
+        pipeline.inspect(submission_of(files))
 
 
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
@@ -256,6 +256,6 @@ def test_mri_is_told_from_perfusion_and_each_route_refuses_the_other():
         "perfusion"
     ]
     with pytest.raises(RefusedError, match="not MRI"):
-        intake.inspect(Submission(uploads=spect, kind="mde"))
+        pipeline.inspect(Submission(uploads=spect, kind="mde"))
     with pytest.raises(RefusedError, match="/classify/mde"):
-        intake.inspect(Submission(uploads=volume))
+        pipeline.inspect(Submission(uploads=volume))

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from myopolar import intake
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.submission import Submission
+from myopolar.intake import perfusion
 from myopolar.intake.request import StudyRequest
 from tests.intake.drawing import truth, uptake
 from tests.intake.exports import inspect, read
@@ -110,7 +110,7 @@ def test_map_size_is_limited():
 
 def test_a_byte_order_mark_is_ignored():
     body = json.dumps({"maps": [{"phase": "rest", "segments": SEGMENTS}]}).encode("utf-8-sig")
-    assert intake.read(Submission(body)).maps[0].segments.tolist() == SEGMENTS
+    assert perfusion.read(Submission(body)).maps[0].segments.tolist() == SEGMENTS
 
 
 def test_the_schema_describes_the_numbers():
@@ -121,10 +121,10 @@ def test_the_schema_describes_the_numbers():
 def test_maps_load_no_imaging_library():
     script = f"""
 import sys
-from myopolar import intake
+from myopolar.intake import perfusion
 from myopolar.domain.submission import Submission, Upload
-intake.read(Submission(b'{{"maps": [{{"phase": "rest", "segments": {SEGMENTS}}}]}}'))
-intake.read(Submission(uploads=(Upload("rest.csv", b"{str(SEGMENTS)[1:-1]}"),)))
+perfusion.read(Submission(b'{{"maps": [{{"phase": "rest", "segments": {SEGMENTS}}}]}}'))
+perfusion.read(Submission(uploads=(Upload("rest.csv", b"{str(SEGMENTS)[1:-1]}"),)))
 print(*{{"pydicom", "PIL", "scipy", "openpyxl"}} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""

@@ -5,9 +5,10 @@ import pytest
 from pydicom import uid
 from pydicom.fileset import FileSet
 
-from myopolar import intake
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.submission import Submission, Upload
+from myopolar.intake import perfusion
+from myopolar.intake.errors import UnknownPhaseError
 from myopolar.intake.request import ViewPose, with_poses
 from tests.intake.drawing import draw, saved, truth
 from tests.intake.exports import (
@@ -93,14 +94,14 @@ def test_a_general_statement_never_merges_what_the_headers_tell_apart(export):
 def test_overriding_the_phase_is_reported():
     data = encoded(spect("Rest"))
     uploads = (Upload("a", data, "stress"), Upload("a", data, "rest"))
-    study = intake.read(Submission(uploads=uploads))
+    study = perfusion.read(Submission(uploads=uploads))
     assert [view[0] for view in views(study)] == ["stress", "rest"]
     assert [finding.code for finding in study.findings] == ["phase-overridden"]
 
 
 def test_an_unknown_phase_can_be_answered_by_file_folder_or_series():
     files = [zipped({"a/1": spect("Stress"), "b/1": spect("Tomo", SeriesInstanceUID="1.2.7")})]
-    with pytest.raises(intake.UnknownPhaseError) as caught:
+    with pytest.raises(UnknownPhaseError) as caught:
         inspect(files)
     assert caught.value.names == ("IM0/b/1",)
     for file in ("IM0/b/1", "b", "1.2.7"):
@@ -148,7 +149,7 @@ def test_a_faulty_phase_is_not_dropped_silently():
 def test_an_unusable_upload_does_not_leave_half_a_study(junk):
     uploads = (Upload("a", encoded(spect()), "stress"), Upload("b", encoded(junk), "rest"))
     with pytest.raises(RefusedError, match=r"Nothing sent as `rest` can be analysed\. b "):
-        intake.inspect(Submission(uploads=uploads))
+        perfusion.inspect(Submission(uploads=uploads))
 
 
 def test_a_series_labelled_with_the_phase_outranks_one_that_is_only_said_to_have_it():
@@ -196,12 +197,12 @@ def test_a_corrected_pose_reaches_only_its_view():
     prone = ViewPose(phase="stress", position="prone", pose=POSE)
     rest = ViewPose(phase="rest", pose=POSE | {"base_mm": 40})
     again = ViewPose(phase="stress", position="prone", pose=POSE | {"base_mm": 50})
-    study = intake.read(with_poses(with_poses(first, [prone, rest]), [again]))
+    study = perfusion.read(with_poses(with_poses(first, [prone, rest]), [again]))
     bases = {v.acquisition.view[:2]: v.pose and v.pose.base_mm for v in study.volumes}
     assert bases == {("stress", "supine"): None, ("stress", "prone"): 50, ("rest", None): 40}
     assert study.identity.accession == "7"
     with pytest.raises(RefusedError, match="matches 2 volumes"):
-        intake.inspect(with_poses(first, [ViewPose(phase="stress", pose=POSE)]))
+        perfusion.inspect(with_poses(first, [ViewPose(phase="stress", pose=POSE)]))
 
 
 def test_a_pose_can_be_stated_for_a_phase():

@@ -6,8 +6,8 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from myopolar import intake
 from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.intake import perfusion
 from myopolar.intake.dicom.instance import describe_instance
 from myopolar.intake.paths import read_paths
 from tests.intake.exports import (
@@ -327,7 +327,7 @@ def test_real_volumes(real_data):
     files = sorted((real_data / "spect").glob("*.dcm"))
     assert files
     for file in files:
-        (volume,) = intake.read(read_paths([file])).volumes
+        (volume,) = perfusion.read(read_paths([file])).volumes
         assert file.name.startswith(volume.acquisition.phase)
         assert (volume.acquisition.position == "prone") == ("prone" in file.name)
         assert volume.summed.affine[2, 0] == -4
@@ -350,4 +350,4 @@ def test_real_volumes(real_data):
 )
 def test_real_refusals(real_data, name, cause, phase):
     with pytest.raises(RefusedError, match=cause):
-        intake.inspect(read_paths([real_data / "spect-refuse" / name], phase))
+        perfusion.inspect(read_paths([real_data / "spect-refuse" / name], phase))

@@ -90,7 +90,9 @@ def test_each_kind_of_evidence_names_its_own_outputs(report):
 
 
 def test_a_long_report_stays_whole_on_one_page(report):
-    notes = [Finding(code="x", message=f"Finding {n} is a long one. " * 6) for n in range(40)]
+    notes = [
+        Finding(code="low-counts", message=f"Finding {n} is a long one. " * 6) for n in range(40)
+    ]
     page = printed(report.model_copy(update={"quality": notes}), name="W" * 200)
     assert "Finding 39" in words(page)
     assert box_of(page, "Evidence")[1] > box_of(page, "Research software")[3]

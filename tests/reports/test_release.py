@@ -16,14 +16,16 @@ from hypothesis import strategies as st
 
 from myopolar.domain.display import Display
 from myopolar.domain.errors import ConflictError
+from myopolar.domain.findings import FindingCode, Topic
 from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.release import release
+from myopolar.domain.report import Finding
 from myopolar.domain.stored import StoredStudy
 from myopolar.reports import codes
 from myopolar.reports.dicom.capture_and_pdf import encapsulated_pdf, secondary_capture
 from myopolar.reports.dicom.dicom_header import as_file
 from myopolar.reports.dicom.structured_report import structured_report
 from myopolar.reports.fhir import fhir_bundle
-from myopolar.reports.release import release
 from myopolar.reports.webhook import webhook_body
 from tests.exchange.desk import sample_report, volume
 from tests.exchange.evidence import (
@@ -51,13 +53,11 @@ def released(report, research=False, revision=1, replaces=(), **identity):
     facts = (revision, revision, "done", None, report.abnormal.positive, MADE, MADE)
     stored = identity.model_dump_json(), report.model_dump_json().encode()
     study = StoredStudy(STUDY_ID, "perfusion", "key:a", *facts, *stored)
-    return release(study, report, research, replaces)
+    return release(study, research, replaces)
 
 
 def as_json(given):
-    return orjson.dumps(
-        [fhir_bundle(given), webhook_body(given.study, given, given.edition.research)]
-    )
+    return orjson.dumps([fhir_bundle(given), webhook_body(given.study, given)])
 
 
 def objects(given):
@@ -137,6 +137,20 @@ def test_a_partial_report_says_what_it_lacks_and_still_names_a_low_ef():
     assert given.conclusion is None
 
 
+@pytest.mark.parametrize("code", FindingCode)
+def test_a_finding_goes_to_the_clinic_with_its_topic(code):
+    finding = Finding(code=code, message="Look here.")
+    for site in (("study",), PERFUSION, PARTS):
+        given = released(fitted(*site).model_copy(update={"quality": [finding]}))
+        kept_back = given.withheld and code.topic in (*given.withheld, Topic.WHOLE_REPORT)
+        assert given.quality == ([] if kept_back else [finding])
+
+
+def test_a_mistyped_code_makes_no_finding():
+    with pytest.raises(ValueError, match="low-ef"):
+        Finding(code="low-eff", message="The ejection fraction is low.")
+
+
 def test_simulated_cad_alone_leaves_the_perfusion_report():
     report = fitted(*PERFUSION)
     given = released(report)
@@ -148,9 +162,9 @@ def test_simulated_cad_alone_leaves_the_perfusion_report():
 
 def test_only_an_unqualified_normal_is_coded_as_normal():
     normal = sample_report("normal").model_copy(update={"quality": [], "cad": None})
-    assert released(normal, research=True).conclusion == codes.NORMAL
+    assert released(normal, research=True).conclusion == "normal"
     assert released(fitted(name="normal"), research=True).conclusion is None
-    assert released(sample_report(), research=True).conclusion == codes.ABNORMAL
+    assert released(sample_report(), research=True).conclusion == "abnormal"
 
 
 def test_the_sr_holds_the_reports_numbers_by_segment_and_artery():
@@ -225,5 +239,5 @@ def test_any_header_gives_a_valid_report(tmp_path_factory, name, accession, labe
     )
     labels = dict.fromkeys(("StudyID", "StudyDescription", "ReferringPhysicianName"), label)
     source = volume("Stress", StudyTime=time, **labels)
-    document = structured_report(replace(given, sections=given.sections[:1]), [source])
+    document = structured_report(replace(given, outputs=given.outputs[:1]), [source])
     assert errors_in(as_file(document), tmp_path_factory.mktemp("valid")) == []

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from myopolar import intake
 from myopolar.domain.acquisition import Pose
 from myopolar.domain.caller import OPERATOR
 from myopolar.domain.errors import ConflictError, NotFoundError, RefusedError
+from myopolar.intake import perfusion
 from myopolar.intake.request import ViewPose
 from myopolar.service.pairing import Pairing
 from tests.exchange.desk import open_desk, volume
@@ -119,7 +119,7 @@ def test_a_corrected_fit_lasts_until_its_phase_gets_another_volume(desk):
     ):
         desk.send(dataset)
         [job] = desk.finish()
-        assert intake.read(job.submission).volumes[0].pose == kept
+        assert perfusion.read(job.submission).volumes[0].pose == kept
 
 
 def test_replicas_close_and_pair_each_study_once(desk):

@@ -3,10 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydicom import uid
 
-from myopolar import intake
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import BusyError, ConflictError, RefusedError, TooLargeError
-from myopolar.intake import limits
+from myopolar.intake import limits, perfusion
 from tests.exchange.desk import ct, open_desk, pipeline, volume
 from tests.intake.exports import compressed, encoded, pet, tracer
 
@@ -21,7 +20,7 @@ def test_instances_gather_until_the_study_is_quiet(tmp_path):
 def test_a_quiet_study_is_queued_whole(desk):
     desk.send(ct(), volume("Rest"), volume("Stress", AccessionNumber="A7"))
     [job] = desk.finish()
-    assert {view.phase for view in intake.inspect(job.submission).acquisitions} == {
+    assert {view.phase for view in perfusion.inspect(job.submission).acquisitions} == {
         "rest",
         "stress",
     }
@@ -111,7 +110,7 @@ def test_a_corrected_copy_replaces_one_that_gave_no_report(desk):
     desk.send(dataset)
     [job] = desk.finish()
     assert (job.revision, len(job.submission.uploads)) == (2, 1)
-    assert intake.inspect(job.submission).acquisitions[0].phase == "stress"
+    assert perfusion.inspect(job.submission).acquisitions[0].phase == "stress"
 
 
 def test_a_corrected_copy_may_make_an_instance_usable(desk):
@@ -169,7 +168,7 @@ def test_a_series_cut_short_by_a_pause_is_not_reported_until_it_is_whole(desk):
     desk.send(*slices[:6])
     [job] = desk.finish("failed")
     with pytest.raises(RefusedError, match="slices"):
-        intake.inspect(job.submission)
+        perfusion.inspect(job.submission)
     desk.send(*slices[6:])
     [job] = desk.finish()
-    assert intake.read(job.submission).volumes[0].summed.counts.shape[0] == len(slices)
+    assert perfusion.read(job.submission).volumes[0].summed.counts.shape[0] == len(slices)

@@ -1,3 +1,4 @@
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,6 +7,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import text
 
+from harness.deployment import PROGRAMS
 from harness.processes import free_port
 from harness.servers import new_database
 from myopolar.domain.errors import RefusedError, UnavailableError
@@ -18,6 +20,14 @@ from myopolar.store.tables import metadata
 def test_migrations_build_the_declared_tables(database):
     with database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_the_alembic_command_migrates_from_a_clone(tmp_path, monkeypatch):
+    monkeypatch.setenv("MYOPOLAR_DATA_DIR", str(tmp_path))
+    alembic = [PROGRAMS / "alembic"]
+    subprocess.run([*alembic, "upgrade", "head"], cwd=schema.MIGRATIONS.parent, check=True)
+    current = subprocess.check_output([*alembic, "current"], cwd=schema.MIGRATIONS.parent)
+    assert current.decode().strip() == f"{schema.VERSION} (head)"
 
 
 def test_version_names_the_last_migration():

@@ -12,9 +12,9 @@ from myopolar.api.schemas import StudyDetail, study_response
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError
 from myopolar.domain.fields import Strict, Text
+from myopolar.domain.release import Release
 from myopolar.reports.dicom.dicom_header import as_file
 from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle
-from myopolar.reports.release import Release
 from myopolar.service import deliveries
 from myopolar.service.core import Service
 from myopolar.service.pairing import AmbiguousPair, Pairing
@@ -41,6 +41,11 @@ def _release(
 ) -> Release:
     study = service.studies.fetch_reported(caller, study_id, revision)
     release = release_of(service, study, research=not clinical)
+    if not (release and release.has_documents):
+        raise ConflictError(
+            "DICOM and FHIR results are made for perfusion studies only. "
+            f"GET /studies/{study.id} has this study's report."
+        )
     if not release.has_opinion:
         raise ConflictError(
             "Every opinion in this report rests on simulation, so it has no clinical form. "

@@ -8,8 +8,7 @@ import click
 
 if TYPE_CHECKING:
     from myopolar.domain.acquisition import Phase
-    from myopolar.domain.submission import Kind, Submission
-    from myopolar.inference.bundle import Bundle
+    from myopolar.domain.submission import Submission
 
 NONDIAGNOSTIC_EXIT = 3
 
@@ -49,12 +48,7 @@ def classify(
 
     Nothing is stored. Exits with 1 if the input is refused and 3 if it is nondiagnostic.
     """
-    files = {phase: paths}
-    files |= {
-        "stress": (*files.get("stress", ()), *stress),
-        "rest": (*files.get("rest", ()), *rest),
-    }
-    one_study = any(files.values())
+    one_study = bool(paths or stress or rest)
     if one_study == bool(cohort) or bool(cohort) != bool(out):
         raise click.UsageError("Give one study's files, or else both --cohort and --out.")
     if cohort and out:
@@ -62,46 +56,29 @@ def classify(
             raise click.UsageError("--phase, --metadata, --json and --pdf are for one study.")
         from myopolar.cli.cohort import classify_cohort
 
-        classify_cohort(cohort, out, _bundle(bundle, "perfusion"))
+        classify_cohort(cohort, out, bundle)
     else:
-        submission = _submission(files, metadata)
-        _report(submission, _bundle(bundle, submission.kind), as_json, pdf)
+        from myopolar.intake.objects import submission_of
+
+        request = metadata.read_bytes() if metadata else b"{}"
+        submission = submission_of([(phase, paths), ("stress", stress), ("rest", rest)], request)
+        _report(submission, bundle, as_json, pdf)
 
 
-def _bundle(folder: Path | None, kind: "Kind") -> "Bundle":
-    from myopolar.inference.bundle import STARTERS, Bundle
-
-    return Bundle.read(folder or STARTERS[kind])
-
-
-def _submission(
-    files: "dict[Phase | None, tuple[Path, ...]]", metadata: Path | None
-) -> "Submission":
-    from myopolar.domain.submission import Submission
-    from myopolar.intake.paths import read_paths
-    from myopolar.intake.study_kind import kind_of_study
-
-    uploads = tuple(u for phase, paths in files.items() for u in read_paths(paths, phase).uploads)
-    return Submission(metadata.read_bytes() if metadata else b"{}", uploads, kind_of_study(uploads))
-
-
-def _report(submission: "Submission", bundle: "Bundle", as_json: bool, pdf: Path | None) -> None:
+def _report(submission: "Submission", bundle: Path | None, as_json: bool, pdf: Path | None) -> None:
     import json
 
-    from myopolar.inference.pipeline import Pipeline
+    from myopolar.classification import analyse
     from myopolar.reports.text import as_text
-    from myopolar.settings import load_settings
 
-    [outcome] = Pipeline(bundle, load_settings().device).run([submission])
-    if outcome.status == "failed":
-        raise click.ClickException(str(outcome.reason))
+    outcome = analyse(submission, bundle)
     if outcome.report is None:
         ending = {"status": outcome.status, "reason": outcome.reason, "report": None}
         click.echo(json.dumps(ending) if as_json else f"Nondiagnostic. {outcome.reason}")
         sys.exit(NONDIAGNOSTIC_EXIT)
     click.echo(outcome.report.model_dump_json() if as_json else as_text(outcome.report))
     if pdf:
-        from myopolar.intake import inspect
+        from myopolar.inference.pipeline import inspect
         from myopolar.reports.pdf.page import as_pdf
 
         pdf.write_bytes(as_pdf(inspect(submission).identity, outcome.report, outcome.display))

@@ -9,19 +9,21 @@ from tqdm import tqdm
 
 from myopolar.cohorts.reader import read_cohort
 from myopolar.cohorts.spreadsheet import write_csv
-from myopolar.inference.bundle import Bundle
+from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.pipeline import analyse_cohort
 from myopolar.reports.spreadsheet import COLUMNS, as_row
 from myopolar.settings import load_settings
 
 
-def classify_cohort(cohort: Path, out: Path, bundle: Bundle) -> None:
+def classify_cohort(cohort: Path, out: Path, bundle: Path | None) -> None:
     """Write one row for each study, refused and nondiagnostic ones too."""
     if out.exists() and out.samefile(cohort):
         raise click.UsageError("--out would overwrite the cohort. Name another file.")
     studies = read_cohort(cohort)
-    analyser = PerfusionAnalyser(bundle, load_settings().device)
+    analyser = PerfusionAnalyser(
+        Bundle.read(bundle or STARTERS["perfusion"]), load_settings().device
+    )
     endings: Counter[str] = Counter()
 
     def rows() -> Iterator[list[object]]:

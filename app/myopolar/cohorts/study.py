@@ -3,17 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
-from myopolar import intake
 from myopolar.cohorts.rows import CohortRow, MapLabels, StudyLabels
 from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.patient import Origin, StudyIdentity
 from myopolar.domain.study import Floats, PolarMap, Study
+from myopolar.domain.submission import Kind
+from myopolar.intake import perfusion
 from myopolar.intake.errors import refusing
 from myopolar.intake.identity import check_one_patient, combine
 from myopolar.intake.maps import as_numbers, check_views, polar_map, segment_map
@@ -67,6 +68,7 @@ class CohortStudy:
     reads: tuple[Read, ...]
     folder: Folder
     refusal: str | None = None
+    kind: ClassVar[Kind] = "perfusion"
 
     @classmethod
     def of(cls, name: str, rows: list[CohortRow], folder: Folder, refusal: str | None) -> Self:
@@ -128,7 +130,7 @@ class CohortStudy:
             raw_uptake=row.raw_uptake,
         )
         request = stated.model_dump_json(exclude_none=True).encode()
-        whole = intake.read(read_paths([self.folder.locate(file)], request=request))
+        whole = perfusion.read(read_paths([self.folder.locate(file)], request=request))
         maps = tuple(m for m in whole.maps if _describes(row.acquisition, m.acquisition))
         volumes = tuple(v for v in whole.volumes if _describes(row.acquisition, v.acquisition))
         if not maps and not volumes:

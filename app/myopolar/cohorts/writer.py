@@ -12,12 +12,12 @@ from myopolar.cohorts.study import Read
 from myopolar.domain.study import Floats, Study
 
 
-def write_cohort(path: Path, rows: Iterable[CohortRow]) -> None:
+def write_cohort(path: Path | str, rows: Iterable[CohortRow]) -> None:
     """Write rows as CSV, leaving out the optional columns that none of them fills."""
     records = [_record(row) for row in rows]
     filled = {"study", "phase"}.union(*records)
     columns = [column for column in (*COLUMNS, *SEGMENT_COLUMNS) if column in filled]
-    write_csv(path, columns, (map(record.get, columns) for record in records))
+    write_csv(Path(path), columns, (map(record.get, columns) for record in records))
 
 
 def _record(row: CohortRow) -> dict[str, object]:

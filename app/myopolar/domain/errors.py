@@ -46,6 +46,12 @@ class RefusedError(MyopolarError):
     status = 422
 
 
+class NondiagnosticError(MyopolarError):
+    """The images were read, and are not good enough for an opinion."""
+
+    status = 422
+
+
 class BusyError(MyopolarError):
     """Too much work is waiting, or too many attempts were made."""
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from myopolar.domain.acquisition import Form, Layout, Modality, Phase, Pose, Position
 from myopolar.domain.anatomy import Vessel
+from myopolar.domain.findings import FindingCode
 
 Evidence = Literal["simulated", "site-calibrated", "site-trained"]
 Pattern = Literal["none", "reversible", "partly-reversible", "fixed", "undetermined"]
@@ -103,7 +104,7 @@ class CadReport(Opinion):
 class Finding(Part):
     """Something about the input or the analysis that a reader should know."""
 
-    code: str
+    code: FindingCode
     message: str
 
 

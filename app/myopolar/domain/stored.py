@@ -16,6 +16,8 @@ from myopolar.domain.submission import Kind
 
 STUDY_ID_PATTERN = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 
+_REPORTS: dict[Kind, type[Report | MdeReport]] = {"perfusion": Report, "mde": MdeReport}
+
 
 class MapImage(Part):
     """A map with no opinion on it."""
@@ -61,8 +63,9 @@ class StoredStudy:
 
     @property
     def report(self) -> Report | MdeReport | None:
-        model = MdeReport if self.kind == "mde" else Report
-        return model.model_validate_json(self.report_json) if self.report_json else None
+        return (
+            _REPORTS[self.kind].model_validate_json(self.report_json) if self.report_json else None
+        )
 
 
 class StudyFilter(Strict):

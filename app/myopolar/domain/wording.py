@@ -2,8 +2,9 @@
 
 from typing import Final
 
+from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.display import VentricleView
-from myopolar.domain.report import Evidence, MapReport, Opinion
+from myopolar.domain.report import Evidence, MapReport, Opinion, VesselReport
 from myopolar.domain.stored import MapImage
 
 EVIDENCE: Final[dict[Evidence, str]] = {
@@ -29,3 +30,16 @@ def view_name(view: MapReport | MapImage | VentricleView) -> str:
     """Such as "Stress, prone, corrected"."""
     corrected = "corrected" if view.attenuation_corrected else None
     return ", ".join(filter(None, (view.phase.capitalize(), view.position, corrected)))
+
+
+def defect(vessel: VesselReport) -> str:
+    """Such as "Severe, partly reversible"."""
+    if not vessel.defect.positive:
+        return "No defect"
+    pattern = "reversibility undetermined" if vessel.pattern == "undetermined" else vessel.pattern
+    return f"{vessel.severity.capitalize()}, {pattern.replace('-', ' ')}"
+
+
+def places(vessel: VesselReport) -> str:
+    """The segments that hold a territory's defect."""
+    return ", ".join(SEGMENT_NAMES[number - 1] for number in vessel.segments).capitalize()

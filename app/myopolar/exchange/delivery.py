@@ -9,13 +9,13 @@ from pydicom import Dataset
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError, NotFoundError, UndeliveredError
+from myopolar.domain.release import Release
 from myopolar.domain.stored import StoredStudy
 from myopolar.exchange.dicom_sender import store
 from myopolar.exchange.http_sender import post, signature_headers
 from myopolar.reports.dicom.capture_and_pdf import encapsulated_pdf, secondary_capture
 from myopolar.reports.dicom.structured_report import structured_report
 from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle
-from myopolar.reports.release import Release
 from myopolar.reports.webhook import webhook_body
 from myopolar.service.core import Service
 from myopolar.service.releases import release_of, sources_of
@@ -40,15 +40,14 @@ def deliver(service: Service, name: str, study_id: str, revision: int) -> Receip
     destination = service.settings.destinations[name]
     caller = Caller(f"destination:{name}", "admin")
     study = service.studies.fetch(caller, study_id, revision)
-    reported = study.status == "done" and study.kind == "perfusion"
-    release = release_of(service, study, destination.research) if reported else None
+    release = release_of(service, study, destination.research)
     if destination.kind == "webhook":
-        message = webhook_body(study, release, destination.research)
+        message = webhook_body(study, release)
         body = orjson.dumps(message)
         signed = signature_headers(destination.signing_key, f"{study.id}-{revision}", body)
         post(destination, body, signed | {"content-type": "application/json"}, TIMEOUT_S)
         return Receipt("sent", withheld=message["data"]["withheld"])
-    if release is None:
+    if not (release and release.has_documents):
         return Receipt("skipped", f"The {study.kind} study is {study.status}: no perfusion report.")
     if not release.has_opinion:
         why = "Every opinion rests on simulation, and this destination is not marked as research."

@@ -1,19 +1,64 @@
-"""From submissions to outcomes, for workers and the command line alike."""
+"""From what was sent to outcomes, the same way for every kind of study and every caller."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Final, Generic, Protocol, TypeVar
 
-from myopolar import intake
 from myopolar.cohorts.study import CohortStudy
 from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.domain.mde import MdeStudy
 from myopolar.domain.outcome import Outcome
 from myopolar.domain.study import Study
-from myopolar.domain.submission import Submission
+from myopolar.domain.submission import Kind, Submission
 from myopolar.inference.bundle import Bundle
-from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.intake.contents import Inspection
 from myopolar.settings import Device
 
 _Study = TypeVar("_Study")
+_Study_contra = TypeVar("_Study_contra", contravariant=True)
+
+_COHORT_BATCH = 16  # more gains nothing, and keeps reports alive through costly garbage collections
+
+
+class Analyser(Protocol[_Study_contra]):
+    """A bundle, loaded and ready."""
+
+    provider: str
+
+    def analyse(self, studies: Sequence[_Study_contra]) -> list[Outcome]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Steps(Generic[_Study]):
+    """How one kind of study is checked, read and analysed."""
+
+    inspect: Callable[[Submission], Inspection]
+    read: Callable[[Submission], _Study]
+    analyser: Callable[[Bundle, Device], Analyser[_Study]]
+
+
+def _perfusion() -> Steps[Study]:
+    from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+    from myopolar.intake.perfusion import inspect, read
+
+    return Steps(inspect, read, PerfusionAnalyser)
+
+
+def _mde() -> Steps[MdeStudy]:
+    from myopolar.inference.mde.analyser import MdeAnalyser
+    from myopolar.intake.mde.survey import inspect, read
+
+    return Steps(inspect, read, MdeAnalyser)
+
+
+# Functions, so that a study of maps does not wait for SciPy and pydicom to be imported.
+_STEPS: Final[dict[Kind, Callable[[], Steps[Any]]]] = {"perfusion": _perfusion, "mde": _mde}
+
+
+def inspect(submission: Submission) -> Inspection:
+    """Check a submission's headers and limits, or refuse it. No pixel is decoded."""
+    return _STEPS[submission.kind]().inspect(submission)
 
 
 class Pipeline:
@@ -21,54 +66,45 @@ class Pipeline:
 
     def __init__(self, bundle: Bundle, device: Device) -> None:
         self._bundle = bundle
-        if bundle.manifest.kind == "mde":
-            from myopolar.inference.mde.analyser import MdeAnalyser  # SciPy, which maps do not need
-
-            self._analyser: PerfusionAnalyser | MdeAnalyser = MdeAnalyser(bundle, device)
-        else:
-            self._analyser = PerfusionAnalyser(bundle, device)
+        self._steps = _STEPS[bundle.manifest.kind]()
+        self._analyser = self._steps.analyser(bundle, device)
         self.provider = self._analyser.provider
 
     def run(self, submissions: Sequence[Submission]) -> list[Outcome]:
         """One outcome for each submission. Input that proves unreadable fails by itself."""
         for submission in submissions:
             self._bundle.check_reads(submission.kind)
-        if isinstance(self._analyser, PerfusionAnalyser):
-            return analyse_the_rest(self._analyser, [_read(intake.read, s) for s in submissions])
-        from myopolar.intake.mde.survey import read
+        read = [_unless_refused(partial(self._steps.read, s)) for s in submissions]
+        return _analyse_the_rest(self._analyser, read)
 
-        studies = (_read(read, submission) for submission in submissions)
-        return [s if isinstance(s, Outcome) else self._analyser.analyse(s) for s in studies]
+    def read_and_analyse(self, source: Submission | CohortStudy) -> Outcome:
+        """As `run` for one study, but input that cannot be read raises."""
+        self._bundle.check_reads(source.kind)
+        study = source.load() if isinstance(source, CohortStudy) else self._steps.read(source)
+        return self._analyser.analyse([study])[0]
 
 
-def _read(read: Callable[[Submission], _Study], submission: Submission) -> _Study | Outcome:
+def analyse_cohort(analyser: Analyser[Study], cohort: Iterable[CohortStudy]) -> Iterator[Outcome]:
+    """One outcome for each study, in order and in bounded memory."""
+    batch: list[Study | Outcome] = []
+    for entry in cohort:
+        batch.append(item := _unless_refused(entry.load))
+        if len(batch) == _COHORT_BATCH or (isinstance(item, Study) and item.volumes):
+            yield from _analyse_the_rest(analyser, batch)
+            batch = []
+    yield from _analyse_the_rest(analyser, batch)
+
+
+def _unless_refused(read: Callable[[], _Study]) -> _Study | Outcome:
     try:
-        return read(submission)
+        return read()
     except (RefusedError, TooLargeError) as refusal:
         return Outcome("failed", reason=str(refusal))
 
 
-_BATCH = 16  # more gains nothing, and keeps reports alive through costly garbage collections
-
-
-def analyse_cohort(analyser: PerfusionAnalyser, cohort: Iterable[CohortStudy]) -> Iterator[Outcome]:
-    """One outcome for each study, in order. A study that cannot be read has `failed`."""
-    batch: list[Study | Outcome] = []
-    for entry in cohort:
-        try:
-            item: Study | Outcome = entry.load()
-        except (RefusedError, TooLargeError) as refusal:
-            item = Outcome("failed", reason=str(refusal))
-        batch.append(item)
-        if len(batch) == _BATCH or (isinstance(item, Study) and item.volumes):
-            yield from analyse_the_rest(analyser, batch)
-            batch = []
-    yield from analyse_the_rest(analyser, batch)
-
-
-def analyse_the_rest(
-    analyser: PerfusionAnalyser, items: Sequence[Study | Outcome]
+def _analyse_the_rest(
+    analyser: Analyser[_Study], items: Sequence[_Study | Outcome]
 ) -> list[Outcome]:
     """Replace each study by its outcome, keeping the outcomes that are already known."""
-    analysed = iter(analyser.analyse([item for item in items if isinstance(item, Study)]))
+    analysed = iter(analyser.analyse([item for item in items if not isinstance(item, Outcome)]))
     return [item if isinstance(item, Outcome) else next(analysed) for item in items]

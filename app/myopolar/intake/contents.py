@@ -22,6 +22,15 @@ class Encoded:
     decode: Callable[[], PolarMap | Volume]
 
 
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    """What is known of a study before any pixel is decoded."""
+
+    identity: StudyIdentity
+    acquisitions: tuple[Acquisition, ...]  # the perfusion views that will be used
+    heavy: bool  # it has volumes, slices or pictures
+
+
 @dataclass(slots=True)
 class Contents:
     """A study in the making. Each reader adds what it finds."""

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from myopolar.domain.errors import RefusedError
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.patient import Patient, StudyIdentity
 from myopolar.domain.report import Finding
 from myopolar.intake.contents import Contents
@@ -25,7 +26,7 @@ def identify(
         message = (
             f"The request and the files differ in the patient's {field}; the request's is used."
         )
-        found.findings.append(Finding(code="patient-overridden", message=message))
+        found.findings.append(Finding(code=FindingCode.PATIENT_OVERRIDDEN, message=message))
     found.identity = combine(stated, in_files)
 
 

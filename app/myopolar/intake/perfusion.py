@@ -1,15 +1,37 @@
-"""One pass over a submission: everything is checked, and no pixel is decoded."""
+"""A perfusion submission as one validated `Study`."""
 
 from myopolar.domain.errors import RefusedError
+from myopolar.domain.study import PolarMap, Study, Volume
 from myopolar.domain.submission import Submission
-from myopolar.intake.contents import Contents
+from myopolar.intake.contents import Contents, Inspection
 from myopolar.intake.maps import add_maps, check_views, inline_maps
 from myopolar.intake.request import parse_request
 from myopolar.intake.statements import Statements
 
 
-def survey(submission: Submission) -> Contents:
-    """Find the images that the study will use, or refuse it."""
+def inspect(submission: Submission) -> Inspection:
+    """Check headers, limits and maps. Raises only `RefusedError` or `TooLargeError`."""
+    found = _survey(submission)
+    for image in found.encoded:
+        image.check()
+    return Inspection(found.identity, found.acquisitions, heavy=bool(found.encoded))
+
+
+def read(submission: Submission) -> Study:
+    """Check everything and decode the pixels. Raises only `RefusedError` or `TooLargeError`."""
+    found = _survey(submission)
+    images = [*found.maps, *(image.decode() for image in found.encoded)]
+    return Study(
+        found.identity,
+        maps=tuple(image for image in images if isinstance(image, PolarMap)),
+        volumes=tuple(image for image in images if isinstance(image, Volume)),
+        series=tuple(found.series),
+        findings=tuple(found.findings),
+    )
+
+
+def _survey(submission: Submission) -> Contents:
+    """Find the images that the study will use, or refuse it. No pixel is decoded."""
     request = parse_request(submission.request)
     if submission.uploads:
         from myopolar.intake.uploads import survey_uploads  # kept off the path of a JSON study

@@ -6,6 +6,7 @@ from typing import Any
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.errors import RefusedError
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding
 from myopolar.intake.request import MapEntry, StudyRequest
 
@@ -55,7 +56,7 @@ class Statements:
             source.facts |= source.own
             if said and said != source.phase:
                 message = f"{source.name} is labelled {said}, but the request says {source.phase}."
-                self.findings.append(Finding(code="phase-overridden", message=message))
+                self.findings.append(Finding(code=FindingCode.PHASE_OVERRIDDEN, message=message))
 
     def check_all_applied(self) -> None:
         """Refuse an entry that would otherwise be ignored."""

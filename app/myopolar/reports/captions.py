@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple
 
-from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.report import Evidence, MapReport, Opinion, Report, VesselReport
+from myopolar.domain.report import Evidence, MapReport, Opinion, Report
 from myopolar.domain.stored import Images
 from myopolar.domain.wording import EVIDENCE, percent, view_name
 
@@ -56,19 +55,6 @@ def protocol(view: MapReport) -> str:
     """Such as "SPECT, Tc-99m sestamibi, from a volume"."""
     form = {"grid": "polar map", "segments": "17-segment table"}.get(view.form, view.form)
     return ", ".join(filter(None, (view.modality, view.tracer, view.camera, f"from a {form}")))
-
-
-def defect(vessel: VesselReport) -> str:
-    """Such as "Severe, partly reversible"."""
-    if not vessel.defect.positive:
-        return "No defect"
-    pattern = "reversibility undetermined" if vessel.pattern == "undetermined" else vessel.pattern
-    return f"{vessel.severity.capitalize()}, {pattern.replace('-', ' ')}"
-
-
-def places(vessel: VesselReport) -> str:
-    """The segments that hold a territory's defect."""
-    return ", ".join(SEGMENT_NAMES[number - 1] for number in vessel.segments).capitalize()
 
 
 def sums(report: Report) -> dict[str, str]:

@@ -39,8 +39,11 @@ PHASES: Final[dict[Phase, Code]] = {
 PERFUSION: Final = _own("abnormal", "Abnormal myocardial perfusion")
 DEFECT: Final = _own("defect", "Perfusion defect")
 CAD: Final = _own("cad", "Obstructive coronary artery disease")
-ABNORMAL: Final[Code] = codes.cid3120.Abnormal
-NORMAL: Final[Code] = codes.cid3120.MyocardialPerfusionNormal
+ENHANCEMENT: Final = _own("enhancement", "Late enhancement")
+CONCLUSIONS: Final[dict[str, Code]] = {
+    "abnormal": codes.cid3120.Abnormal,
+    "normal": codes.cid3120.MyocardialPerfusionNormal,
+}
 PRESENT: Final = {True: codes.cid240.Present, False: codes.cid240.Absent}
 PROBABILITY: Final = codes.DCM.Probability
 THRESHOLD: Final = _own("threshold", "Probability threshold of the call")

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydicom.sr.coding import Code
 
+from myopolar.domain.release import Edition, Release
 from myopolar.reports import codes
 from myopolar.reports.dicom.dicom_header import MAKER, uuid_of
-from myopolar.reports.release import Edition, Release
-from myopolar.reports.sections import Quantity, Section
+from myopolar.reports.sections import Quantity, Section, section_of
 
 Json = dict[str, Any]
 
@@ -32,7 +32,7 @@ def fhir_bundle(release: Release) -> Json:
     shared |= _patient_and_order(edition)
     observations = [
         _entry(edition, "Observation", f"section {n}", shared | _observation(release, section))
-        for n, section in enumerate(release.sections)
+        for n, section in enumerate(map(section_of, release.outputs))
     ]
     report = shared | {
         "identifier": [_identifier(edition)],
@@ -45,7 +45,7 @@ def fhir_bundle(release: Release) -> Json:
         uid = {"system": "urn:dicom:uid", "value": f"urn:oid:{study_uid}"}
         report["imagingStudy"] = [{"type": "ImagingStudy", "identifier": uid}]
     if release.conclusion:
-        report["conclusionCode"] = [_concept(release.conclusion)]
+        report["conclusionCode"] = [_concept(codes.CONCLUSIONS[release.conclusion])]
     if release.replaces:
         earlier = ({"identifier": _identifier(edition)} for edition in release.replaces)
         report["extension"] = [{"url": _REPLACES, "valueReference": one} for one in earlier]

@@ -3,31 +3,23 @@
 from pydicom import Dataset
 
 from myopolar.domain.caller import Caller
-from myopolar.domain.errors import ConflictError
-from myopolar.domain.report import Report
+from myopolar.domain.release import Release, release
 from myopolar.domain.stored import StoredStudy
 from myopolar.intake.archives import unpack
 from myopolar.intake.dicom.header import read_header, text
 from myopolar.intake.file_types import file_type
-from myopolar.reports.release import Release, release
 from myopolar.service.core import Service
 from myopolar.store import search, studies
 
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 
 
-def release_of(service: Service, study: StoredStudy, research: bool) -> Release:
+def release_of(service: Service, study: StoredStudy, research: bool) -> Release | None:
     """For a study that `Studies` has shown to the caller, and so blinded and audited."""
-    report = study.report if study.kind == "perfusion" else None
-    if not isinstance(report, Report):
-        raise ConflictError(
-            "DICOM and FHIR results are made for perfusion studies only. "
-            f"GET /studies/{study.id} has this study's report."
-        )
     with service.database.read() as connection:
         earlier = [search.one(connection, study.id, n) for n in range(1, study.revision)]
-    released = [release(e, r, research) for e in earlier if e and isinstance(r := e.report, Report)]
-    return release(study, report, research, [r.edition for r in released if r.has_opinion])
+    released = filter(None, (release(revision, research) for revision in earlier if revision))
+    return release(study, research, [r.edition for r in released if r.has_opinion])
 
 
 def sources_of(service: Service, caller: Caller, study: StoredStudy) -> list[Dataset]:

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from myopolar import intake
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import BusyError, ConflictError, RefusedError
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Submission
+from myopolar.inference.pipeline import inspect
 from myopolar.intake.request import ViewPose, with_poses
 from myopolar.jobs.dispatch import Dispatch
 from myopolar.service.access import authorize
@@ -30,7 +30,7 @@ _RECOUNT_S = 1.0
 
 def draft(submission: Submission) -> Draft:
     """Check a submission's headers and limits."""
-    inspection = intake.inspect(submission)
+    inspection = inspect(submission)
     return Draft(submission, inspection.identity, inspection.heavy or not _is_small(submission))
 
 

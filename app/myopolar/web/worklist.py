@@ -11,7 +11,7 @@ from myopolar.domain.errors import RefusedError
 from myopolar.domain.fields import Strict
 from myopolar.domain.stored import StudyFilter
 from myopolar.domain.submission import Kind
-from myopolar.intake import UnknownPhaseError
+from myopolar.intake.errors import UnknownPhaseError
 from myopolar.service.access import may
 from myopolar.service.pairing import Pairing
 from myopolar.web.rendering import go_to, render

@@ -24,8 +24,8 @@ from myopolar.imaging.ventricle.interpolation import to_index
 from myopolar.imaging.ventricle.sampling import sample_wall
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.perfusion.volumes import map_volumes, network
-from myopolar.intake import read
 from myopolar.intake.paths import read_paths
+from myopolar.intake.perfusion import read
 
 # Each wall's artery, and the segments across the cavity from it.
 _HALVED: dict[str, tuple[Vessel, list[int]]] = {

@@ -6,9 +6,9 @@ import sys
 import time
 
 if "myopolar.jobs.sandbox_process" in sys.orig_argv:
-    from myopolar import intake
+    from myopolar.intake import perfusion
 
-    read = intake.read
+    read = perfusion.read
 
     def poisoned(submission):
         study = read(submission)
@@ -20,4 +20,4 @@ if "myopolar.jobs.sandbox_process" in sys.orig_argv:
             raise ValueError("SECRET")
         return study
 
-    intake.read = poisoned
+    perfusion.read = poisoned

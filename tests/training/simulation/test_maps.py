@@ -7,8 +7,8 @@ from click.testing import CliRunner
 from benchmarks.accuracy.pages import rewrite
 from myopolar.cohorts.reader import read_cohort
 from myopolar.imaging.segments import segment_means
-from myopolar.intake import read
 from myopolar.intake.paths import read_paths
+from myopolar.intake.perfusion import read
 from myopolar_train.cli import main
 from myopolar_train.simulation.maps.studies import simulate
 from tests.inference.hearts import analyser

@@ -11,8 +11,8 @@ from myopolar.imaging.ventricle.frame import USUAL_AXIS, Frame
 from myopolar.imaging.ventricle.rays import directions
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar.intake import read
 from myopolar.intake.paths import read_paths
+from myopolar.intake.perfusion import read
 from myopolar_train.cli.simulate import phantom
 from myopolar_train.simulation.volumes.camera import random_camera
 from myopolar_train.simulation.volumes.dicom import to_dicom

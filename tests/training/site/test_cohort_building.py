@@ -6,8 +6,8 @@ import numpy as np
 import pydicom
 import pytest
 
-from myopolar import intake
 from myopolar.domain.errors import RefusedError
+from myopolar.intake import perfusion
 from myopolar.intake.paths import read_paths
 from myopolar_train.site.cohort.building import read_sheet
 from myopolar_train.site.cohort.loading import load_cases
@@ -85,7 +85,7 @@ def test_images_and_labels_are_joined_by_accession(built):
 def test_the_cohorts_maps_are_read_as_their_volumes_are(built):
     studies = [
         load_cases(built / "c.csv").cases[1].study,
-        intake.read(read_paths([SAMPLES / "dicom"])),
+        perfusion.read(read_paths([SAMPLES / "dicom"])),
     ]
     ours, theirs = ({m.phase: m for m in o.report.maps} for o in analyser().analyse(studies))
     for phase, view in theirs.items():

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.study import Floats, Voxels
 from myopolar.imaging.ventricle import orientation
 from myopolar.imaging.ventricle.fit import Fit
@@ -53,29 +54,33 @@ def _doubt(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
     return None
 
 
-def cautions(voxels: Voxels, fit: Fit, samples: Samples) -> dict[str, str]:
+def cautions(voxels: Voxels, fit: Fit, samples: Samples) -> dict[FindingCode, str]:
     """Findings about a usable fit, by code. Each ends a sentence that names the view."""
     found = {}
     unsure = fit.logit < _SURE_LOGIT or fit.axis_error_deg > _SURE_AXIS_ERROR_DEG
     if unsure and not fit.corrected:
-        found["fit-doubtful"] = (
+        found[FindingCode.FIT_DOUBTFUL] = (
             "the ventricle was hard to outline, as when much of its wall is missing; check the "
             "contours."
         )
     if sign := orientation.suspicion(voxels, fit.wall, samples.level):
-        found["orientation-doubtful"] = f"{sign}; check the slices, since walls may be swapped."
+        found[FindingCode.ORIENTATION_DOUBTFUL] = (
+            f"{sign}; check the slices, since walls may be swapped."
+        )
     if samples.overshadowed.mean() > 0.03:
-        found["extracardiac-activity"] = (
+        found[FindingCode.EXTRACARDIAC_ACTIVITY] = (
             "liver or gut as hot as the heart lies against the wall, and may hide or mimic a defect"
             " there."
         )
     rim_mm = samples.nodes_mm[-1:] - 6 * fit.wall.frame.axis
     if _unseen_share(voxels, np.concatenate([samples.nodes_mm + 4 * samples.normals, rim_mm])):
-        found["field-of-view"] = (
+        found[FindingCode.FIELD_OF_VIEW] = (
             "the ventricle reaches the edge of the volume, where uptake may read low."
         )
     if _roughness(samples) > _MOST_ROUGHNESS:
-        found["low-counts"] = "the wall is noisy, as with low counts; small defects are unreliable."
+        found[FindingCode.LOW_COUNTS] = (
+            "the wall is noisy, as with low counts; small defects are unreliable."
+        )
     return found
 
 

@@ -43,8 +43,12 @@ class MdeAnalyser:
             provider=self.provider,
         )
 
-    def analyse(self, study: MdeStudy) -> Outcome:
-        """Score the slices, which are a batch by themselves, and report if enough can be read."""
+    def analyse(self, studies: Sequence[MdeStudy]) -> list[Outcome]:
+        """One at a time: a study's slices are a batch by themselves."""
+        return [self._report(study) for study in studies]
+
+    def _report(self, study: MdeStudy) -> Outcome:
+        """Score the slices, and report if enough of them can be read."""
         scores = score(study.stack, self.networks)
         opinions = opine(scores, self.calibration)
         display = _display(study.stack, scores.rings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.mde import ENHANCED, ISCHAEMIC, MdePattern, SliceReport
 from myopolar.domain.report import Finding
 from myopolar.inference.manifest import Classes
@@ -27,13 +28,13 @@ def findings(slices: Sequence[SliceReport], classes: Classes) -> Iterator[Findin
     """What limits the opinion."""
     if unread := _with(slices, "nondiagnostic"):
         message = f"{unread.capitalize()} cannot be read: {UNREADABLE_CAUSES}."
-        yield Finding(code="nondiagnostic-slices", message=message)
+        yield Finding(code=FindingCode.NONDIAGNOSTIC_SLICES, message=message)
     if len(slices) < _FEWEST_SLICES:
         message = f"The stack has fewer than {_FEWEST_SLICES} slices, so coverage is partial."
-        yield Finding(code="partial-coverage", message=message)
+        yield Finding(code=FindingCode.PARTIAL_COVERAGE, message=message)
     if unknown := _unknown(classes):
         message = f"The model's training slices had no {unknown} enhancement."
-        yield Finding(code="untrained-patterns", message=message)
+        yield Finding(code=FindingCode.UNTRAINED_PATTERNS, message=message)
 
 
 def _found(slices: Sequence[SliceReport]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.display import Display
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.outcome import Outcome
 from myopolar.domain.report import Finding, ModelInfo, VentricleReport
 from myopolar.domain.study import Study
@@ -102,7 +103,10 @@ class PerfusionAnalyser:
         if fatal := [_unusable(view, why) for view, why in failures if view.phase not in usable]:
             return Outcome("nondiagnostic", reason=" ".join(fatal), display=mapped.display)
         dropped = [
-            Finding(code="view-dropped", message=f"{_unusable(*failure)} The others were used.")
+            Finding(
+                code=FindingCode.VIEW_DROPPED,
+                message=f"{_unusable(*failure)} The others were used.",
+            )
             for failure in failures
         ]
         report = build_report(

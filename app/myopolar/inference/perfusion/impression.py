@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from myopolar.domain.anatomy import SEGMENT_NAMES, Vessel
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding, Pattern, VesselReport
 from myopolar.inference.perfusion.cad import Cad
 from myopolar.inference.perfusion.stress_rest import StressRest
@@ -17,9 +18,6 @@ _MEANINGS: dict[Pattern, str] = {
 # Soft tissue does not take half the uptake away.
 _SEVERE_AND_FIXED = ", consistent with scar or hibernating myocardium"
 _APEX, _BESIDE_THE_APEX = 17, ([15], [16])
-# Cautions beside which "normal" would reassure falsely.
-DOUBTED_MAPS = {"fit-doubtful", "orientation-doubtful"}  # findings that put a map itself in doubt
-_DOUBTS = {"possible-attenuation", "disagreement", *DOUBTED_MAPS}
 
 
 def impression(
@@ -37,7 +35,7 @@ def impression(
     phases = " and ".join(sorted(compared.primary, reverse=True))
     if defects:
         verdict = "Abnormal perfusion."
-    elif any(caution.code in _DOUBTS for caution in cautions):
+    elif any(caution.code.doubts_normal for caution in cautions):
         verdict = f"No definite perfusion defect at {phases}."
     else:
         verdict = f"Normal perfusion at {phases}."
@@ -79,7 +77,7 @@ def cad_disagreements(cad: Cad, vessels: Mapping[Vessel, VesselReport]) -> list[
         message = f"No perfusion defect is named in the {' or '.join(unseen)} territory."
     else:
         return []
-    return [Finding(code="cad-disagreement", message=message)]
+    return [Finding(code=FindingCode.CAD_DISAGREEMENT, message=message)]
 
 
 def _defect(name: Vessel, vessel: VesselReport) -> str:

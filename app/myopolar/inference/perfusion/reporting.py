@@ -28,7 +28,6 @@ from myopolar.inference.perfusion.cad import Cad
 from myopolar.inference.perfusion.cautions import cautions
 from myopolar.inference.perfusion.decisions import ViewDecision, decide_views, study_opinion
 from myopolar.inference.perfusion.impression import (
-    DOUBTED_MAPS,
     cad_disagreements,
     cad_impression,
     impression,
@@ -54,7 +53,7 @@ def build_report(
     arteries = cad.vessels if cad else {}
     vessels = {v: _vessel_report(v, compared, abnormal, arteries.get(v)) for v in VESSELS}
     warnings = cautions(compared, vessels, tid)
-    doubts = [finding for finding in findings if finding.code in DOUBTED_MAPS]
+    doubts = [finding for finding in findings if finding.code.doubts_normal]
     said = impression(compared, vessels, [*doubts, *warnings])
     if cad:
         disagreements = cad_disagreements(cad, vessels)

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 from myopolar.domain.acquisition import Form, Modality, Phase, Position
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding
 from myopolar.domain.study import PolarMap
 
-OUTSIDE_SCOPE = "outside-scope"
 _WORDS = {"form": "kind of input", "attenuation_corrected": "attenuation correction"}
 
 
@@ -44,7 +44,7 @@ def outside(scope: Collection[Protocol], maps: Iterable[PolarMap]) -> Finding | 
         if protocol not in scope:
             differences = min((_differences(protocol, fitted) for fitted in scope), key=len)
             return Finding(
-                code=OUTSIDE_SCOPE,
+                code=FindingCode.OUTSIDE_SCOPE,
                 message=f"The {protocol.phase} map is unlike those that this site's model was "
                 f"fitted on, in {' and '.join(differences)}. The study was analysed by the "
                 "starter, which rests on simulation.",

@@ -9,6 +9,7 @@ import numpy as np
 
 from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.display import Display
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding, VentricleReport
 from myopolar.domain.study import Floats, PolarMap, Study, Volume, Voxels
 from myopolar.imaging.ventricle import quality
@@ -60,7 +61,7 @@ def map_volumes(study: Study) -> MappedVolumes:
         function = _function(volume, fits[volume])
         cautions = quality.cautions(voxels, fits[volume], samples)
         if volume.gated and not function:
-            cautions["gating"] = _NO_FUNCTION
+            cautions[FindingCode.GATING] = _NO_FUNCTION
         uptake = samples.uptake
         maps.append(
             (PolarMap(acquisition, uptake, "volume"), _report(fit, function or acquisition))
@@ -125,7 +126,7 @@ def _report(fit: Fit, function: Function | Acquisition) -> VentricleReport:
     )
 
 
-def _finding(acquisition: Acquisition, code: str, message: str) -> Finding:
+def _finding(acquisition: Acquisition, code: FindingCode, message: str) -> Finding:
     return Finding(code=code, message=f"In the {view_name(acquisition)} volume, {message}")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from myopolar.domain.acquisition import Acquisition, Pose
 from myopolar.domain.errors import RefusedError
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding
 from myopolar.domain.study import Volume
 from myopolar.intake import limits
@@ -87,7 +88,7 @@ def _choose(rivals: list[Series], found: Contents) -> Series:
         else:
             reason = f"shows the same view as {best.source.name}, which is preferred"
             message = f"{other.source.name} {reason}. To use it instead, send it alone."
-            found.findings.append(Finding(code="series-chosen", message=message))
+            found.findings.append(Finding(code=FindingCode.SERIES_CHOSEN, message=message))
         _note(found, other, reason, used=False)
     return best
 
@@ -160,7 +161,7 @@ def _check_slicing(found: Contents, series: Series) -> None:
             f"{series.source.name} is labelled as resliced, but its header says transaxial, and "
             "the header was followed. Check the contours."
         )
-        found.findings.append(Finding(code="orientation-doubtful", message=message))
+        found.findings.append(Finding(code=FindingCode.ORIENTATION_DOUBTFUL, message=message))
 
 
 def _identify(found: Contents, used: Sequence[Series]) -> None:
@@ -171,7 +172,7 @@ def _identify(found: Contents, used: Sequence[Series]) -> None:
     dates = [identity.study_date for identity in identities if identity.study_date]
     if dates and (days := (max(dates) - min(dates)).days) > _USUAL_DAYS_APART:
         message = f"Rest and stress were acquired {days} days apart."
-        found.findings.append(Finding(code="phases-far-apart", message=message))
+        found.findings.append(Finding(code=FindingCode.PHASES_FAR_APART, message=message))
 
 
 def _in_words(acquisition: Acquisition) -> str:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding
 from myopolar.intake import limits
 from myopolar.intake.dicom.geometry import Geometry, in_plane
@@ -130,8 +131,8 @@ class MrStack:
         steps_mm = np.abs(np.diff(self.depths_mm))
         if len(steps_mm) and steps_mm.max() > _GAP * np.quantile(steps_mm, 0.25):
             message = f"Slices seem to be missing: there is a gap of {steps_mm.max():.0f} mm."
-            found.append(Finding(code="missing-slices", message=message))
+            found.append(Finding(code=FindingCode.MISSING_SLICES, message=message))
         if self.repeats:
             message = "Some slices were scanned more than once; the last of each was used."
-            found.append(Finding(code="repeated-slices", message=message))
+            found.append(Finding(code=FindingCode.REPEATED_SLICES, message=message))
         return found

@@ -13,6 +13,7 @@ from nibabel.nifti2 import Nifti2Header
 from numpy.typing import NDArray
 
 from myopolar.domain.errors import RefusedError
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding
 from myopolar.intake import limits
 from myopolar.intake.archives import Member
@@ -27,7 +28,7 @@ _MASK = re.compile(r"\b(contours?|masks?|segmentations?|labels?|gt)\b")
 _MM_PER_UNIT = {1: 1000, 3: 0.001}  # by NIfTI's unit code; millimetres otherwise
 _FEWEST_ISOTROPIC_SLICES = 30  # a stack of fewer cannot cover a ventricle in 1 mm voxels
 _SEQUENCE_ASSUMED = Finding(
-    code="sequence-assumed",
+    code=FindingCode.SEQUENCE_ASSUMED,
     message="The files do not name their sequence; short-axis late enhancement was assumed.",
 )
 
@@ -90,7 +91,7 @@ class Nifti:
         findings = [] if request.late_enhancement else [_SEQUENCE_ASSUMED]
         if not (self.spacing_mm or request.spacing_mm):
             message = f"The file states no pixel size; {spacing_mm[0]:.2f} mm was assumed."
-            findings.append(Finding(code="spacing-assumed", message=message))
+            findings.append(Finding(code=FindingCode.SPACING_ASSUMED, message=message))
         return EncodedStack(self.member.name, spacing_mm, self.values, self.values, tuple(findings))
 
 

@@ -11,7 +11,7 @@ from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission
 from myopolar.intake import limits
 from myopolar.intake.archives import Member, unpack
-from myopolar.intake.contents import Contents
+from myopolar.intake.contents import Contents, Inspection
 from myopolar.intake.dicom.header import Header, UnusableError, damaged, read_headers, text
 from myopolar.intake.dicom.patient import identity_of
 from myopolar.intake.dicom.series import name_of
@@ -27,14 +27,21 @@ from myopolar.intake.request import MdeRequest, parse_as
 _SEND = "Send a short-axis late-enhancement stack, as MR DICOM or NIfTI."
 
 
+def inspect(submission: Submission) -> Inspection:
+    """Check headers and limits."""
+    found, stack = _survey(submission)
+    stack.check()
+    return Inspection(found.identity, (), heavy=True)
+
+
 def read(submission: Submission) -> MdeStudy:
     """Check everything and decode the pixels."""
-    found, stack = survey(submission)
+    found, stack = _survey(submission)
     findings = (*found.findings, *stack.findings)
     return MdeStudy(found.identity, stack.decode(), tuple(found.series), findings)
 
 
-def survey(submission: Submission) -> tuple[Contents, EncodedStack]:
+def _survey(submission: Submission) -> tuple[Contents, EncodedStack]:
     """Find the stack that the study will use, or refuse it."""
     request = parse_as(MdeRequest, submission.request)
     if any(upload.phase for upload in submission.uploads):

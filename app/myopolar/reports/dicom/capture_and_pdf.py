@@ -9,6 +9,7 @@ from pydicom import Dataset
 from pydicom.uid import EncapsulatedPDFStorage
 
 from myopolar.domain.display import Display
+from myopolar.domain.release import Release
 from myopolar.domain.report import Report
 from myopolar.domain.stored import Images
 from myopolar.reports import codes
@@ -21,7 +22,6 @@ from myopolar.reports.dicom.dicom_header import (
 )
 from myopolar.reports.pdf.bullseye_picture import bullseye_picture
 from myopolar.reports.pdf.page import stored_pdf
-from myopolar.reports.release import Release
 
 
 def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:

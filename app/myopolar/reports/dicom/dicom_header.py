@@ -11,8 +11,8 @@ from pydicom import Dataset
 from pydicom.uid import ExplicitVRLittleEndian
 
 from myopolar.domain.errors import ConflictError
+from myopolar.domain.release import Edition, Release
 from myopolar.intake.dicom.header import text
-from myopolar.reports.release import Edition, Release
 
 MAKER: Final = "myopolar"  # as both manufacturer and model, it marks our own results
 

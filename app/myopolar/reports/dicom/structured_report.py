@@ -11,6 +11,7 @@ from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
 from pydicom.uid import ComprehensiveSRStorage
 
+from myopolar.domain.release import Release
 from myopolar.reports import codes
 from myopolar.reports.dicom.dicom_header import (
     MAKER,
@@ -20,8 +21,7 @@ from myopolar.reports.dicom.dicom_header import (
     uid_of,
     with_header,
 )
-from myopolar.reports.release import Release
-from myopolar.reports.sections import Section
+from myopolar.reports.sections import Section, section_of
 
 _QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 
@@ -70,7 +70,7 @@ def _content(release: Release) -> Dataset:
         procedure_reported=codes.PROCEDURE,
         imaging_measurements=[
             _group(uid_of(release.edition, f"section {n}"), section)
-            for n, section in enumerate(release.sections)
+            for n, section in enumerate(map(section_of, release.outputs))
         ],
     )[0]
     said = [(standard.DCM.Impression, release.impression)]
@@ -79,7 +79,7 @@ def _content(release: Release) -> Dataset:
     words.ContentSequence = sr.ContentSequence([sr.TextContentItem(*x, "CONTAINS") for x in said])
     if conclusion := release.conclusion:
         words.ContentSequence.append(
-            sr.CodeContentItem(standard.DCM.Finding, conclusion, "CONTAINS")
+            sr.CodeContentItem(standard.DCM.Finding, codes.CONCLUSIONS[conclusion], "CONTAINS")
         )
     root.ContentSequence.append(words)
     return root

@@ -7,7 +7,7 @@ from myopolar.domain.mde import MdeReport
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import NOTICE, Report, VesselReport
 from myopolar.domain.stored import Images, StoredStudy
-from myopolar.domain.wording import percent, view_name
+from myopolar.domain.wording import defect, percent, places, view_name
 from myopolar.reports import captions
 from myopolar.reports.drawing.raster import PRINT_SCALE
 from myopolar.reports.drawing.slice_rows import HEADINGS, slice_rows
@@ -84,8 +84,8 @@ def _opinion(report: Report) -> dict[str, object]:
 
 def _vessel_cells(vessel: VesselReport) -> list[str]:
     return [
-        captions.defect(vessel),
-        captions.places(vessel) or "–",
+        defect(vessel),
+        places(vessel) or "–",
         captions.figure(vessel.extent if vessel.defect.positive else None, "%"),
         percent(vessel.defect.probability),
         percent(vessel.cad.probability) if vessel.cad else "–",

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from myopolar import intake
 from myopolar.cohorts.reader import column_name, find_table, studies_in
 from myopolar.cohorts.spreadsheet import unguarded
 from myopolar.cohorts.study import CohortStudy
@@ -21,6 +20,8 @@ from myopolar.domain.study import Study
 from myopolar.domain.submission import Submission
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.intake import perfusion
+from myopolar.intake.errors import UnknownPhaseError
 from myopolar.intake.identity import check_one_patient, combine
 from myopolar.intake.tables.sheets import Row
 from myopolar_train.core.cases import LeftOut
@@ -120,10 +121,12 @@ def _study(entry: SheetStudy, export: PacsExport, claimed: dict[str, str]) -> St
     if entry.labels.refusal:
         raise RefusedError(entry.labels.refusal)
     try:
-        study = intake.read(Submission(uploads=tuple(u for a in phases for u in export.uploads(a))))
-    except intake.UnknownPhaseError:
+        study = perfusion.read(
+            Submission(uploads=tuple(u for a in phases for u in export.uploads(a)))
+        )
+    except UnknownPhaseError:
         uploads = (u for a, said in phases.items() for u in export.uploads(a, _only(said)))
-        study = intake.read(Submission(uploads=tuple(uploads)))
+        study = perfusion.read(Submission(uploads=tuple(uploads)))
     imaged = {view.acquisition.phase for view in study.maps} | {
         view.acquisition.phase for view in study.volumes
     }

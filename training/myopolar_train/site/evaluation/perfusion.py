@@ -9,11 +9,11 @@ from tqdm import tqdm
 
 from myopolar.domain.anatomy import TERRITORIES
 from myopolar.domain.errors import RefusedError
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import MapReport, ModelInfo, Opinion, Report
 from myopolar.imaging.segments import Flags
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar.inference.perfusion.scope import OUTSIDE_SCOPE
 from myopolar.intake.errors import listing
 from myopolar_train.core.cases import Case, Cohort
 from myopolar_train.site.evaluation.outputs import LabelledOutput, measure
@@ -86,7 +86,9 @@ def cohort_opinions(analyser: PerfusionAnalyser, cases: Sequence[Case]) -> Cohor
         for case, outcome in zip(batch, analyser.analyse([c.study for c in batch]), strict=True):
             report = outcome.report
             assert isinstance(report, Report)
-            outside_scope += any(finding.code == OUTSIDE_SCOPE for finding in report.quality)
+            outside_scope += any(
+                finding.code is FindingCode.OUTSIDE_SCOPE for finding in report.quality
+            )
             for name, opinion, truth, rules in _opinions(case, report):
                 if opinion and truth is not None:
                     by_output[name][case] = LabelledOpinion(opinion, truth, rules)

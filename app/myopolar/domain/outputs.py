@@ -1,0 +1,111 @@
+"""A report taken apart into its outputs, each with the evidence that it rests on."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+from myopolar.domain.acquisition import Phase
+from myopolar.domain.anatomy import Vessel
+from myopolar.domain.findings import Topic
+from myopolar.domain.report import (
+    Evidence,
+    MapReport,
+    Opinion,
+    Report,
+    VentricleReport,
+    VesselReport,
+)
+from myopolar.domain.wording import view_name
+
+
+class SummedScores(NamedTuple):
+    """The scores of the whole study."""
+
+    sss: int | None
+    srs: int | None
+    sds: int | None
+    ischaemic_percent: float | None
+
+
+class Measurements(NamedTuple):
+    """What was measured, with no opinion on it."""
+
+    uptake: Sequence[float] = ()  # of each segment
+    ventricle: VentricleReport | None = None
+    tid: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """A call, a defect's description, scores, or measurements, whose `evidence` is None."""
+
+    title: str
+    topic: Topic
+    evidence: Evidence | None
+    content: Opinion | VesselReport | MapReport | SummedScores | Measurements
+    vessel: Vessel | None = None
+    phase: Phase | None = None
+
+    @property
+    def opinion(self) -> Opinion | None:
+        return self.content if isinstance(self.content, Opinion) else None
+
+
+def outputs_of(report: Report) -> list[Output]:
+    """Each takes the weakest evidence of everything that has a part in it."""
+    study, vessels = report.abnormal, report.vessels.items()
+    found = [_call("Abnormal perfusion", Topic.PERFUSION, study, study)]
+    for name, vessel in vessels:
+        title = f"{name} territory defect"
+        found.append(_call(title, Topic.TERRITORIES, vessel.defect, study, name))
+    for view in report.maps:
+        title = f"{view_name(view)} map"
+        found.append(_call(title, Topic.MAPS, view.abnormal, study, phase=view.phase))
+
+    # Scores rest on the normal limits and also on the calls: a named segment scores at least 1.
+    scored = _weakest(
+        [output.evidence for output in found]
+        + [e for view in report.maps for e in (view.segments_evidence, view.limits_evidence)]
+    )
+    for name, vessel in vessels:
+        if vessel.defect.positive:
+            found.append(Output(f"{name} defect described", Topic.SCORES, scored, vessel, name))
+    sums = SummedScores(report.sss, report.srs, report.sds, report.ischaemic_percent)
+    found.append(Output("Summed scores", Topic.SCORES, scored, sums))
+    for view in report.maps:
+        title = f"{view_name(view)} scores"
+        found.append(Output(title, Topic.SCORES, scored, view, phase=view.phase))
+
+    found += _cad_calls(report)
+    for view in report.maps:
+        measured = Measurements([segment.uptake for segment in view.segments], view.ventricle)
+        title = f"{view_name(view)} measurements"
+        found.append(Output(title, Topic.MEASUREMENTS, None, measured, phase=view.phase))
+    if report.tid is not None:
+        found.append(Output("Dilation", Topic.MEASUREMENTS, None, Measurements(tid=report.tid)))
+    return found
+
+
+def _cad_calls(report: Report) -> Iterator[Output]:
+    if cad := report.cad:
+        yield _call("Obstructive CAD", Topic.CAD, cad, cad)
+        for name, vessel in report.vessels.items():
+            if vessel.cad:
+                yield _call(f"{name} obstructive CAD", Topic.CAD_BY_VESSEL, vessel.cad, cad, name)
+
+
+def _call(
+    title: str,
+    topic: Topic,
+    opinion: Opinion,
+    whole: Opinion,
+    vessel: Vessel | None = None,
+    phase: Phase | None = None,
+) -> Output:
+    """A part's call is held consistent with the call on the `whole`, and so rests on it too."""
+    evidence = _weakest((opinion.evidence, whole.evidence))
+    return Output(title, topic, evidence, opinion, vessel, phase)
+
+
+def _weakest(evidences: Iterable[Evidence | None]) -> Evidence:
+    return min(filter(None, evidences), key=get_args(Evidence).index)

@@ -1,0 +1,155 @@
+"""What a destination may be given of a result. Whatever goes out is drawn from a `Release`.
+
+A clinical release is built up from what is known not to rest on simulation. Nothing is struck out
+of the whole, so a field that is added to reports later stays out until it is listed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from myopolar.domain.findings import Topic
+from myopolar.domain.mde import MdeReport
+from myopolar.domain.outputs import Output, outputs_of
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.report import NOTICE, Finding, ModelInfo, Report, VesselReport
+from myopolar.domain.stored import Images, StoredStudy
+from myopolar.domain.wording import defect, evidence, percent, places
+
+_PERFUSION_FIELDS = {
+    *("model", "abnormal", "maps", "sss", "srs", "sds", "ischaemic_percent", "tid"),
+    *("reversibility", "series"),
+}
+_VESSEL_FIELDS = {"defect", "segments", "extent", "severity", "pattern"}
+
+
+@dataclass(frozen=True, slots=True)
+class Edition:
+    """One revision of a study as one audience gets it: all that its documents' UIDs come from."""
+
+    study_id: str
+    revision: int
+    identity: StudyIdentity
+    research: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """`study` has a report only if all of that may be drawn, and otherwise the bare images."""
+
+    edition: Edition
+    study: StoredStudy
+    model: ModelInfo
+    outputs: Sequence[Output]
+    impression: str
+    quality: Sequence[Finding]
+    withheld: Sequence[Topic]
+    replaces: Sequence[Edition]  # oldest first
+
+    @property
+    def has_documents(self) -> bool:
+        """Whether it has a DICOM and a FHIR form. Any release can go to a webhook."""
+        return self.study.kind == "perfusion"
+
+    @property
+    def has_opinion(self) -> bool:
+        return any(output.opinion for output in self.outputs)
+
+    @property
+    def conclusion(self) -> Literal["normal", "abnormal"] | None:
+        """A code is read without the sentences, so it says "normal" only if none qualifies that."""
+        positive = {o.topic for o in self.outputs if o.opinion and o.opinion.positive}
+        if Topic.PERFUSION in positive:
+            return "abnormal"
+        return None if self.withheld or self.quality or positive else "normal"
+
+    @property
+    def notes(self) -> list[str]:
+        """What every document says beside the impression."""
+        notes = [note.message for note in self.quality if note.message not in self.impression]
+        if self.edition.identity.origin == "simulated":
+            notes.append("This is a simulated study, not a patient's.")
+        revision = f"Preliminary. Study {self.edition.study_id}, revision {self.edition.revision}"
+        if self.replaces:
+            revision += f", which replaces revision {self.replaces[-1].revision}"
+        return [*notes, f"{revision}.", NOTICE]
+
+
+def release(study: StoredStudy, research: bool, replaces: Sequence[Edition] = ()) -> Release | None:
+    """Everything for research. For the clinic, nothing whose evidence is `simulated`.
+
+    None for a revision that has no report.
+    """
+    edition = Edition(study.id, study.revision, study.identity, research)
+    match study.report:
+        case Report() as report:
+            return _of_perfusion(edition, study, report, replaces)
+        case MdeReport() as report:
+            return _of_enhancement(edition, study, report, replaces)
+    return None
+
+
+def _of_perfusion(
+    edition: Edition, study: StoredStudy, report: Report, replaces: Sequence[Edition]
+) -> Release:
+    kept, withheld = _allowed(outputs_of(report), edition)
+    impression, quality = report.impression, report.quality
+    if withheld:
+        quality = [f for f in quality if f.code.topic not in (*withheld, Topic.WHOLE_REPORT)]
+        impression = _impression(kept, quality, withheld)
+        if Topic.SCORES in withheld:
+            images = Images.model_validate(report, from_attributes=True)
+            study = replace(study, abnormal=None, report_json=None, images=images)
+        else:
+            study = replace(study, report_json=_perfusion_alone(report, impression, quality))
+    return Release(edition, study, report.model, kept, impression, quality, withheld, replaces)
+
+
+def _of_enhancement(
+    edition: Edition, study: StoredStudy, report: MdeReport, replaces: Sequence[Edition]
+) -> Release:
+    """The report has each class's probability on every slice, so it goes whole or not at all."""
+    call = report.abnormal
+    kept, withheld = _allowed(
+        [Output("Any enhancement", Topic.ENHANCEMENT, call.evidence, call)], edition
+    )
+    if not (withheld or edition.research) and "simulated" in report.classes.values():
+        withheld = [Topic.PATTERNS]
+    if withheld:
+        study = replace(study, abnormal=None, report_json=None)
+        return Release(edition, study, report.model, kept, "", [], withheld, replaces)
+    told = report.impression, report.quality
+    return Release(edition, study, report.model, kept, *told, withheld, replaces)
+
+
+def _allowed(outputs: Sequence[Output], edition: Edition) -> tuple[list[Output], list[Topic]]:
+    """The outputs that may go, and the topics of those that may not."""
+    kept = [output for output in outputs if edition.research or output.evidence != "simulated"]
+    return kept, list(dict.fromkeys(output.topic for output in outputs if output not in kept))
+
+
+def _impression(
+    kept: Sequence[Output], quality: Sequence[Finding], withheld: Sequence[Topic]
+) -> str:
+    sentences = []
+    for output in kept:
+        opinion = output.opinion
+        if opinion and not output.phase and (opinion.positive or not output.vessel):
+            call = "positive" if opinion.positive else "negative"
+            basis = f"probability {percent(opinion.probability)}, {evidence(opinion)}"
+            sentences.append(f"{output.title}: {call} ({basis}).")
+        elif isinstance(vessel := output.content, VesselReport):
+            described = f"{defect(vessel)} ({places(vessel)})".lower()
+            sentences.append(f"{output.vessel} defect: {described}.")
+    left_out = (
+        f"Left out because it is not fitted on patients: {'; '.join(withheld)}. "
+        "What is left out may be abnormal."
+    )
+    return " ".join([*sentences, *(finding.message for finding in quality), left_out])
+
+
+def _perfusion_alone(report: Report, impression: str, quality: Sequence[Finding]) -> bytes:
+    vessels = {name: v.model_dump(include=_VESSEL_FIELDS) for name, v in report.vessels.items()}
+    told = {"vessels": vessels, "impression": impression, "quality": quality}
+    alone = Report.model_validate(report.model_dump(include=_PERFUSION_FIELDS) | told)
+    return alone.model_dump_json().encode()
