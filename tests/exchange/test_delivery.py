@@ -15,10 +15,10 @@ from myopolar.domain.caller import OPERATOR
 from myopolar.domain.outcome import Result
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission
-from myopolar.exchange import delivery as delivering
-from myopolar.exchange.delivery import deliver_next
+from myopolar.jobs.delivery import attempts as delivering
+from myopolar.jobs.delivery.attempts import deliver_next
+from myopolar.jobs.delivery.releases import release_of
 from myopolar.service.deliveries import retry
-from myopolar.service.releases import release_of
 from myopolar.store import audit, deliveries, queue, studies
 from myopolar.store.columns import now
 from myopolar.store.tables import deliveries as table
@@ -48,7 +48,7 @@ def desk(request, tmp_path, hook):
 
 
 def work(desk):
-    while deliver_next(desk.service, "out"):
+    while deliver_next(desk.service.settings, desk.database, "out"):
         pass
     return [delivery.status for delivery in desk.deliveries()]
 
@@ -208,7 +208,7 @@ def test_an_mri_report_goes_whole_or_not_at_all_and_never_as_sr(tmp_path, hook, 
         desk.finish(report=mde_report(*evidence))
         assert work(desk) == ["sent"]
         study = desk.service.studies.fetch(OPERATOR, new.id)
-        assert not release_of(desk.service, study, research=True).has_documents
+        assert not release_of(desk.database, study, research=True).has_documents
     body = hook.requests[0].body
     assert (b"midwall" in body.lower()) == ("simulated" not in evidence)
     assert len(json.loads(body)["data"]["opinions"]) == ("site-trained" in evidence)

@@ -13,12 +13,12 @@ from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError
 from myopolar.domain.fields import Strict, Text
 from myopolar.domain.release import Release
+from myopolar.jobs.delivery.releases import release_of, sources_of
 from myopolar.reports.dicom.dicom_header import as_file
 from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle
 from myopolar.service import deliveries
 from myopolar.service.core import Service
 from myopolar.service.pairing import AmbiguousPair, Pairing
-from myopolar.service.releases import release_of, sources_of
 from myopolar.store.deliveries import Delivery, DeliveryFilter
 
 router = APIRouter(tags=["exchange"])
@@ -40,7 +40,7 @@ def _release(
     service: Service, caller: Caller, study_id: str, revision: int | None, clinical: bool
 ) -> Release:
     study = service.studies.fetch_reported(caller, study_id, revision)
-    release = release_of(service, study, research=not clinical)
+    release = release_of(service.database, study, research=not clinical)
     if not (release and release.has_documents):
         raise ConflictError(
             "DICOM and FHIR results are made for perfusion studies only. "
@@ -73,7 +73,7 @@ def get_structured_report(
 
     release = _release(service, caller, study_id, revision, clinical)
     study = release.study
-    document = structured_report(release, sources_of(service, caller, study))
+    document = structured_report(release, sources_of(service.database, study))
     name = f'attachment; filename="{study.id}-{study.revision}.dcm"'
     return Response(as_file(document), headers={"Content-Disposition": name}, media_type=_DICOM)
 

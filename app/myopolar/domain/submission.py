@@ -15,6 +15,7 @@ class Upload:
     name: str
     data: bytes
     phase: Phase | None = None
+    arrival: int = 0  # of images that came one by one, the later has the greater
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,3 +25,5 @@ class Submission:
     request: bytes = b"{}"
     uploads: tuple[Upload, ...] = ()
     kind: Kind = "perfusion"
+    # Its images came one by one. Whose they are is settled, and no caller waits to be asked.
+    assembled: bool = False

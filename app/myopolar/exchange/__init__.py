@@ -1,1 +1,1 @@
-"""The DICOM network, and results on their way to other systems."""
+"""The DICOM network: C-ECHO and C-STORE."""

@@ -22,9 +22,11 @@ def running(service: Service) -> Iterator[None]:
         deliveries.set_destinations(connection, names)
     chores: list[Callable[[], bool]] = [Pairing(service).close_next]
     if names:
-        from myopolar.exchange.delivery import deliver_next  # most of a second of imports
+        from myopolar.jobs.delivery.attempts import deliver_next  # most of a second of imports
 
-        chores += [partial(deliver_next, service, name) for name in names]
+        chores += [
+            partial(deliver_next, service.settings, service.database, name) for name in names
+        ]
     stopping = threading.Event()
     threads = [threading.Thread(target=_repeat, args=(c, stopping), daemon=True) for c in chores]
     for thread in threads:

@@ -30,6 +30,7 @@ class Member:
     phase: Phase | None  # the caller's word for the upload that it came in
     leading: bytes
     head: Callable[[int], bytes]  # up to this many bytes from the start
+    arrival: int = 0
 
     @property
     def path(self) -> PurePosixPath:
@@ -103,7 +104,9 @@ def as_member(upload: Upload) -> Member:
     """An upload as one file, whatever it holds."""
     data = upload.data
     name = _printable(upload.name) or "unnamed file"
-    return Member(name, len(data), upload.phase, data[:_LEADING_BYTES], lambda n: data[:n])
+    return Member(
+        name, len(data), upload.phase, data[:_LEADING_BYTES], lambda n: data[:n], upload.arrival
+    )
 
 
 def _is_archive(member: Member) -> bool:

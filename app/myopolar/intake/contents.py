@@ -1,9 +1,9 @@
 """What has been found in a submission so far."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from myopolar.domain.acquisition import Acquisition
+from myopolar.domain.acquisition import Acquisition, Phase
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import Finding, SeriesChoice
 from myopolar.domain.study import PolarMap, Volume
@@ -29,6 +29,8 @@ class Inspection:
     identity: StudyIdentity
     acquisitions: tuple[Acquisition, ...]  # the perfusion views that will be used
     heavy: bool  # it has volumes, slices or pictures
+    findings: tuple[Finding, ...] = ()
+    used_files: Mapping[str, Phase] = field(default_factory=dict)  # of volumes, by name
 
 
 @dataclass(slots=True)
@@ -40,6 +42,8 @@ class Contents:
     encoded: list[Encoded] = field(default_factory=list)
     series: list[SeriesChoice] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    used_files: dict[str, Phase] = field(default_factory=dict)
+    assembled: bool = False  # as in `Submission`
     poses: Sequence[ViewPose] = ()  # the caller's, until volumes have taken them
 
     @property

@@ -18,7 +18,8 @@ def identify(
     found: Contents, stated: StudyIdentity, witnesses: Sequence[Witness], has_maps: bool = False
 ) -> None:
     """The request outranks the files, so that a caller can use a pseudonym."""
-    check_one_patient(witnesses)
+    if not found.assembled:
+        check_one_patient(witnesses)
     in_files = combine(found.identity, *(identity for _, identity in witnesses))
     if field := difference(stated.patient, in_files.patient):
         if field == "id" and has_maps:

@@ -14,7 +14,13 @@ def inspect(submission: Submission) -> Inspection:
     found = _survey(submission)
     for image in found.encoded:
         image.check()
-    return Inspection(found.identity, found.acquisitions, heavy=bool(found.encoded))
+    return Inspection(
+        found.identity,
+        found.acquisitions,
+        bool(found.encoded),
+        tuple(found.findings),
+        found.used_files,
+    )
 
 
 def read(submission: Submission) -> Study:
@@ -36,7 +42,7 @@ def _survey(submission: Submission) -> Contents:
     if submission.uploads:
         from myopolar.intake.uploads import survey_uploads  # kept off the path of a JSON study
 
-        found, statements = survey_uploads(submission.uploads, request)
+        found, statements = survey_uploads(submission, request)
     else:
         found, statements = Contents(request.identity, poses=request.poses), Statements(request)
         add_maps(found, inline_maps(request), statements)

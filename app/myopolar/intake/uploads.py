@@ -5,7 +5,7 @@ from typing import Any
 
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.submission import Upload
+from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import limits
 from myopolar.intake.archives import Member, unpack
 from myopolar.intake.contents import Contents
@@ -23,12 +23,13 @@ _NOT_STATED_RAW = (
 )
 
 
-def survey_uploads(uploads: Sequence[Upload], request: StudyRequest) -> tuple[Contents, Statements]:
+def survey_uploads(submission: Submission, request: StudyRequest) -> tuple[Contents, Statements]:
     """Volumes first, because a map or picture that merely lies in an export is not used."""
+    uploads = submission.uploads
     kinds = {member: file_type(member) for member in unpack(uploads)}
     request, raw_maps, witnesses = _take_requests(kinds, request)
     statements = Statements(request, next(iter(kinds)).name if len(kinds) == 1 else None)
-    found = Contents(StudyIdentity(), poses=request.poses)
+    found = Contents(StudyIdentity(), assembled=submission.assembled, poses=request.poses)
     pictures = [(source_of(member), member) for member, kind in kinds.items() if kind == "picture"]
     is_export = False
     if dicom := [member for member, kind in kinds.items() if kind == "dicom"]:

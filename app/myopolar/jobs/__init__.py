@@ -1,1 +1,1 @@
-"""Dispatch, claim, analyse, save, recover."""
+"""All work that no request waits for: assembly, analysis, delivery and retention."""

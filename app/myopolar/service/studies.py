@@ -33,7 +33,7 @@ class Studies:
             if self.hides_from(connection, caller, study.id):
                 study = _without_opinion(study)
         with self._database.write() as connection:
-            audit.record(connection, _sighting(caller, "view", study))
+            audit.record(connection, audit.sighting(caller.name, "view", study))
         return study
 
     async def fetch_when_ended(
@@ -75,7 +75,7 @@ class Studies:
             )
             items = [_without_opinion(s) if blinded and not s.read else s for s in found.items]
             # A worklist refreshes every few seconds; only what is new to the caller is noted.
-            sightings = [_sighting(caller, "list", study) for study in items]
+            sightings = [audit.sighting(caller.name, "list", study) for study in items]
             sightings = audit.unrecorded(connection, caller.name, sightings)
         if sightings:
             with self._database.write() as connection:
@@ -127,7 +127,3 @@ class Studies:
 def _without_opinion(study: StoredStudy) -> StoredStudy:
     images = Images.model_validate_json(study.report_json) if study.report_json else None
     return replace(study, abnormal=None, report_json=None, images=images, opinion_hidden=True)
-
-
-def _sighting(caller: Caller, action: str, study: StoredStudy) -> audit.Entry:
-    return audit.Entry(caller.name, action, study.id, study.revision, study.abnormal is not None)

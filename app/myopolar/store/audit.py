@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, exists, select
 
+from myopolar.domain.stored import StoredStudy
 from myopolar.store.columns import now
 from myopolar.store.tables import audit
 
@@ -22,6 +23,11 @@ class Entry:
     revision: int | None = None
     opinion_shown: bool = False
     at: datetime = field(default_factory=now)
+
+
+def sighting(actor: str, action: str, study: StoredStudy) -> Entry:
+    """The entry for showing a revision, which says whether its opinion was shown too."""
+    return Entry(actor, action, study.id, study.revision, study.abnormal is not None)
 
 
 def record(connection: Connection, *entries: Entry) -> None:

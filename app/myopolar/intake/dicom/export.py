@@ -52,7 +52,8 @@ def survey_export(members: Sequence[Member], found: Contents, statements: Statem
     groups = _grouped([_sound(header) for header in read_headers(members)])
     limits.SERIES.check(len(groups), "The study")
     witnesses = _witnesses(groups)
-    check_one_patient(witnesses)
+    if not found.assembled:
+        check_one_patient(witnesses)
     candidates: list[tuple[Source, Group]] = []
     captures: list[tuple[Source, Member]] = []
     for group in groups:

@@ -100,6 +100,7 @@ class Series:
             acquired(dataset),
             bool(_MOTION_CORRECTED.search(self._words)),
             text(dataset, "SeriesNumber").zfill(12),
+            max(header.member.arrival for header in self.headers),
             text(dataset, "SOPInstanceUID"),
         )
 

@@ -60,6 +60,7 @@ def add_volumes(found: Contents, usable: Sequence[Series]) -> None:
             kind = "gated" if series.gated else "summed"
             _note(found, series, f"is the {kind} {_in_words(view.acquisition)} volume", used=True)
             _check_slicing(found, series)
+            found.used_files |= {h.member.name: view.acquisition.phase for h in series.headers}
         found.encoded.append(Encoded(view.acquisition, view.check, view.decode))
     _identify(found, used)
 

@@ -2,33 +2,32 @@
 
 from pydicom import Dataset
 
-from myopolar.domain.caller import Caller
 from myopolar.domain.release import Release, release
 from myopolar.domain.stored import StoredStudy
 from myopolar.intake.archives import unpack
 from myopolar.intake.dicom.header import read_header, text
 from myopolar.intake.file_types import file_type
-from myopolar.service.core import Service
 from myopolar.store import search, studies
+from myopolar.store.database import Database
 
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 
 
-def release_of(service: Service, study: StoredStudy, research: bool) -> Release | None:
-    """For a study that `Studies` has shown to the caller, and so blinded and audited."""
-    with service.database.read() as connection:
+def release_of(database: Database, study: StoredStudy, research: bool) -> Release | None:
+    """The caller of this audits it. None for a revision that has no report."""
+    with database.read() as connection:
         earlier = [search.one(connection, study.id, n) for n in range(1, study.revision)]
     released = filter(None, (release(revision, research) for revision in earlier if revision))
     return release(study, research, [r.edition for r in released if r.has_opinion])
 
 
-def sources_of(service: Service, caller: Caller, study: StoredStudy) -> list[Dataset]:
+def sources_of(database: Database, study: StoredStudy) -> list[Dataset]:
     """The headers of the instances that the report used.
 
     There are none if the request renamed the patient or the study, lest they give away a pseudonym.
     """
-    with service.database.read() as connection:
-        report = service.studies.find(connection, caller, study.id, study.revision).report
+    with database.read() as connection:
+        report = (whole := search.one(connection, study.id, study.revision)) and whole.report
         used = {series.series_uid for series in report.series if series.used} if report else set()
         files = studies.uploads_of(connection, study.id, study.revision) if any(used) else ()
     headers = [

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 import orjson
 from pydicom import Dataset
 
-from myopolar.domain.caller import Caller
+from myopolar.domain.display import Display
 from myopolar.domain.errors import ConflictError, NotFoundError, UndeliveredError
 from myopolar.domain.release import Release
 from myopolar.domain.stored import StoredStudy
-from myopolar.exchange.dicom_sender import store
-from myopolar.exchange.http_sender import post, signature_headers
+from myopolar.jobs.delivery.dicom_sender import store
+from myopolar.jobs.delivery.http_sender import post, signature_headers
+from myopolar.jobs.delivery.releases import release_of, sources_of
 from myopolar.reports.dicom.capture_and_pdf import encapsulated_pdf, secondary_capture
 from myopolar.reports.dicom.structured_report import structured_report
 from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle
 from myopolar.reports.webhook import webhook_body
-from myopolar.service.core import Service
-from myopolar.service.releases import release_of, sources_of
-from myopolar.settings import Destination
-from myopolar.store import deliveries
-from myopolar.store.deliveries import DeliveryStatus
+from myopolar.settings import Destination, Settings
+from myopolar.store import audit, deliveries, search
+from myopolar.store.database import Database
+from myopolar.store.deliveries import Attempt, DeliveryStatus
 
 TIMEOUT_S = 15
 
@@ -35,12 +35,14 @@ class Receipt:
     withheld: Sequence[str] = ()
 
 
-def deliver(service: Service, name: str, study_id: str, revision: int) -> Receipt:
+def deliver(settings: Settings, database: Database, name: str, attempt: Attempt) -> Receipt:
     """Raises `UndeliveredError` if the destination does not take it."""
-    destination = service.settings.destinations[name]
-    caller = Caller(f"destination:{name}", "admin")
-    study = service.studies.fetch(caller, study_id, revision)
-    release = release_of(service, study, destination.research)
+    destination, revision = settings.destinations[name], attempt.revision
+    with database.write() as connection:
+        if (study := search.one(connection, attempt.study_id, revision)) is None:
+            raise NotFoundError
+        audit.record(connection, audit.sighting(f"destination:{name}", "view", study))
+    release = release_of(database, study, destination.research)
     if destination.kind == "webhook":
         message = webhook_body(study, release)
         body = orjson.dumps(message)
@@ -58,8 +60,8 @@ def deliver(service: Service, name: str, study_id: str, revision: int) -> Receip
         headers = {"content-type": MEDIA_TYPE, "accept": MEDIA_TYPE}
         post(destination, orjson.dumps(fhir_bundle(release)), headers, TIMEOUT_S)
     else:
-        objects = _objects(service, caller, release, destination)
-        store(destination, service.settings.dicom_ae_title, objects, TIMEOUT_S)
+        objects = _objects(database, release, destination)
+        store(destination, settings.dicom_ae_title, objects, TIMEOUT_S)
     return Receipt("sent", withheld=release.withheld)
 
 
@@ -69,18 +71,17 @@ def _lacks(study: StoredStudy, destination: Destination) -> str | None:
     return None if study.identity.patient.id else "patient id"
 
 
-def _objects(
-    service: Service, caller: Caller, release: Release, destination: Destination
-) -> list[Dataset]:
+def _objects(database: Database, release: Release, destination: Destination) -> list[Dataset]:
     study = release.study
-    sources = sources_of(service, caller, study)
+    sources = sources_of(database, study)
     objects = []
     if "sr" in destination.objects:
         objects.append(structured_report(release, sources))
     if "capture" in destination.objects:
         objects.append(secondary_capture(release, sources))
     if "pdf" in destination.objects:
-        display = service.studies.display(caller, study.id, study.revision)
+        with database.read() as connection:
+            display = search.display(connection, study.id, study.revision) or Display()
         objects.append(encapsulated_pdf(release, sources, display))
     return objects
 
@@ -97,15 +98,15 @@ def wait_s(attempt: int) -> float:
     return float(min(_FIRST_WAIT_S << (attempt - 1), _LONGEST_WAIT_S))
 
 
-def deliver_next(service: Service, name: str) -> bool:
+def deliver_next(settings: Settings, database: Database, name: str) -> bool:
     """Make one attempt. False if nothing is due."""
-    with service.database.write() as connection:
+    with database.write() as connection:
         attempt = deliveries.claim(connection, name, _LEASE_S)
     if attempt is None:
         return False
     facts = {"delivery": attempt.id, "destination": name, "attempt": attempt.number}
     try:
-        receipt = deliver(service, name, attempt.study_id, attempt.revision)
+        receipt = deliver(settings, database, name, attempt)
     except NotFoundError:  # erased, and the delivery with it
         return True
     except ConflictError as error:  # it cannot be rendered, on this attempt or any other
@@ -116,7 +117,7 @@ def deliver_next(service: Service, name: str) -> bool:
             log.exception("could not make a delivery", extra={"facts": facts})
             detail = f"A fault in the service ({type(error).__name__}). Its log has the place."
         receipt = Receipt("pending" if attempt.number < MAX_ATTEMPTS else "failed", detail)
-    with service.database.write() as connection:
+    with database.write() as connection:
         again_in_s = wait_s(attempt.number)
         deliveries.end(
             connection, attempt, receipt.status, receipt.detail, receipt.withheld, again_in_s

@@ -1,0 +1,1 @@
+"""Getting results to the operator's destinations."""
