@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import zipfile
+from dataclasses import replace
 
 import imagecodecs
 import numpy as np
@@ -17,6 +18,11 @@ from myopolar.intake import perfusion
 
 COUNTS = np.random.default_rng(0).integers(1, 3000, (8, 12, 10)).astype(np.uint16)
 ORIGIN_MM = (-20.0, -30.0, 100.0)
+OBLIQUE = (0.6, 0.8, 0, 0, 0, -1)
+
+
+def other_counts(seed):
+    return np.random.default_rng(seed).integers(1, 3000, COUNTS.shape).astype(np.uint16)
 
 
 def item(**attributes):
@@ -167,6 +173,12 @@ def submit(files=(), upload_phase=None, **request):
     named = files if isinstance(files, dict) else {f"IM{i}": f for i, f in enumerate(files)}
     uploads = (Upload(name, encoded(data), upload_phase) for name, data in named.items())
     return Submission(json.dumps(request).encode(), tuple(uploads))
+
+
+def arrived(files):
+    """As a PACS sends them: one by one, in this order."""
+    uploads = (replace(upload, arrival=i) for i, upload in enumerate(submit(files).uploads))
+    return Submission(uploads=tuple(uploads), assembled=True)
 
 
 def read(*args, **request):

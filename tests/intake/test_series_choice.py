@@ -13,11 +13,13 @@ from myopolar.intake.request import ViewPose, with_poses
 from tests.intake.drawing import draw, saved, truth
 from tests.intake.exports import (
     COUNTS,
+    OBLIQUE,
     code,
     encoded,
     image,
     inspect,
     item,
+    other_counts,
     read,
     spect,
     submit,
@@ -25,7 +27,6 @@ from tests.intake.exports import (
 )
 
 GATES = np.stack([COUNTS] * 4)
-OBLIQUE = (0.6, 0.8, 0, 0, 0, -1)
 PROJECTIONS = ["ORIGINAL", "PRIMARY", "TOMO", "EMISSION"]
 POSE = {"centre_mm": [1, 2, 3], "axis": [1, -1, -1], "base_mm": 30}
 
@@ -124,7 +125,12 @@ def test_a_phase_is_shared_with_the_projections_of_the_same_second():
 
 
 def test_a_repeated_scan_replaces_the_first_and_says_so():
-    study = read([spect(AcquisitionTime="113000"), spect(AcquisitionTime="101500", SeriesNumber=9)])
+    study = read(
+        [
+            spect(AcquisitionTime="113000"),
+            spect(counts=other_counts(1), AcquisitionTime="101500", SeriesNumber=9),
+        ]
+    )
     assert used(study) == ["IM0"]
     assert [finding.code for finding in study.findings] == ["series-chosen"]
 

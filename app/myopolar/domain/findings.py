@@ -38,6 +38,7 @@ class FindingCode(StrEnum):
     PHASE_OVERRIDDEN = "phase-overridden", Topic.MEASUREMENTS
     PHASES_FAR_APART = "phases-far-apart", Topic.MEASUREMENTS
     SERIES_CHOSEN = "series-chosen", Topic.MEASUREMENTS
+    SERIES_LEFT_OUT = "series-left-out", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     VIEW_DROPPED = "view-dropped", Topic.MEASUREMENTS
     REST_ONLY = "rest-only", Topic.MEASUREMENTS
     OUTSIDE_SCOPE = "outside-scope", Topic.MEASUREMENTS

@@ -54,7 +54,7 @@ def why_not_perfusion(header: Header) -> str | None:
     reason = _why_no_reconstruction(header)
     if reason and header.sop_class not in NUCLEAR_CLASSES:
         return reason
-    return ", and ".join(filter(None, (reason, _why_not_heart(header)))) or None
+    return ", and ".join(filter(None, (reason, why_not_heart(header)))) or None
 
 
 def why_not_tracer(tracer: str | None) -> str | None:
@@ -151,7 +151,8 @@ def _body_part(dataset: Dataset) -> str:
     return text(dataset, "BodyPartExamined") or _meaning(dataset, "AnatomicRegionSequence")
 
 
-def _why_not_heart(header: Header) -> str | None:
+def why_not_heart(header: Header) -> str | None:
+    """Why a nuclear image, reconstructed or not, is no part of a myocardial perfusion study."""
     dataset = header.dataset
     label = words(label_of(dataset))
     context = words(f"{text(dataset, 'StudyDescription')} {text(dataset, 'ProtocolName')}")

@@ -1,5 +1,6 @@
 """Pixels: checked for completeness in the request, and decoded once in the worker."""
 
+import hashlib
 import io
 import math
 from collections.abc import Sequence
@@ -33,8 +34,7 @@ def read_whole(member: Member) -> Dataset:
     with refusing(damaged(member.name)):
         dataset = pydicom.dcmread(io.BytesIO(member.read(limits.FILE_BYTES)), force=True)
         syntax = _syntax(dataset)
-        stored = next((dataset[key].value for key in _PIXEL_KEYWORDS if key in dataset), None)
-        if not stored:
+        if not (stored := _stored(dataset)):
             fault = "it has no pixel data"
         elif syntax in uid.UncompressedTransferSyntaxes:
             expected = get_expected_length(dataset)
@@ -52,6 +52,15 @@ def read_whole(member: Member) -> Dataset:
                 "Export it uncompressed or losslessly compressed."
             )
     raise RefusedError(f"{member.name} is truncated or damaged: {fault}. Export it again.")
+
+
+def fingerprint(member: Member) -> bytes:
+    """A digest of the stored pixels."""
+    return hashlib.sha256(_stored(read_whole(member))).digest()
+
+
+def _stored(dataset: Dataset) -> bytes:
+    return next((dataset[key].value for key in _PIXEL_KEYWORDS if key in dataset), None) or b""
 
 
 def decode(dataset: Dataset, name: str) -> NDArray[Any]:

@@ -1,8 +1,9 @@
 """One reconstruction: a multi-frame file, or a series of single slices."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from myopolar.intake.dicom.conditions import conditions_of, phases_of
 from myopolar.intake.dicom.geometry import Geometry, geometry_of
 from myopolar.intake.dicom.header import Header, UnusableError, first, number, text
 from myopolar.intake.dicom.perfusion import is_gated, label_of
-from myopolar.intake.dicom.pixels import read_values
+from myopolar.intake.dicom.pixels import fingerprint, read_values
 from myopolar.intake.labels import words
 from myopolar.intake.statements import Source
 
@@ -38,7 +39,37 @@ def acquired(dataset: Dataset) -> tuple[str, str]:
     return date, text(dataset, "AcquisitionTime")[:6]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+def newest(versions: Sequence[Sequence[Header]]) -> list[Sequence[Header]]:
+    """The last made, by each clock that all of them state, and then the last to arrive."""
+    clocks: tuple[Callable[[Header], str], ...] = (
+        lambda header: _moment(header.dataset, "InstanceCreation"),
+        lambda header: _moment(header.dataset, "Content"),
+        lambda header: f"{header.member.arrival:020}",
+    )
+    for clock in clocks:
+        times = [max(map(clock, version)) for version in versions]
+        if all(times):
+            versions = [v for v, time in zip(versions, times, strict=True) if time == max(times)]
+    return list(versions)
+
+
+def _moment(dataset: Dataset, event: str) -> str:
+    time = text(dataset, f"{event}Time").replace(":", "").replace(".", "")
+    date = text(dataset, f"{event}Date") or text(dataset, "StudyDate")
+    return f"{date}{time:0<12}" if time or text(dataset, f"{event}Date") else ""
+
+
+def is_resliced(dataset: Dataset) -> bool:
+    """Whether the labels or the coded view say so. The geometry need not be whole."""
+    return bool(_SHORT_AXIS.search(_words(dataset)) or _LONG_AXIS.search(_words(dataset)))
+
+
+def _words(dataset: Dataset) -> str:
+    view = first(first(dataset, "DetectorInformationSequence"), "ViewCodeSequence")
+    return words(f"{label_of(dataset)} {text(view, 'CodeMeaning')}")
+
+
+@dataclass(frozen=True, eq=False)
 class Series:
     """A reconstruction whose geometry is whole."""
 
@@ -73,19 +104,15 @@ class Series:
         return self.geometry.gates > 1
 
     @property
-    def labelled_resliced(self) -> bool:
-        return bool(_SHORT_AXIS.search(self._words) or _LONG_AXIS.search(self._words))
-
-    @property
     def lies_transaxial(self) -> bool:
         return bool(abs(self.geometry.normal[2]) > _TRANSAXIAL_COSINE)
 
     @property
     def slicing(self) -> int:
         """From 3 for transaxial to 0 for long axis: reslicing blurs and crops."""
-        if _LONG_AXIS.search(self._words):
+        if _LONG_AXIS.search(_words(self.dataset)):
             return 0
-        if _SHORT_AXIS.search(self._words):
+        if _SHORT_AXIS.search(_words(self.dataset)):
             return 2
         return 3 if self.lies_transaxial else 1
 
@@ -95,20 +122,21 @@ class Series:
         dataset = self.dataset
         return (
             phases_of(dataset) == {self.source.phase},
-            not _ONE_GATE.search(self._words),
+            not _ONE_GATE.search(_words(self.dataset)),
             self.slicing,
             acquired(dataset),
-            bool(_MOTION_CORRECTED.search(self._words)),
+            bool(_MOTION_CORRECTED.search(_words(self.dataset))),
             text(dataset, "SeriesNumber").zfill(12),
-            max(header.member.arrival for header in self.headers),
-            text(dataset, "SOPInstanceUID"),
         )
 
-    @property
-    def _words(self) -> str:
-        """Its labels and its coded view."""
-        view = first(first(self.dataset, "DetectorInformationSequence"), "ViewCodeSequence")
-        return words(f"{label_of(self.dataset)} {text(view, 'CodeMeaning')}")
+    def has_pixels_of(self, other: Self) -> bool:
+        """Whether both store the same frames, however they are labelled."""
+        same_shape = self.geometry.order.shape == other.geometry.order.shape
+        return same_shape and self._fingerprint == other._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> frozenset[bytes]:
+        return frozenset(fingerprint(header.member) for header in self.headers)
 
     def voxels(self) -> Voxels:
         """Decode the pixels."""

@@ -14,7 +14,7 @@ from myopolar.intake.contents import Contents, Encoded
 from myopolar.intake.dicom.header import text
 from myopolar.intake.dicom.patient import identity_of
 from myopolar.intake.dicom.pixels import read_whole
-from myopolar.intake.dicom.series import Series
+from myopolar.intake.dicom.series import Series, is_resliced, newest
 from myopolar.intake.identity import combine
 from myopolar.intake.request import ViewPose, acquisition_of
 
@@ -80,12 +80,16 @@ def _rivals(usable: Sequence[Series]) -> list[list[Series]]:
 
 
 def _choose(rivals: list[Series], found: Contents) -> Series:
-    best, *others = sorted(rivals, key=lambda series: series.preference, reverse=True)
-    for other in others:
-        if other.preference == best.preference:
-            reason = f"is a copy of {best.source.name}"
-        elif other.slicing < best.slicing:
+    most = max(series.preference for series in rivals)
+    latest = newest([series.headers for series in rivals if series.preference == most])
+    best = next(series for series in rivals if series.headers is latest[0])
+    for other in rivals:
+        if other is best:
+            continue
+        if other.slicing < best.slicing:
             reason = f"is resliced, and {best.source.name} shows the same view"
+        elif other.has_pixels_of(best):
+            reason = f"is a copy of {best.source.name}"
         else:
             reason = f"shows the same view as {best.source.name}, which is preferred"
             message = f"{other.source.name} {reason}. To use it instead, send it alone."
@@ -157,7 +161,7 @@ def _check_one_visit(usable: Sequence[Series]) -> None:
 
 
 def _check_slicing(found: Contents, series: Series) -> None:
-    if series.labelled_resliced and series.lies_transaxial:
+    if is_resliced(series.dataset) and series.lies_transaxial:
         message = (
             f"{series.source.name} is labelled as resliced, but its header says transaxial, and "
             "the header was followed. Check the contours."
