@@ -12,9 +12,6 @@ x-myopolar: &myopolar
   <<: *confined
   image: myopolar:local
   pull_policy: never
-  build:
-    context: .
-    dockerfile: docker/Dockerfile
   init: true
   env_file:
     - path: myopolar.env # the site's own MYOPOLAR_ settings
@@ -22,7 +19,11 @@ x-myopolar: &myopolar
   environment:
     MYOPOLAR_DATABASE_URL: postgresql://myopolar:${POSTGRES_PASSWORD:?run docker/make-env}@postgres:5432/myopolar
     MYOPOLAR_BROKER_URL: redis://:${REDIS_PASSWORD:?run docker/make-env}@redis:6379/0
-    FORWARDED_ALLOW_IPS: "*" # only the proxy can reach the API
+    MYOPOLAR_DATA_DIR: /var/lib/myopolar
+    FORWARDED_ALLOW_IPS: "*" # from outside, only the proxy can reach the API
+  volumes:
+    - data:/var/lib/myopolar
+    - ./docker/authorities:/authorities:ro # apart from docker/certificates, which holds a private key
   networks: [storage, hospital]
   depends_on:
     migrate:
@@ -55,20 +56,24 @@ services:
 
   redis:
     <<: *confined
-    image: redis:7-bookworm
-    user: redis
+    image: valkey/valkey:8.1 # the fork of Redis that kept the BSD licence
+    user: valkey
     # It holds only wake-up messages, so nothing is kept on disk.
     command:
-      [redis-server, --port, "6379", --save, "", --requirepass, "${REDIS_PASSWORD:?run docker/make-env}"]
+      [valkey-server, --port, "6379", --save, "", --requirepass, "${REDIS_PASSWORD:?run docker/make-env}"]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?run docker/make-env}
     networks: [storage]
     healthcheck:
       <<: *probe
-      test: [CMD, redis-cli, -e, -p, "6379", ping]
+      test: [CMD, valkey-cli, -e, -p, "6379", ping]
 
   migrate:
     <<: *myopolar
+    # The others use this image. Services that build one tag at once can fail with "already exists".
+    build:
+      context: .
+      dockerfile: docker/Dockerfile
     command: [myopolar, migrate]
     restart: "no"
     networks: [storage]
@@ -86,7 +91,6 @@ services:
   worker:
     <<: *myopolar
     command: [myopolar, worker]
-    networks: [storage]
     healthcheck:
       <<: *probe
       test: [CMD-SHELL, "celery -A myopolar_worker inspect ping --timeout 5 --destination celery@$$(uname -n)"]
@@ -127,5 +131,6 @@ networks:
   hospital:
 
 volumes:
+  data:
   database:
   proxy:

@@ -3,11 +3,11 @@ ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS python
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends python3 \
+    && apt-get install --yes --no-install-recommends ca-certificates python3 \
     && rm -rf /var/lib/apt/lists/*
 
 FROM python AS build
-RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates python3-venv
+RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
 # "[cuda]" adds NVIDIA's libraries, for workers on a GPU.
 ARG EXTRAS=""
 COPY . /source
@@ -15,7 +15,9 @@ RUN python3 -m venv /opt/myopolar \
     && /opt/myopolar/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source${EXTRAS}"
 
 FROM python
-RUN useradd --system --uid 10001 --create-home myopolar
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --system --uid 10001 --create-home myopolar \
+    && install --directory --owner myopolar --mode 700 /var/lib/myopolar
 COPY --from=build /opt/myopolar /opt/myopolar
 ENV PATH=/opt/myopolar/bin:$PATH
 USER 10001

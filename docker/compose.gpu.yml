@@ -3,6 +3,8 @@ services:
   worker:
     image: myopolar:local-cuda
     build:
+      context: .
+      dockerfile: docker/Dockerfile
       args:
         EXTRAS: "[cuda]"
     environment:

@@ -1,5 +1,6 @@
 """Each Compose service's own command and environment, run as a process on loopback."""
 
+import json
 import os
 import re
 import shutil
@@ -18,10 +19,14 @@ from pynetdicom.sop_class import Verification
 from harness import servers
 from harness.deployment import PROGRAMS
 from harness.processes import Process, eventually, free_port, listens
+from myopolar.cli.serve import KEEP_ALIVE_S
+from tests.certificates import make_certificate
 from tests.sites import request_of
 
 ROOT = Path(__file__).parents[1]
 SOURCE = (ROOT / "docker-compose.yml").read_text()
+SERVICES = yaml.safe_load(SOURCE)["services"]
+OURS = [SERVICES[name] for name in ("migrate", "api", "worker", "listener")]
 SITE_SETTINGS = {"MYOPOLAR_DICOM_SENDERS": "PACS@127.0.0.1"}
 
 
@@ -42,9 +47,65 @@ def test_secrets_are_generated_and_never_replaced(tmp_path_factory):
 
 
 def test_only_the_proxy_and_the_listener_are_published():
-    services = yaml.safe_load(SOURCE)["services"]
-    assert {name for name in services if "ports" in services[name]} == {"proxy", "listener"}
-    assert all(service.get("user") != "root" for service in services.values())
+    assert {name for name in SERVICES if "ports" in SERVICES[name]} == {"proxy", "listener"}
+    assert all(service.get("user") != "root" for service in SERVICES.values())
+
+
+def test_each_image_is_built_by_one_service():
+    on_gpu = yaml.safe_load((ROOT / "docker/compose.gpu.yml").read_text())["services"]["worker"]
+    for services in (OURS, [*(s for s in OURS if s is not SERVICES["worker"]), on_gpu]):
+        builders = [service for service in services if "build" in service]
+        assert sorted(s["image"] for s in builders) == sorted({s["image"] for s in services})
+        assert all(Path(ROOT, s["build"]["dockerfile"]).is_file() for s in builders)
+
+
+def final_image():
+    """The Dockerfile's last stage, after the stages that it starts from."""
+    stages = re.split(r"^FROM ", (ROOT / "docker/Dockerfile").read_text(), flags=re.M)[1:]
+    named = {m[1]: stage for stage in stages if (m := re.match(r"\S+ AS (\w+)", stage))}
+    text = stages[-1]
+    while parent := named.get(text.split()[0]):
+        text = parent + text
+    return text
+
+
+def test_whatever_delivers_has_authorities_and_a_way_out():
+    assert re.search(r"apt-get install .*\bca-certificates\b", final_image())
+    networks = yaml.safe_load(SOURCE)["networks"]
+    for service in (SERVICES["api"], SERVICES["worker"]):
+        assert "./docker/authorities:/authorities:ro" in service["volumes"]
+        assert not any("certificates" in volume for volume in service["volumes"])
+        assert any(not (networks[name] or {}).get("internal") for name in service["networks"])
+
+
+def test_our_services_share_a_data_folder_that_they_own():
+    [folder] = {service["environment"]["MYOPOLAR_DATA_DIR"] for service in OURS}
+    assert all(f"data:{folder}" in service["volumes"] for service in OURS)
+    assert re.search(rf"install --directory --owner myopolar .*{folder}\n", final_image())
+
+
+def test_the_volumes_of_the_first_release_are_still_used():
+    assert yaml.safe_load(SOURCE)["name"] == "myopolar"
+    assert SERVICES["postgres"]["image"] == "postgres:15-bookworm"  # 16 cannot open its files
+    assert SERVICES["postgres"]["volumes"] == ["database:/var/lib/postgresql/data"]
+    assert "proxy:/var/tmp" in SERVICES["proxy"]["volumes"]
+
+
+def test_the_broker_has_the_bsd_licence():
+    assert re.match(r"valkey/valkey:\d|redis:7\.[02]\b", SERVICES["redis"]["image"])
+
+
+def test_the_proxy_drops_an_idle_connection_before_the_api_does():
+    env = {"PATH": os.environ["PATH"], "SITE_NAME": "localhost", "SITE_TLS": "internal"}
+    adapt = ["caddy", "adapt", "--config", ROOT / "docker/Caddyfile"]
+    objects = []
+    json.loads(
+        subprocess.check_output(adapt, env=env), object_hook=lambda o: objects.append(o) or o
+    )
+    proxies = [one for one in objects if one.get("handler") == "reverse_proxy"]
+    assert proxies
+    for proxy in proxies:
+        assert 0 < proxy["transport"]["keep_alive"]["idle_timeout"] / 1e9 < KEEP_ALIVE_S
 
 
 class Stack:
@@ -56,13 +117,13 @@ class Stack:
         caddyfile = folder / "Caddyfile"
         # Compose confines a service by its network; here, each is bound to loopback.
         own = self.localized((ROOT / "docker/Caddyfile").read_text())
-        caddyfile.write_text(own.replace("\ttls ", "\tbind 127.0.0.1\n\ttls "))
+        caddyfile.write_text(own.replace("\theader ", "\tbind 127.0.0.1\n\theader "))
         text = text.replace("$$", "$").replace(
             "--config, /etc/caddy/Caddyfile", f"--config, {caddyfile}"
         )
-        self.services = yaml.safe_load(self.localized(text).replace("/var/tmp", str(folder)))[
-            "services"
-        ]
+        text = text.replace("/var/tmp", str(folder)).replace("/var/lib/", f"{folder}/")
+        text = text.replace("valkey-", "redis-")  # Debian 12 has no Valkey
+        self.services = yaml.safe_load(self.localized(text))["services"]
         self.services["redis"]["command"] += ["--bind", "127.0.0.1"]
         self.postgres_bin = Path(servers.program("initdb", "postgresql")).parent
 
@@ -128,6 +189,23 @@ def stack():
         yield Stack(Path(folder), exits)
 
 
+@pytest.mark.parametrize("certificate", ["the proxy's", "the hospital's"])
+def test_the_proxy_never_answers_in_the_place_of_the_api(stack, certificate):
+    if certificate == "the hospital's":
+        files = make_certificate(stack.folder, "localhost")
+        stack.services["proxy"]["environment"]["SITE_TLS"] = " ".join(map(str, files))
+    stack.up("proxy")
+    eventually(lambda: next(stack.folder.rglob("localhost.crt"), None))
+    port = stack.ports["8443"]
+    with httpx.Client(verify=False, trust_env=False) as client:
+        answers = [
+            client.post(f"https://127.0.0.1:{port}/classify", json=request_of()),
+            client.get(f"https://127.0.0.1:{port}/readyz"),
+            client.post(f"https://localhost:{port}/dicomweb/studies", headers={"Host": "alias"}),
+        ]
+    assert [answer.status_code for answer in answers] == [502] * 3
+
+
 def test_the_stack_serves_over_tls_and_comes_back_from_a_backup(stack):
     stack.up_postgres()
     stack.up("redis")
@@ -146,6 +224,8 @@ def test_the_stack_serves_over_tls_and_comes_back_from_a_backup(stack):
     study = client.post("/classify?wait=50", json=request_of()).json()
     assert study["status"] == "done"
     assert client.get("/readyz").status_code == 200
+    by_address = client.post("/classify", json=request_of(), headers={"Host": "127.0.0.1"})
+    assert client.get(by_address.headers["location"]).status_code == 200
 
     pacs = AE("PACS")
     pacs.add_requested_context(Verification)

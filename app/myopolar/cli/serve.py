@@ -7,6 +7,8 @@ import sys
 
 import click
 
+KEEP_ALIVE_S = 75  # a proxy must drop an idle connection sooner than this
+
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
@@ -43,7 +45,7 @@ def serve(host: str, port: int) -> None:
             log_config=None,
             access_log=False,  # it would log query strings
             server_header=False,
-            timeout_keep_alive=75,
+            timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=5,
             ws="none",
         )
