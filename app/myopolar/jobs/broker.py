@@ -1,6 +1,7 @@
 """Celery on Redis. Messages hold nothing but study ids, or which analysis loop to wake."""
 
 import logging
+import ssl
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,6 +44,8 @@ class Broker:
             task_publish_retry=False,
             worker_pool="solo",  # analysis has its own processes, and CUDA does not survive a fork
         )
+        if url.startswith("rediss:"):  # left to itself, Celery takes any certificate
+            self.celery.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 
     def answers(self) -> bool:
         try:
