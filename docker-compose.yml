@@ -56,7 +56,7 @@ services:
 
   redis:
     <<: *confined
-    image: valkey/valkey:8.1 # the fork of Redis that kept the BSD licence
+    image: valkey/valkey:9.1 # the fork of Redis that kept the BSD licence
     user: valkey
     # It holds only wake-up messages, so nothing is kept on disk.
     command:
