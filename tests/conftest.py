@@ -1,4 +1,5 @@
 import os
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,20 @@ def real_data():
     if not (folder := os.environ.get("MYOPOLAR_TEST_DATA")):
         pytest.skip("set MYOPOLAR_TEST_DATA to the folder of public patient data")
     return Path(folder)
+
+
+@pytest.fixture
+def mock_gpu(monkeypatch):
+    """Gives this process, and those that it starts, a mock GPU with a fault of some name."""
+    from tests.mock_gpu import sitecustomize
+
+    def give(fault, network=None):
+        only = f":{sha256(network).hexdigest()}" if network else ""
+        monkeypatch.setenv("MOCK_GPU", fault + only)
+        monkeypatch.setenv("PYTHONPATH", str(Path(sitecustomize.__file__).parent), os.pathsep)
+        sitecustomize.install(monkeypatch.setattr)
+
+    return give
 
 
 @pytest.fixture(scope="session")

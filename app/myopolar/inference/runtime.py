@@ -1,12 +1,9 @@
 """The one place that opens ONNX Runtime sessions."""
 
-import ctypes
 import os
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from myopolar.domain.errors import RefusedError, UnavailableError
-from myopolar.settings import Device
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
@@ -14,9 +11,15 @@ if TYPE_CHECKING:
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 
+Processor = Literal["cpu", "cuda"]  # `gpu.choose_processor` makes one of the DEVICE setting
 
-def open_session(model: bytes, device: Device = "auto", threads: int = 1) -> "InferenceSession":
-    """A session whose `get_providers()[0]` really runs it, with no telemetry and no TF32."""
+# The default search times every convolution algorithm again for each new shape, and need not
+# settle on the one that was checked.
+_CUDA_OPTIONS = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+
+
+def open_session(model: bytes, processor: Processor, threads: int = 1) -> "InferenceSession":
+    """A session that really runs on this processor, with no telemetry and no TF32."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
     import onnxruntime
 
@@ -29,31 +32,19 @@ def open_session(model: bytes, device: Device = "auto", threads: int = 1) -> "In
     def on(*providers: object) -> "InferenceSession":
         return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
 
-    if device != "cpu" and CUDA in onnxruntime.get_available_providers() and _has_nvidia_driver():
-        onnxruntime.preload_dlls()
-        # The library's errors share no base class but Exception.
-        with suppress(Exception):
-            session = on((CUDA, {"use_tf32": 0}), CPU)
-            # Lacking a library, it builds a CPU session and says nothing.
-            if session.get_providers()[0] == CUDA:
-                return session
-    if device == "cuda":
-        raise UnavailableError(
-            "The device is cuda, but ONNX Runtime cannot run on a GPU here. Install NVIDIA's "
-            "driver and myopolar[cuda], or set MYOPOLAR_DEVICE to auto or cpu."
-        )
+    if processor == "cpu":
+        try:
+            return on(CPU)
+        except Exception as error:  # the library's errors share no other base class
+            raise RefusedError(
+                f"A network of the bundle does not load ({error}); rebuild it."
+            ) from error
+    onnxruntime.preload_dlls()
     try:
-        return on(CPU)
+        session = on((CUDA, _CUDA_OPTIONS), CPU)
     except Exception as error:
-        raise RefusedError(
-            f"A network of the bundle does not load ({error}); rebuild it."
-        ) from error
-
-
-def _has_nvidia_driver() -> bool:
-    # The GPU wheel lists CUDA as available on any machine, and trying it is slow and noisy.
-    try:
-        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
+        raise UnavailableError(f"A network does not open on the GPU: {error}") from error
+    # Lacking a library, it prints why and builds a CPU session.
+    if session.get_providers()[0] != CUDA:
+        raise UnavailableError("ONNX Runtime cannot load CUDA.")
+    return session

@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Callable
 
+from myopolar.inference.runtime import CPU
 from myopolar.jobs.analysis_loop import AnalysisLoop, Announce
 from myopolar.jobs.retention import erase_expired
 from myopolar.jobs.worker_metrics import WorkerMetrics
@@ -37,12 +38,15 @@ class Runner:
         """Load the active bundle, so that a wrong device fails now, and begin."""
         install_starters(self._database)
         with self._database.read() as connection:
-            active = bundles.active(connection)["perfusion"]
+            active = bundles.active(connection)
         batch_loop = self._loops[False]
         try:
-            batch_loop.prepare(active.kind, active.sha256)
+            batch_loop.prepare("perfusion", active["perfusion"].sha256)
+            if batch_loop.sandbox.provider != CPU:  # MRI needs kernels that maps do not
+                self._loops[True].prepare("mde", active["mde"].sha256)
         except Exception:
-            batch_loop.sandbox.close()
+            for loop in self._loops.values():
+                loop.sandbox.close()
             raise
         self._keep_house()
         for loop in self._loops.values():

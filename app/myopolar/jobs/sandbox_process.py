@@ -28,6 +28,7 @@ class _Commands:
             bundle = Bundle.from_files(files)
             pipeline = self._pipelines[bundle.manifest.kind] = Pipeline(bundle, device)
         except MyopolarError as error:
+            log.error("cannot load the bundle: %s", error)  # the parent would log only its type
             return error
         return pipeline.provider
 

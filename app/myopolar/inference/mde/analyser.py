@@ -11,6 +11,7 @@ from myopolar.domain.outcome import Outcome
 from myopolar.domain.report import ModelInfo, Opinion
 from myopolar.imaging.mde import resampling
 from myopolar.inference.bundle import Bundle
+from myopolar.inference.gpu import choose_processor
 from myopolar.inference.manifest import CLASSIFIER, LOCATOR, READER
 from myopolar.inference.mde.impression import UNREADABLE_CAUSES, findings, impression
 from myopolar.inference.mde.opinions import Opinions, opine
@@ -32,7 +33,8 @@ class MdeAnalyser:
     def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
         manifest = bundle.mde
         names = [name for name in (LOCATOR, READER, CLASSIFIER) if name in manifest.served_files()]
-        sessions = [open_session(bundle.files[name], device, threads) for name in names]
+        processor = choose_processor(bundle, device)
+        sessions = [open_session(bundle.files[name], processor, threads) for name in names]
         self.networks = Networks(*map(_network, sessions))
         self.provider: str = sessions[-1].get_providers()[0]
         self.calibration = manifest.calibration

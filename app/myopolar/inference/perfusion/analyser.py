@@ -11,6 +11,7 @@ from myopolar.domain.outcome import Outcome
 from myopolar.domain.report import Finding, ModelInfo, VentricleReport
 from myopolar.domain.study import Study
 from myopolar.inference.bundle import Bundle
+from myopolar.inference.gpu import choose_processor
 from myopolar.inference.perfusion.cad import Cad, CadModel, Examined
 from myopolar.inference.perfusion.measuring import Measurer, Subject
 from myopolar.inference.perfusion.normal_database import NormalDatabase
@@ -41,7 +42,8 @@ class PerfusionAnalyser:
 
     def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
         self._manifest = manifest = bundle.perfusion
-        self._measurer = Measurer(bundle, device, threads)
+        processor = choose_processor(bundle, device)
+        self._measurer = Measurer(bundle, processor, threads)
         self._cad = manifest.cad and CadModel(manifest.cad, bundle.files[manifest.cad.file])
         self.provider = self._measurer.provider
         self.model = ModelInfo(
@@ -52,7 +54,7 @@ class PerfusionAnalyser:
         )
         self._fallback = None
         if fallback := bundle.fallback():
-            self._fallback = PerfusionAnalyser(fallback, device, threads)
+            self._fallback = PerfusionAnalyser(fallback, processor, threads)
             self._fallback.model = self.model
 
     def analyse(self, studies: Sequence[Study]) -> list[Outcome]:

@@ -21,7 +21,7 @@ from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar.inference.perfusion.scoring import OnnxNetwork, blended, score
 from myopolar.inference.perfusion.views import View
-from myopolar.settings import Device
+from myopolar.inference.runtime import Processor
 
 
 class Subject(NamedTuple):
@@ -35,11 +35,11 @@ class Subject(NamedTuple):
 class Measurer:
     """A bundle's networks and normal limits, ready to run."""
 
-    def __init__(self, bundle: Bundle, device: Device, threads: int) -> None:
+    def __init__(self, bundle: Bundle, processor: Processor, threads: int) -> None:
         self._networks = bundle.perfusion.networks
         self._normals = NormalDatabase.from_json(bundle.files[bundle.perfusion.limits])
         self._forward = {
-            phase: OnnxNetwork(bundle.files[network.file], device, threads)
+            phase: OnnxNetwork(bundle.files[network.file], processor, threads)
             for phase, network in self._networks.items()
         }
         self.provider = self._forward["stress"].provider

@@ -11,8 +11,7 @@ from myopolar.imaging.network_input import Inputs, network_input
 from myopolar.imaging.occlusion import Occlusion, occlude
 from myopolar.imaging.segments import territory_maxima
 from myopolar.inference.manifest import Blend
-from myopolar.inference.runtime import CPU, open_session
-from myopolar.settings import Device
+from myopolar.inference.runtime import CPU, Processor, open_session
 
 # From (n, channels, 460), or (1, n, channels, 460) for one run, to outputs with n rows.
 Forward = Callable[[NDArray[np.float32]], list[Floats]]
@@ -32,8 +31,8 @@ class MapScores(NamedTuple):
 class OnnxNetwork:
     """An ONNX file as a function of its one input."""
 
-    def __init__(self, model: bytes, device: Device = "auto", threads: int = 1) -> None:
-        self._session = open_session(model, device, threads)
+    def __init__(self, model: bytes, processor: Processor = "cpu", threads: int = 1) -> None:
+        self._session = open_session(model, processor, threads)
         self.provider: str = self._session.get_providers()[0]
 
     def __call__(self, channels: NDArray[np.float32]) -> list[Floats]:
