@@ -179,7 +179,9 @@ class Stack:
     def documented(self, program, **options):
         """Run the operator's page's `docker compose exec` line for this program."""
         page = (ROOT / "docs/operating.md").read_text()
-        name, line = re.search(rf"docker compose exec (?:-T )?(\w+) ({program}\b.*)", page).groups()
+        name, line = re.search(
+            rf"docker compose (?:exec|run) (?:-\S+ )*(\w+) ({program}\b.*)", page
+        ).groups()
         return self.run(name, "sh", "-c", line, check=True, **options).stdout.decode().strip()
 
 
@@ -226,6 +228,8 @@ def test_the_stack_serves_over_tls_and_comes_back_from_a_backup(stack):
     assert client.get("/readyz").status_code == 200
     by_address = client.post("/classify", json=request_of(), headers={"Host": "127.0.0.1"})
     assert client.get(by_address.headers["location"]).status_code == 200
+
+    assert "ok       workers" in stack.documented("myopolar doctor")
 
     pacs = AE("PACS")
     pacs.add_requested_context(Verification)

@@ -47,6 +47,6 @@ def test_a_trusted_broker_takes_messages(tls_redis, monkeypatch, trusted_by):
 )
 def test_an_untrusted_broker_is_refused_on_both_connections(tls_redis, url):
     broker = Broker(Settings(broker_url=url.format(*tls_redis)))
-    assert not broker.answers()
+    assert "certificate is not trusted" in broker.fault()
     with pytest.raises(OperationalError, match="CERTIFICATE_VERIFY_FAILED"):
         broker.celery.connection_for_write().ensure_connection(max_retries=0)

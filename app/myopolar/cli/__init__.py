@@ -4,6 +4,7 @@ import click
 
 from myopolar.cli.classify import classify
 from myopolar.cli.database import audit, backup, export, migrate, reanalyse
+from myopolar.cli.doctor import doctor
 from myopolar.cli.exchange import deliveries, listen, pairs
 from myopolar.cli.group import Commands
 from myopolar.cli.keys import keys
@@ -19,7 +20,7 @@ def main() -> None:
 
 
 for _command in (
-    *(classify, serve, worker, listen),
+    *(classify, serve, worker, listen, doctor),
     *(keys, users, models, reanalyse, deliveries, pairs),
     *(export, migrate, backup, audit),
 ):

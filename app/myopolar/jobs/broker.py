@@ -8,7 +8,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from celery import Celery
-from redis import Redis, RedisError
+from redis import AuthenticationError, Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -47,11 +47,20 @@ class Broker:
         if url.startswith("rediss:"):  # left to itself, Celery takes any certificate
             self.celery.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 
-    def answers(self) -> bool:
+    def fault(self) -> str | None:
+        """Why the broker cannot be used, and the cure, in words that quote nothing of its URL."""
         try:
-            return bool(self.redis.ping())
-        except RedisError:
-            return False
+            self.redis.ping()
+        except AuthenticationError:
+            return "It refuses the password. Correct MYOPOLAR_BROKER_URL."
+        except RedisError as error:
+            if isinstance(error.__context__, ssl.SSLCertVerificationError):
+                return (
+                    "Its certificate is not trusted, or is for another host. Use that host's name "
+                    "in MYOPOLAR_BROKER_URL, and add ?ssl_ca_certs=FILE for your own authority."
+                )
+            return "It does not answer. Start it, or check MYOPOLAR_BROKER_URL."
+        return None
 
     def announce(self, study_ids: Sequence[str]) -> None:
         """Tell every replica of the service that these studies have changed."""
@@ -76,7 +85,7 @@ class CeleryDispatch:
         self._wakes.put(alone)
 
     def readiness(self) -> dict[str, bool]:
-        return {"broker": self.broker.answers()}
+        return {"broker": not self.broker.fault()}
 
     def stop(self) -> None:
         self._stopping.set()

@@ -23,11 +23,16 @@ _POSTGRES_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_time
 class Database:
     """Opens the database that the settings name, and brings its schema up to date."""
 
-    def __init__(self, settings: Settings, migrate: bool = True) -> None:
+    def __init__(self, settings: Settings, migrate: bool = True, create: bool = True) -> None:
         url = _url(settings)
         self._sqlite = url.get_backend_name() == "sqlite"
-        if self._sqlite:
+        if self._sqlite and create:
             _create_sqlite_file(Path(str(url.database)))
+        elif self._sqlite and not Path(str(url.database)).exists():
+            raise UnavailableError(
+                f"There is no database at {url.database}. Set MYOPOLAR_DATA_DIR or "
+                "MYOPOLAR_DATABASE_URL as the service has it; `myopolar serve` makes a new one."
+            )
         # SQLite's writers queue for one connection here, rather than sleep in its busy handler.
         self._writer = _engine(url, pool_size=1 if self._sqlite else 8)
         self._reader = _engine(url, pool_size=8, isolation_level="AUTOCOMMIT")

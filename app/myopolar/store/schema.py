@@ -13,13 +13,18 @@ MIGRATIONS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "m
 _LOCK = 0x6D796F70
 
 
+def version_of(connection: Connection) -> str:
+    """The last migration that was run, or "" in an empty database."""
+    if not inspect(connection).has_table("alembic_version"):
+        return ""
+    return connection.scalar(text("SELECT version_num FROM alembic_version")) or ""
+
+
 def upgrade(connection: Connection) -> None:
     """Run the missing migrations. Any number of processes may try at once."""
     if connection.dialect.name == "postgresql":
         connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
-    found = ""
-    if inspect(connection).has_table("alembic_version"):
-        found = connection.scalar(text("SELECT version_num FROM alembic_version")) or ""
+    found = version_of(connection)
     if found > VERSION:
         raise UnavailableError(
             f"The database has schema {found}, from a later myopolar. Upgrade this installation."

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Sequence
 
 from pydicom import Dataset
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.status import code_to_category
@@ -17,12 +17,26 @@ def store(
     destination: Destination, own_title: str, datasets: Sequence[Dataset], timeout_s: float
 ) -> None:
     """Send all that the PACS will take. Raises `UndeliveredError` unless that was all of them."""
+    association = associate(destination, own_title, [d.SOPClassUID for d in datasets], timeout_s)
+    try:
+        faults = [
+            fault for dataset in datasets if (fault := _fault_of_sending(association, dataset))
+        ]
+    finally:
+        association.release()
+    if faults:
+        raise UndeliveredError(" ".join(faults))
+
+
+def associate(
+    destination: Destination, own_title: str, sop_classes: Sequence[UID], timeout_s: float
+) -> Association:
+    """Propose storing these classes. Raises `UndeliveredError` unless the PACS considers them."""
     entity = AE(own_title)
     entity.connection_timeout = entity.acse_timeout = timeout_s
     entity.dimse_timeout = entity.network_timeout = timeout_s
-    for dataset in datasets:
-        syntaxes = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
-        entity.add_requested_context(dataset.SOPClassUID, syntaxes)
+    for sop_class in sop_classes:
+        entity.add_requested_context(sop_class, [ExplicitVRLittleEndian, ImplicitVRLittleEndian])
     address = destination.address
     try:
         association = entity.associate(
@@ -39,14 +53,14 @@ def store(
         )
     if not association.is_established and not association.rejected_contexts:
         raise UndeliveredError("The PACS does not answer. Check that it is up, and the url.")
-    try:
-        faults = [
-            fault for dataset in datasets if (fault := _fault_of_sending(association, dataset))
-        ]
-    finally:
-        association.release()
-    if faults:
-        raise UndeliveredError(" ".join(faults))
+    return association
+
+
+def refusal_of_class(association: Association, sop_class: UID) -> str | None:
+    """The cause and cure, if the PACS turned this class down."""
+    if any(c.abstract_syntax == sop_class for c in association.accepted_contexts):
+        return None
+    return f"The PACS does not take {sop_class.name}; leave it out of the destination's `objects`."
 
 
 def _send_promptly(event: evt.Event) -> None:
@@ -56,8 +70,8 @@ def _send_promptly(event: evt.Event) -> None:
 
 def _fault_of_sending(association: Association, dataset: Dataset) -> str | None:
     kind = dataset.SOPClassUID.name
-    if all(c.abstract_syntax != dataset.SOPClassUID for c in association.accepted_contexts):
-        return f"The PACS does not take {kind}; leave it out of the destination's `objects`."
+    if refusal := refusal_of_class(association, dataset.SOPClassUID):
+        return refusal
     answer = association.send_c_store(dataset) if association.is_established else Dataset()
     if "Status" not in answer:
         return f"The PACS did not answer {kind}."

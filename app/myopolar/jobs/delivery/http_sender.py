@@ -21,7 +21,7 @@ def post(
     sent = {"user-agent": "myopolar", **headers}
     if destination.authorization:
         sent["authorization"] = destination.authorization.get_secret_value()
-    url, trusted = destination.url.get_secret_value(), _trust(destination.ca_file)
+    url, trusted = destination.url.get_secret_value(), trust(destination.ca_file)
     try:
         with (
             httpx.Client(verify=trusted, trust_env=False, timeout=timeout_s) as client,
@@ -54,7 +54,8 @@ def signature_headers(key: bytes, message_id: str, body: bytes) -> dict[str, str
 
 
 @cache
-def _trust(ca_file: Path | None) -> ssl.SSLContext:
+def trust(ca_file: Path | None) -> ssl.SSLContext:
+    """The system's authorities, or this file's alone."""
     try:
         return ssl.create_default_context(cafile=ca_file)
     except OSError:
