@@ -87,7 +87,9 @@ class Destination(_Part):
     @property
     def signing_key(self) -> bytes:
         secret = self.secret.get_secret_value() if self.secret else ""
-        return base64.b64decode(secret[6:]) if secret.startswith("whsec_") else secret.encode()
+        if not secret.startswith("whsec_"):
+            return secret.encode()
+        return base64.b64decode(f"{secret.removeprefix('whsec_')}==")  # padding is optional
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -96,7 +98,9 @@ class Destination(_Part):
             form = "dicom://AE@HOST:PORT" if dicom else "https://HOST/PATH"
             raise ValueError(f"write the url of a {self.kind} destination as {form}")
         if self.kind == "webhook" and len(self.signing_key) < _SHORTEST_KEY_BYTES:
-            raise ValueError("a webhook needs a secret; `openssl rand -hex 32` makes one")
+            raise ValueError(
+                'a webhook needs a secret; `echo "whsec_$(openssl rand -base64 32)"` makes one'
+            )
         if dicom and (self.ca_file or self.authorization):
             raise ValueError("ca_file and authorization are for HTTP; DICOM is sent without TLS")
         return self

@@ -47,3 +47,10 @@ def mde_report(evidence, unseen_class_evidence):
         "impression": "Midwall enhancement.",
     }
     return MdeReport(model=sample_report().model, abnormal=call, slices=slices, **told)
+
+
+LONG_NAMES = (
+    "МОДЕЛИРОВАННАЯ-ФАНТОМНАЯ^ИСКУССТВЕННАЯ^СИНТЕТИЧЕСКАЯ",
+    "ผู้ป่วยจำลองสำหรับทดสอบ^หุ่นจำลอง",
+    "SIMULATED^PHANTOM=模擬患者^試験用模型=もぎかんじゃ^しけんようもけい",
+)

@@ -2,27 +2,34 @@ import base64
 import hashlib
 import hmac
 import json
+import logging
+import re
+import shutil
 import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from pydicom import uid
 from pynetdicom import AE, evt
+from standardwebhooks import Webhook
 
 from harness.processes import free_port
-from myopolar.domain.caller import OPERATOR
+from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.outcome import Result
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission
 from myopolar.jobs.delivery import attempts as delivering
 from myopolar.jobs.delivery.attempts import deliver_next
 from myopolar.jobs.delivery.releases import release_of
-from myopolar.service.deliveries import retry
+from myopolar.reports.dicom.structured_report import structured_report
+from myopolar.reports.fhir import fhir_bundle
+from myopolar.service.deliveries import of_study, retry
 from myopolar.store import audit, deliveries, queue, studies
 from myopolar.store.columns import now
 from myopolar.store.tables import deliveries as table
-from tests.exchange.desk import open_desk, volume
+from tests.exchange.desk import open_desk, sample_report, volume
 from tests.exchange.evidence import fitted, mde_report
 from tests.exchange.peers import Hook
 
@@ -73,9 +80,9 @@ def test_a_webhook_is_signed_and_audited(desk, hook):
 
 
 def test_a_refusal_is_retried_later_with_the_same_content(desk, hook):
-    hook.answers = [(500, {}), (422, {})]
+    hook.answers = [(500, {}), (429, {})]
     desk.done(volume("Stress"))
-    for attempt, status in enumerate((500, 422), 1):
+    for attempt, status in enumerate((500, 429), 1):
         assert work(desk) == ["pending"]
         [delivery] = desk.deliveries()
         assert (delivery.attempts, delivery.detail) == (attempt, f"It answered {status}.")
@@ -83,6 +90,102 @@ def test_a_refusal_is_retried_later_with_the_same_content(desk, hook):
         let_time_pass(desk)
     assert work(desk) == ["sent"]
     assert len({(request.body, request.headers["webhook-id"]) for request in hook.requests}) == 1
+
+
+def recommended_secret():
+    page = (Path(__file__).parents[2] / "docs" / "exchange.md").read_text()
+    [command] = re.findall(r"^\| `SECRET` .*?`([^`]*openssl[^`]*)`", page, re.MULTILINE)
+    return subprocess.check_output(["sh", "-c", command], text=True).strip()
+
+
+def test_the_standard_library_verifies_each_form_of_secret(tmp_path, hook):
+    recommended, plain = recommended_secret(), KEY.hex()
+    forms = {recommended: recommended, SECRET.rstrip("="): SECRET, plain: plain.encode()}
+    for number, (ours, theirs) in enumerate(forms.items()):
+        with open_desk(tmp_path / str(number), destinations=webhook(hook, secret=ours)) as desk:
+            study_id = desk.done(volume("Stress"))
+            assert work(desk) == ["sent"]
+        request = hook.requests.pop()
+        assert Webhook(theirs).verify(request.body, dict(request.headers))["data"]["id"] == study_id
+        assert " " not in request.headers["webhook-signature"]  # some compare the whole header
+
+
+def test_a_result_made_again_after_a_restore_has_ids_of_its_own(tmp_path, hook):
+    settings = {"destinations": webhook(hook, research=True)}
+    with open_desk(tmp_path / "live", **settings) as desk:
+        study_id = desk.send(volume("Stress"))
+        desk.close()
+    shutil.copytree(tmp_path / "live", tmp_path / "restored")
+    ids = []
+    for folder, name in (("live", "lad-ischaemia"), ("restored", "normal")):
+        with open_desk(tmp_path / folder, **settings) as desk:
+            desk.finish(report=sample_report(name))
+            assert work(desk) == ["sent"]
+            given = release_of(desk.database, desk.service.studies.fetch(OPERATOR, study_id), True)
+        ids.append(hook.requests.pop().headers["webhook-id"])
+        ids.append(structured_report(given, []).SOPInstanceUID)
+        ids.append(fhir_bundle(given)["entry"][0]["fullUrl"])
+    assert len(set(ids)) == 6
+
+
+def test_a_webhook_sent_again_with_more_in_it_has_another_id(tmp_path, hook):
+    with open_desk(tmp_path, destinations=webhook(hook)) as desk:
+        desk.done(volume("Stress"))
+        work(desk)
+    with open_desk(tmp_path, destinations=webhook(hook, research=True)) as desk:
+        retry(desk.service, OPERATOR, desk.deliveries()[0].id)
+        work(desk)
+    assert len({request.headers["webhook-id"] for request in hook.requests}) == 2
+
+
+def test_only_a_refusal_that_can_pass_is_tried_again(tmp_path, hook):
+    fates = dict.fromkeys((400, 404, 410, 413, 422), "failed")
+    fates |= dict.fromkeys((401, 403, 408, 429, 500), "pending")
+    with open_desk(tmp_path, destinations=webhook(hook)) as desk:
+        desk.done(volume("Stress"))
+        for status, fate in fates.items():
+            hook.answers = [(status, {}, b"Because.")]
+            retry(desk.service, OPERATOR, desk.deliveries()[0].id)
+            assert work(desk) == [fate], status
+            assert desk.deliveries()[0].answer == "Because."
+        let_time_pass(desk)
+        assert (work(desk), desk.deliveries()[0].answer) == (["sent"], None)
+
+
+@pytest.mark.parametrize(("asked", "waited_s"), [("120", 120), ("9" * 400, 3600), ("soon", 2)])
+def test_a_busy_destination_says_when_to_come_back(tmp_path, hook, asked, waited_s):
+    hook.answers = [(429, {"retry-after": asked})]
+    with open_desk(tmp_path, destinations=webhook(hook)) as desk:
+        desk.done(volume("Stress"))
+        work(desk)
+        [delivery] = desk.deliveries()
+    assert round((delivery.due_at - delivery.updated_at).total_seconds()) == waited_s
+
+
+def test_an_answer_is_kept_short_printable_and_without_our_secrets(desk, hook, caplog):
+    said = f"No patient MÜLLER\x00\x1b[2J at {hook.url}/in?token=T0K for {SECRET}. ".encode()
+    hook.answers = [(422, {"content-length": 10**12}, said + b"\xff" * 30_000)]
+    desk.done(volume("Stress"))
+    with caplog.at_level(logging.INFO, "myopolar"):
+        assert work(desk) == ["failed"]
+    [delivery] = desk.deliveries()
+    assert re.match(r"No patient MÜLLER \[2J at http://\*+\?token=\*+ for \*+\. ", delivery.answer)
+    assert len(delivery.answer) <= 2000
+    assert caplog.records
+    assert "LLER" not in delivery.detail + str([vars(record) for record in caplog.records])
+
+
+def test_an_answer_is_as_confidential_as_the_opinion(tmp_path, hook):
+    hook.answers = [(422, {}, b"LAD defect is no known code.")]
+    reader, admin = Caller("user:reader", "read"), Caller("user:admin", "admin")
+    with open_desk(tmp_path, destinations=webhook(hook), blind_reads=True) as desk:
+        study_id = desk.done(volume("Stress"))
+        work(desk)
+        for caller, sees in ((reader, False), (admin, True)):
+            [delivery] = of_study(desk.service, caller, study_id, None)
+            assert ("LAD" in delivery.model_dump_json()) == sees
+            with desk.database.read() as connection:
+                assert audit.saw_opinion(connection, caller.name, study_id) == sees
 
 
 def test_it_gives_up_visibly_and_can_be_told_to_try_again(desk, hook, monkeypatch):

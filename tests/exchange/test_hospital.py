@@ -15,6 +15,7 @@ from pydicom.uid import generate_uid
 from harness.deployment import PROGRAMS
 from harness.processes import Process, eventually, free_port, listens
 from tests.exchange.desk import ct, volume
+from tests.exchange.evidence import LONG_NAMES
 from tests.exchange.peers import Hook, dcmtk, errors_in, orthanc
 from tests.intake.exports import encoded
 from tests.sites import SAMPLES, Site, request_of, unique
@@ -130,6 +131,15 @@ def test_a_two_day_study_from_the_pacs_and_the_camera(hospital, tmp_path):
     assert not any(word in logs for word in (patient_id, "PHANTOM", stress.StudyInstanceUID))
 
 
+@pytest.mark.parametrize("name", LONG_NAMES)
+def test_a_name_comes_back_to_the_pacs_as_it_left(hospital, tmp_path, name):
+    source = sample("stress", unique())
+    source.SpecificCharacterSet, source.PatientName = "ISO_IR 192", name
+    results = results_in(hospital, send_from_pacs(hospital, encoded(source)))
+    assert {str(one.PatientName) for one in by_modality(results).values()} == {name}
+    assert [errors_in(data, tmp_path) for data in results] == [[]] * 3
+
+
 def test_a_result_of_ours_opens_no_study(hospital):
     patient_id = unique()
     study = hospital.site.analysed(request_of(patient={"id": patient_id}))
@@ -203,6 +213,20 @@ def test_stow_reads_multipart_as_clients_write_it(hospital, boundary, before, af
     headers = {"Content-Type": f"Multipart/Related; type=application/dicom; boundary={boundary}"}
     answer = hospital.site.admin.post("/dicomweb/studies", content=body, headers=headers)
     assert answer.status_code == 200, answer.text
+
+
+@pytest.mark.parametrize(
+    ("of_parts", "status"),
+    [
+        ('"application/dicom; transfer-syntax=1.2.840.10008.1.2.1"', 200),
+        ('"application/dicom"; transfer-syntax=*', 200),
+        ('"application/dicom+xml; transfer-syntax=1.2.840.10008.1.2.1"', 415),
+    ],
+)
+def test_stow_takes_a_type_that_names_its_transfer_syntax(hospital, of_parts, status):
+    media_type = f"multipart/related; type={of_parts}; boundary=B"
+    answer = stow(hospital.site.admin, ct(PatientID=unique()), media_type=media_type)
+    assert answer.status_code == status
 
 
 def test_a_person_settles_an_ambiguous_pair(hospital):

@@ -31,6 +31,7 @@ from tests.exchange.desk import sample_report, volume
 from tests.exchange.evidence import (
     CAD_PROBABILITY,
     CAD_SENTENCE,
+    LONG_NAMES,
     PARTS,
     VESSEL_CAD_PROBABILITY,
     fitted,
@@ -226,6 +227,23 @@ def test_text_that_dicom_cannot_hold_never_files_a_report_under_someone_else(tmp
     for patient_id in ("P" * 65, "P1\\P2"):
         with pytest.raises(ConflictError, match="patient id"):
             structured_report(released(sample_report(), True, patient={"id": patient_id}), [])
+
+
+@pytest.mark.parametrize("name", LONG_NAMES)
+def test_a_name_is_measured_in_characters_for_each_spelling(name):
+    given = released(sample_report(), True, patient={"id": "Ж" * 64, "name": name})
+    document = pydicom.dcmread(BytesIO(as_file(structured_report(given, []))))
+    assert (document.PatientID, str(document.PatientName)) == ("Ж" * 64, name)
+
+
+@pytest.mark.parametrize("offset", ["+0930", "-1000", "noon", None])
+def test_times_say_their_zone(offset):
+    given = released(sample_report(), True)
+    sources = [volume("Stress", TimezoneOffsetFromUTC=offset)]
+    for made in (structured_report(given, sources), secondary_capture(given, sources)):
+        moment = made.ContentDate + made.ContentTime + made.TimezoneOffsetFromUTC
+        assert datetime.strptime(moment, "%Y%m%d%H%M%S%z") == MADE
+        assert offset in ("noon", None, made.TimezoneOffsetFromUTC)
 
 
 words = st.text("aZ9 ^=\\é模:.\u2028", max_size=90)

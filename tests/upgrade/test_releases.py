@@ -79,7 +79,11 @@ def check_work_in_hand(admin, destinations, then):
     """The study that was arriving ends, and what was pending goes out, but nothing else does."""
     assert outline(ended(admin, then["received"]["id"])) == outline(then["received"])
     outside.wait_for_deliveries(admin)
-    assert destinations.ids() == then["delivered"]
+    # The result that is made now is not the one that the release made, and has ids of its own.
+    for name, made_now in {"pacs": 3, "ehr": 1, "hook": 1}.items():
+        ids, ids_then = set(destinations.ids()[name]), set(then["delivered"][name])
+        assert len(ids - ids_then) == len(ids_then - ids) == made_now, name
+    assert all(webhook_id.startswith(then["received"]["id"]) for webhook_id in ids ^ ids_then)
     now = {delivery["id"]: delivery for delivery in get(admin, "/deliveries?limit=1000")}
     for delivery in then["deliveries"]:
         if delivery["status"] == "pending":

@@ -25,7 +25,7 @@ from myopolar.service.receiving import check_instance, receive
 
 router = APIRouter(prefix="/dicomweb/studies", tags=["exchange"])
 
-_ANSWER = "application/dicom+json"
+_DICOM, _ANSWER = "application/dicom", "application/dicom+json"
 _BODY = {"multipart/related": {"schema": {"type": "string", "format": "binary"}}}
 _DESCRIBED: dict[str, Any] = {
     "response_class": Response,
@@ -98,8 +98,9 @@ async def _stow(
 def _boundary(request: Request) -> str:
     header = Message()
     header["content-type"] = request.headers.get("content-type", "")
-    of_dicom = str(header.get_param("type", "application/dicom")).lower() == "application/dicom"
-    if header.get_content_type() == "multipart/related" and of_dicom:
+    # The parts' type may have parameters of its own, such as a transfer syntax.
+    of_parts = str(header.get_param("type", _DICOM)).partition(";")[0].strip().lower()
+    if header.get_content_type() == "multipart/related" and of_parts == _DICOM:
         return header.get_boundary("")
     raise HTTPException(415, 'Send multipart/related; type="application/dicom", with a boundary.')
 

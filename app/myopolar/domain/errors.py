@@ -65,7 +65,14 @@ class UnavailableError(MyopolarError):
 
 
 class UndeliveredError(Exception):
-    """The attempt failed and will be repeated.
+    """The attempt failed, and will be repeated unless that is `final`.
 
-    The message is stored and shown, so it never quotes the peer, the address or the study.
+    The message is stored and shown, so it never quotes the peer, the address or the study. The
+    peer's own words are in `answer`, which is as confidential as the report.
     """
+
+    def __init__(
+        self, message: str, answer: str | None = None, final: bool = False, wait_s: float = 0
+    ) -> None:
+        super().__init__(message)
+        self.answer, self.final, self.wait_s = answer, final, wait_s

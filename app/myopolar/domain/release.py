@@ -6,7 +6,8 @@ of the whole, so a field that is added to reports later stays out until it is li
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from datetime import datetime
+from typing import Literal, Self
 
 from myopolar.domain.findings import Topic
 from myopolar.domain.mde import MdeReport
@@ -25,12 +26,34 @@ _VESSEL_FIELDS = {"defect", "segments", "extent", "severity", "pattern"}
 
 @dataclass(frozen=True, slots=True)
 class Edition:
-    """One revision of a study as one audience gets it: all that its documents' UIDs come from."""
+    """One revision of a study as one audience gets it: all that its documents' UIDs come from.
+
+    A restored database numbers revisions again and analyses queued ones again, so the number alone
+    could name two results. `ended_at` tells them apart. It is None for a result of release 0.1.0,
+    which receivers already hold under ids without it.
+    """
 
     study_id: str
     revision: int
     identity: StudyIdentity
     research: bool
+    ended_at: datetime | None
+
+    @classmethod
+    def of(cls, study: StoredStudy, research: bool) -> Self:
+        ended_at = None if study.plain_ids else study.updated_at
+        return cls(study.id, study.revision, study.identity, research, ended_at)
+
+    @property
+    def name(self) -> str:
+        """Unique among the study's editions."""
+        name = f"{self.revision} {'research' if self.research else 'clinical'}"
+        return f"{name} {self.ended_at:%Y%m%dT%H%M%S%f}" if self.ended_at else name
+
+    @property
+    def webhook_id(self) -> str:
+        name = self.name.replace(" ", "-") if self.ended_at else self.revision
+        return f"{self.study_id}-{name}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +103,7 @@ def release(study: StoredStudy, research: bool, replaces: Sequence[Edition] = ()
 
     None for a revision that has no report.
     """
-    edition = Edition(study.id, study.revision, study.identity, research)
+    edition = Edition.of(study, research)
     match study.report:
         case Report() as report:
             return _of_perfusion(edition, study, report, replaces)

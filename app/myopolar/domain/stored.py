@@ -53,6 +53,7 @@ class StoredStudy:
     updated_at: datetime
     identity_json: str
     report_json: bytes | None = None  # left out of lists
+    plain_ids: bool = False  # it ended under release 0.1.0; left out of lists
     read: bool | None = None  # only in lists
     opinion_hidden: bool = False
     images: Images | None = None  # in place of the report, when the opinion is hidden

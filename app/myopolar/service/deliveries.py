@@ -12,7 +12,8 @@ def page(service: Service, caller: Caller, wanted: DeliveryFilter) -> list[Deliv
     """Deliveries of all studies, newest first."""
     authorize(caller, "administer")
     with service.database.read() as connection:
-        return deliveries.page(connection, wanted)
+        found = deliveries.page(connection, wanted)
+    return _audited(service, caller, found)
 
 
 def of_study(
@@ -21,9 +22,12 @@ def of_study(
     """Those of one study, or of one of its revisions."""
     with service.database.read() as connection:
         study = service.studies.find(connection, caller, study_id, revision)
-        return [
+        found = [
             d for d in deliveries.of_study(connection, study.id) if revision in (None, d.revision)
         ]
+        if service.studies.hides_from(connection, caller, study.id):
+            return [delivery.model_copy(update={"answer": None}) for delivery in found]
+    return _audited(service, caller, found)
 
 
 def retry(service: Service, caller: Caller, delivery_id: int) -> Delivery:
@@ -37,3 +41,12 @@ def retry(service: Service, caller: Caller, delivery_id: int) -> Delivery:
             connection, audit.Entry(caller.name, action, delivery.study_id, delivery.revision)
         )
     return delivery
+
+
+def _audited(service: Service, caller: Caller, shown: list[Delivery]) -> list[Delivery]:
+    """A destination's answer may quote the report, so to see it is to see the opinion."""
+    if quoted := {(d.study_id, d.revision) for d in shown if d.answer}:
+        entries = [audit.Entry(caller.name, "list", *one, opinion_shown=True) for one in quoted]
+        with service.database.write() as connection:
+            audit.record(connection, *audit.unrecorded(connection, caller.name, entries))
+    return shown

@@ -42,7 +42,7 @@ _ALL = select(deliveries, _r.study_id, _r.revision).join_from(deliveries, revisi
 
 
 class Delivery(Part):
-    """One revision's result for one destination. It holds no patient details and no opinion."""
+    """One revision's result for one destination. Only `answer` can hold patient details."""
 
     id: int
     study_id: str
@@ -55,6 +55,7 @@ class Delivery(Part):
     updated_at: datetime
     detail: str | None = Field(description="The last error, or why nothing was sent.")
     withheld: list[str] = Field(description="What was left out because it rests on simulation.")
+    answer: str | None = Field(description="The start of the destination's last HTTP refusal.")
 
 
 class DeliveryFilter(Strict):
@@ -124,6 +125,7 @@ def end(
     detail: str | None = None,
     withheld: Sequence[str] = (),
     again_in_s: float = 0,
+    answer: str | None = None,
 ) -> None:
     """Record how an attempt went, unless a later one has taken over."""
     connection.execute(
@@ -132,6 +134,7 @@ def end(
         .values(
             status=status,
             detail=detail,
+            answer=answer,
             withheld=json.dumps(withheld),
             due_at=now() + timedelta(0, again_in_s) if status == "pending" else None,
             updated_at=now(),
@@ -142,9 +145,8 @@ def end(
 def retry(connection: Connection, delivery_id: int) -> Delivery | None:
     """Make a delivery due now, whatever became of it."""
     change = deliveries.update().where(_d.id == delivery_id)
-    connection.execute(
-        change.values(status="pending", attempts=0, token=None, due_at=now(), updated_at=now())
-    )
+    afresh = {"attempts": 0, "token": None, "answer": None}
+    connection.execute(change.values(**afresh, status="pending", due_at=now(), updated_at=now()))
     return next(iter(_read(connection, _ALL.where(_d.id == delivery_id))), None)
 
 

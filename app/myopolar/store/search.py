@@ -26,7 +26,7 @@ _SUMMARY = select(
     studies.c.created_at,
     *revisions.c["updated_at", "identity"],
 ).join_from(studies, revisions)
-_WHOLE = _SUMMARY.add_columns(revisions.c.report)
+_WHOLE = _SUMMARY.add_columns(revisions.c.report, revisions.c.plain_ids)
 _BY_IDS = _WHOLE.where(studies.c.id.in_(bindparam("ids", expanding=True)), _LATEST)
 
 

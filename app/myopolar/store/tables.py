@@ -14,6 +14,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     text,
+    true,
 )
 
 from myopolar.store.columns import Instant, Key, Serial
@@ -98,6 +99,8 @@ revisions = Table(
     Column("report", LargeBinary),
     Column("request", LargeBinary, nullable=False),
     Column("display", LargeBinary),
+    # It ended under release 0.1.0. See `Edition`.
+    Column("plain_ids", Boolean, nullable=False, default=False, server_default=true()),
     UniqueConstraint("study_id", "revision"),
     Index(None, "status", "study_id"),
     Index(None, "updated_at"),
@@ -256,6 +259,7 @@ deliveries = Table(
     Column("updated_at", Instant, nullable=False),
     Column("detail", Text),
     Column("withheld", Text, nullable=False, server_default="[]"),
+    Column("answer", Text),  # the destination's words, which may quote the patient and the opinion
     UniqueConstraint("revision_id", "destination"),
     Index(None, "status", "id"),
     partial_index("destination", "due_at", where="due_at IS NOT NULL"),

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import orjson
 from pydicom import Dataset
 
 from myopolar.domain.display import Display
 from myopolar.domain.errors import ConflictError, NotFoundError, UndeliveredError
-from myopolar.domain.release import Release
+from myopolar.domain.release import Edition, Release
 from myopolar.domain.stored import StoredStudy
 from myopolar.jobs.delivery.dicom_sender import store
 from myopolar.jobs.delivery.http_sender import post, signature_headers
@@ -33,6 +33,7 @@ class Receipt:
     status: DeliveryStatus
     detail: str | None = None
     withheld: Sequence[str] = ()
+    answer: str | None = field(default=None, repr=False)
 
 
 def deliver(settings: Settings, database: Database, name: str, attempt: Attempt) -> Receipt:
@@ -46,7 +47,8 @@ def deliver(settings: Settings, database: Database, name: str, attempt: Attempt)
     if destination.kind == "webhook":
         message = webhook_body(study, release)
         body = orjson.dumps(message)
-        signed = signature_headers(destination.signing_key, f"{study.id}-{revision}", body)
+        webhook_id = Edition.of(study, destination.research).webhook_id
+        signed = signature_headers(destination.signing_key, webhook_id, body)
         post(destination, body, signed | {"content-type": "application/json"}, TIMEOUT_S)
         return Receipt("sent", withheld=message["data"]["withheld"])
     if not (release and release.has_documents):
@@ -105,23 +107,24 @@ def deliver_next(settings: Settings, database: Database, name: str) -> bool:
     if attempt is None:
         return False
     facts = {"delivery": attempt.id, "destination": name, "attempt": attempt.number}
+    again: DeliveryStatus = "pending" if attempt.number < MAX_ATTEMPTS else "failed"
+    again_in_s = wait_s(attempt.number)
     try:
         receipt = deliver(settings, database, name, attempt)
     except NotFoundError:  # erased, and the delivery with it
         return True
     except ConflictError as error:  # it cannot be rendered, on this attempt or any other
         receipt = Receipt("failed", str(error))
+    except UndeliveredError as error:
+        receipt = Receipt("failed" if error.final else again, str(error), answer=error.answer)
+        again_in_s = max(again_in_s, min(error.wait_s, _LONGEST_WAIT_S))
     except Exception as error:
-        detail = str(error)
-        if not isinstance(error, UndeliveredError):
-            log.exception("could not make a delivery", extra={"facts": facts})
-            detail = f"A fault in the service ({type(error).__name__}). Its log has the place."
-        receipt = Receipt("pending" if attempt.number < MAX_ATTEMPTS else "failed", detail)
+        log.exception("could not make a delivery", extra={"facts": facts})
+        detail = f"A fault in the service ({type(error).__name__}). Its log has the place."
+        receipt = Receipt(again, detail)
     with database.write() as connection:
-        again_in_s = wait_s(attempt.number)
-        deliveries.end(
-            connection, attempt, receipt.status, receipt.detail, receipt.withheld, again_in_s
-        )
+        outcome = receipt.status, receipt.detail, receipt.withheld
+        deliveries.end(connection, attempt, *outcome, again_in_s, receipt.answer)
     level = logging.WARNING if receipt.status in ("pending", "failed") else logging.INFO
     log.log(level, "delivery", extra={"facts": facts | {"status": receipt.status}})
     return True

@@ -2,23 +2,31 @@
 
 import base64
 import hmac
+import re
 import ssl
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
 import httpx
 
 from myopolar.domain.errors import UndeliveredError
 from myopolar.settings import Destination
 
+_LONGEST_ANSWER = 2000
+_READ_BYTES = 16_384  # well past what is kept, so that no secret is cut before it is found
+_CREDENTIAL_REFUSED = {401, 403, 407}  # the operator can mend it, and the backlog then goes
+_BUSY = {408, 423, 425, 429}
+
 
 def post(
     destination: Destination, body: bytes, headers: Mapping[str, str], timeout_s: float
 ) -> None:
     """Raises `UndeliveredError` unless it answers 2xx. Proxy variables and .netrc are ignored."""
-    sent = {"user-agent": "myopolar", **headers}
+    sent = {"user-agent": "myopolar", "accept-encoding": "identity", **headers}
     if destination.authorization:
         sent["authorization"] = destination.authorization.get_secret_value()
     url, trusted = destination.url.get_secret_value(), trust(destination.ca_file)
@@ -29,17 +37,57 @@ def post(
                 "POST", url, content=body, headers=sent, follow_redirects=False
             ) as answer,
         ):
-            status = answer.status_code  # the body is never read: it could be endless
+            if not answer.is_success:
+                raise _refusal(destination, answer, timeout_s)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise UndeliveredError(
             f"No answer ({type(error).__name__}). Check that it is up, the url and its certificate."
         ) from None
+
+
+def _refusal(
+    destination: Destination, answer: httpx.Response, timeout_s: float
+) -> UndeliveredError:
+    status, final = answer.status_code, False
+    message = f"It answered {status}."
     if answer.is_redirect:
-        raise UndeliveredError(
-            f"It answered {status}. Redirects are not followed; correct the url."
-        )
-    if not answer.is_success:
-        raise UndeliveredError(f"It answered {status}.")
+        return UndeliveredError(f"{message} Redirects are not followed; correct the url.")
+    if status in _CREDENTIAL_REFUSED:
+        message += " Check the destination's authorization or secret."
+    elif final := answer.is_client_error and status not in _BUSY:
+        message += " The same request would be refused again: mend the cause, then retry it."
+    words = _without_secrets(_start_of(answer, timeout_s), destination, answer.request)
+    printable = "".join(c if c.isprintable() else " " for c in words[:_LONGEST_ANSWER])
+    wait = answer.headers.get("retry-after", "")
+    wait_s = float(wait) if wait.isdecimal() else 0
+    return UndeliveredError(message, " ".join(printable.split()) or None, final, wait_s)
+
+
+def _start_of(answer: httpx.Response, timeout_s: float) -> str:
+    """The body could be endless, slow or broken off, and the status stands in each case."""
+    body, deadline = b"", time.monotonic() + timeout_s / 3
+    with suppress(httpx.HTTPError):
+        for chunk in answer.iter_raw():  # not inflated, since that has no bound
+            body += chunk
+            if len(body) >= _READ_BYTES or time.monotonic() > deadline:
+                break
+    return body[:_READ_BYTES].decode(errors="replace")
+
+
+def _without_secrets(words: str, destination: Destination, request: httpx.Request) -> str:
+    """Each secret whole, and its long runs of letters and digits, which no escaping alters."""
+    address = destination.address
+    secrets = {
+        *(address.netloc, address.hostname, address.path, address.password),
+        *(pair.split("=", 1)[-1] for pair in address.query.split("&")),
+        request.headers.get("authorization", "").rpartition(" ")[2],
+        destination.secret and destination.secret.get_secret_value(),
+    }
+    wholes = {form for s in secrets if s and len(s) > 2 for form in (s, unquote(s))}
+    runs = {run for whole in wholes for run in re.findall(r"[A-Za-z0-9]{8,}", whole)}
+    for secret in sorted(wholes | runs, key=len, reverse=True):
+        words = words.replace(secret, "*" * len(secret))
+    return words
 
 
 def signature_headers(key: bytes, message_id: str, body: bytes) -> dict[str, str]:

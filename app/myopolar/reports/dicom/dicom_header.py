@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from importlib.metadata import version
 from io import BytesIO
 from typing import Any, Final
@@ -18,13 +19,14 @@ MAKER: Final = "myopolar"  # as both manufacturer and model, it marks our own re
 
 _SERIES = {"sr": (9001, "report"), "capture": (9002, "bull's-eyes"), "pdf": (9003, "PDF")}
 _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", re.ASCII)
-_SHORT_STRING, _LONG_STRING = 16, 64
+_OFFSET = re.compile(r"[+-](0\d|1[0-4])[0-5]\d", re.ASCII)
+_NOT_IN_A_VALUE = re.compile(r"[\x00-\x1f\x7f-\x9f\\]")  # a backslash would start another
+_SHORT_STRING, _LONG_STRING = 16, 64  # in characters, however they are encoded (PS3.5 6.2)
 
 
 def uuid_of(edition: Edition, part: str) -> UUID:
     """The name of one part of an edition."""
-    audience = "research" if edition.research else "clinical"
-    return uuid5(UUID(edition.study_id), f"{edition.revision} {audience} {part}")
+    return uuid5(UUID(edition.study_id), f"{edition.name} {part}")
 
 
 def uid_of(edition: Edition, part: str) -> str:
@@ -63,6 +65,8 @@ def patient_and_study(edition: Edition, sources: Sequence[Dataset]) -> Dataset:
     for source in [s for s in sources if s.StudyInstanceUID == dataset.StudyInstanceUID][:1]:
         if _TIME.fullmatch(time := text(source, "StudyTime").replace(":", "")):
             dataset.StudyTime = time
+        if _OFFSET.fullmatch(offset := text(source, "TimezoneOffsetFromUTC")):
+            dataset.TimezoneOffsetFromUTC = offset
         dataset.StudyID = _cut(text(source, "StudyID"), _SHORT_STRING)
         dataset.StudyDescription = _cut(text(source, "StudyDescription"), _LONG_STRING)
         dataset.ReferringPhysicianName = _person_name(text(source, "ReferringPhysicianName"))
@@ -102,7 +106,10 @@ def predecessors(release: Release, kind: str, sop_class_uid: str) -> list[Datase
 def with_header(dataset: Dataset, release: Release, header: Dataset) -> Dataset:
     """Add the patient and study, and put the analysis's time in place of the present one."""
     dataset.update(header)
-    made = release.study.updated_at.astimezone()  # DICOM's times are local
+    # One zone covers every time in an object, so it is that of the study's time, or else ours.
+    offset = header.get("TimezoneOffsetFromUTC")
+    made = release.study.updated_at.astimezone(offset and datetime.strptime(offset, "%z").tzinfo)
+    dataset.TimezoneOffsetFromUTC = f"{made:%z}"
     dataset.ContentDate = dataset.InstanceCreationDate = f"{made:%Y%m%d}"
     dataset.ContentTime = dataset.InstanceCreationTime = f"{made:%H%M%S}"
     dataset.pop("ContributingEquipmentSequence", None)  # highdicom's note of itself has the time
@@ -115,16 +122,15 @@ def as_file(dataset: Dataset) -> bytes:
     return buffer.getvalue()
 
 
-def _cut(value: str, most_bytes: int) -> str:
-    """As one DICOM value, in which a backslash would start another."""
-    printable = "".join(c if c.isprintable() and c != "\\" else " " for c in value)
-    return printable.encode()[:most_bytes].decode(errors="ignore")
+def _cut(value: str, length: int) -> str:
+    return _NOT_IN_A_VALUE.sub(" ", value)[:length]
 
 
-def _fits(value: str | None, most_bytes: int) -> bool:
-    return value is None or _cut(value, most_bytes) == value
+def _fits(value: str | None, length: int) -> bool:
+    return value is None or _cut(value, length) == value
 
 
 def _person_name(name: str) -> str:
+    """Up to three spellings, each with five components and a length of its own (PS3.5 6.2.1)."""
     spellings = ("^".join(spelling.split("^")[:5]) for spelling in name.split("=")[:3])
-    return _cut("=".join(spellings), _LONG_STRING)
+    return "=".join(_cut(spelling, _LONG_STRING) for spelling in spellings)
