@@ -124,6 +124,7 @@ services:
     depends_on:
       api:
         condition: service_healthy
+        restart: true # so that an upgrade's Caddyfile is read
 
 networks:
   storage:

@@ -225,7 +225,8 @@ def test_the_stack_serves_over_tls_and_comes_back_from_a_backup(stack):
     )
     study = client.post("/classify?wait=50", json=request_of()).json()
     assert study["status"] == "done"
-    assert client.get("/readyz").status_code == 200
+    assert (ready := client.get("/readyz")).status_code == 200
+    assert "alt-svc" not in ready.headers
     by_address = client.post("/classify", json=request_of(), headers={"Host": "127.0.0.1"})
     assert client.get(by_address.headers["location"]).status_code == 200
 
