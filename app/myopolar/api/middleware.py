@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 _HEADERS = ((b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin"))
 _DEFAULT_BODY_LIMIT_MB = 1
+# FastAPI validates on the event loop, and makes an error of every value that is wrong.
+_DEFAULT_BODY_VALUES = 10_000
 
 
 class RequestMiddleware:
@@ -33,7 +35,7 @@ class RequestMiddleware:
             return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 0
         request_id.set(identifier := secrets.token_hex(8))
-        scope.setdefault("state", {})["body_limit_mb"] = _DEFAULT_BODY_LIMIT_MB
+        scope.setdefault("state", {})["body_limit_mb"] = None
 
         async def stamped(message: Message) -> None:
             nonlocal status
@@ -65,20 +67,24 @@ class RequestMiddleware:
 
 
 def _limited(scope: Scope, receive: Receive) -> Receive:
-    received = 0
+    received = commas = 0
 
     def check(size: int) -> None:
-        limit_mb = scope["state"]["body_limit_mb"]
+        limit_mb = scope["state"]["body_limit_mb"] or _DEFAULT_BODY_LIMIT_MB
         if size > limit_mb * MB:
             raise HTTPException(413, f"The body is over this request's limit of {limit_mb} MB.")
 
     async def limited() -> Message:
-        nonlocal received
+        nonlocal received, commas
         if not received:
             check(int(Headers(scope=scope).get("content-length", 0)))
         message = await receive()
         received += len(message.get("body", b""))
         check(received)
+        if not scope["state"]["body_limit_mb"]:
+            commas += message.get("body", b"").count(b",")
+            if commas > _DEFAULT_BODY_VALUES:
+                raise HTTPException(413, f"The body has over {_DEFAULT_BODY_VALUES:,} values.")
         return message
 
     return limited

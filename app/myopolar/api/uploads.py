@@ -18,6 +18,7 @@ from myopolar.intake import limits
 from myopolar.service.access import authorize
 
 _JSON_MB = limits.MAP_BYTES.most // limits.MB
+_TEXT_PARTS = 8  # each stays in memory; a form has one for `metadata` and for each empty field
 _PHASES: dict[str, Phase | None] = {"files": None, "stress": "stress", "rest": "rest"}
 
 
@@ -66,7 +67,9 @@ async def _read_form(request: Request) -> AsyncIterator[FormData]:
     try:
         with spooling():
             form = await request.form(
-                max_files=limits.FILES.most, max_part_size=limits.MAP_BYTES.most
+                max_files=limits.FILES.most,
+                max_fields=_TEXT_PARTS,
+                max_part_size=limits.MAP_BYTES.most,
             )
     except HTTPException as error:
         if error.status_code == 400:

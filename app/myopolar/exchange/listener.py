@@ -128,7 +128,7 @@ def listening(service: Service, host: str, port: int) -> Iterator[ThreadedAssoci
         entity.add_supported_context(str(sop_class), _SYNTAXES)
     handlers: list[Any] = [
         (evt.EVT_REQUESTED, _check_sender, [settings.dicom_senders]),
-        (evt.EVT_C_STORE, _store, [service]),
+        (evt.EVT_C_STORE, _store, [service, threading.Semaphore(_LARGE_AT_ONCE)]),
     ]
     try:
         server = entity.make_server((host, port), evt_handlers=handlers, server_class=_Server)
@@ -153,12 +153,14 @@ def _check_sender(event: evt.Event, senders: Sequence[Sender]) -> None:
         event.assoc.kill()  # which first lets the rejection go out
 
 
-def _store(event: evt.Event, service: Service) -> Dataset:
+def _store(event: evt.Event, service: Service, checks: threading.Semaphore) -> Dataset:
     caller = Caller(f"{OWNER}:{event.assoc.requestor.ae_title.strip()}", "submit")
     answer = Dataset()
     try:
         data = event.encoded_dataset()
-        receive(service, caller, check_instance(data), data, OWNER)
+        with checks:  # a small deflated file can be a large one
+            instance = check_instance(data)
+        receive(service, caller, instance, data, OWNER)
     except MyopolarError as error:
         answer.Status, answer.ErrorComment = status_of(error), comment_on(error)
         log.warning("instance refused", exc_info=error, extra={"facts": {"sender": caller.name}})

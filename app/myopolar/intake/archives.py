@@ -1,7 +1,10 @@
 """Uploads and the zips among them, as one flat list of files that are read on demand."""
 
 import io
+import re
+import struct
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,11 +17,15 @@ from myopolar.intake import limits
 from myopolar.intake.errors import refusing
 
 ZIP_MAGIC = b"PK\x03\x04"
+GZIP_MAGIC = b"\x1f\x8b"
 _ENTRY_MAGIC = b"PK\x01\x02"
+_ENTRY_LENGTHS = re.compile(_ENTRY_MAGIC + b"(?=.{24}(.{4}))", re.DOTALL)  # of name and extra
 _SYSTEM_NAMES = {"__macosx", ".ds_store", "thumbs.db", "desktop.ini", ".git"}
 _PROGRAM_SUFFIXES = {".jar", ".apk"}  # a disc's viewer, which is a zip of thousands of files
 _LEADING_BYTES = 132  # enough for any format's signature
 _LONGEST_NAME = 1000
+_INFLATE_STEP_BYTES = 4096  # inflates to at most about 4 MB
+_UNZIP_STEP_BYTES = 4 * limits.MB
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,7 +54,7 @@ class Member:
 
 def unpack(uploads: Iterable[Upload]) -> list[Member]:
     """Every file, without the operating system's own. Limits are checked before unzipping."""
-    files = total_bytes = 0
+    files = total_bytes = listed = 0
 
     def count(sizes: list[int]) -> None:
         nonlocal files, total_bytes
@@ -57,12 +64,18 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
         limits.UNZIPPED_BYTES.check(total_bytes, "The study")
 
     def expand(member: Member, depth: int) -> Iterator[Member]:
+        nonlocal listed, added_bytes
         if not _is_archive(member):
             yield member
             return
         limits.NESTING.check(depth + 1, member.name)
-        data = member.read(limits.FILE_BYTES if depth else limits.UNZIPPED_BYTES)
-        archive = open_zip(data, member.name)
+        if depth:  # an inner zip stays in memory, whatever it turns out to hold
+            limits.FILE_BYTES.check(member.size, member.name)
+            limits.INNER_ZIP_BYTES.check(added_bytes := added_bytes + member.size, "The study")
+        data = member.read(limits.UNZIPPED_BYTES)
+        listed += _directory_size(data, member.name)
+        limits.ZIP_ENTRIES.check(listed, "The study")
+        archive = _open(data, member.name)
         if "[Content_Types].xml" in archive.NameToInfo:  # a workbook or another office document
             yield member
             return
@@ -77,21 +90,52 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
 
     outer = [as_member(upload) for upload in uploads if not is_system_file(upload.name)]
     count([member.size for member in outer])
+    added_bytes = -total_bytes  # an honest inner zip is about as large as what was sent
     return [inner for member in outer for inner in expand(member, 0)]
 
 
 def open_zip(data: bytes, name: str) -> zipfile.ZipFile:
     """A zip whose entries can be read in bounded memory."""
-    # Opening builds an object for every entry, so they are counted first. Folders are entries too.
-    limits.FILES.check(data.count(_ENTRY_MAGIC) // 2, name)
+    limits.ZIP_ENTRIES.check(_directory_size(data, name), name)
+    return _open(data, name)
+
+
+def _directory_size(data: bytes, name: str) -> int:
+    """The work of opening a zip, in entries. Long names and extra fields count as more."""
+    limits.FILES.check(data.count(_ENTRY_MAGIC) // 2, name)  # folders are entries too
+    lengths = (struct.unpack("<HH", found) for found in _ENTRY_LENGTHS.findall(data))
+    return sum(1 + of_name // 1024 + of_extra // 64 for of_name, of_extra in lengths)
+
+
+def _open(data: bytes, name: str) -> zipfile.ZipFile:
     with refusing(f"{name} is a damaged or incomplete zip. Make it again and resend it."):
         archive = zipfile.ZipFile(io.BytesIO(data))
+        if sum(entry.compress_size for entry in archive.infolist()) > len(data):
+            raise ValueError("entries share their bytes, which would be read once for each")
     for entry in archive.infolist():
         if entry.flag_bits & 1:
             raise RefusedError(f"{name} is encrypted. Send it without a password.")
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise RefusedError(f"{name} uses a rare compression. Zip it again with Deflate.")
     return archive
+
+
+def inflate(data: bytes, name: str, kept_bytes: int, at: int = 0) -> tuple[bytes, int]:
+    """The start of what a gzip file or a bare deflate stream holds, and the size of all of it."""
+    is_gzip = data.startswith(GZIP_MAGIC, at)  # a bare stream cannot start so
+    window_bits = zlib.MAX_WBITS + 16 if is_gzip else -zlib.MAX_WBITS
+    inflater, kept, size, members = zlib.decompressobj(window_bits), io.BytesIO(), 0, 1
+    while step := data[at : at + _INFLATE_STEP_BYTES]:
+        piece = inflater.decompress(step)
+        limits.FILE_BYTES.check(size := size + len(piece), name)
+        kept.write(piece[: kept_bytes - kept.tell()])
+        at += len(step) - len(inflater.unused_data)
+        if inflater.eof:
+            if not (is_gzip and data.startswith(GZIP_MAGIC, at)):
+                return kept.getvalue(), size
+            limits.FILES.check(members := members + 1, name)
+            inflater = zlib.decompressobj(window_bits)
+    raise ValueError("the compressed data is cut short")
 
 
 def is_system_file(name: str) -> bool:
@@ -115,7 +159,10 @@ def _is_archive(member: Member) -> bool:
 
 def _unzip(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, name: str, most: int) -> bytes:
     with refusing(f"{name} is damaged in its zip. Zip it again."), archive.open(entry) as stream:
-        return stream.read(most)
+        unzipped = io.BytesIO()  # one large read would take twice the memory
+        while piece := stream.read(min(most - unzipped.tell(), _UNZIP_STEP_BYTES)):
+            unzipped.write(piece)
+        return unzipped.getvalue()
 
 
 def _printable(name: str) -> str:

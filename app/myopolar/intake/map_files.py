@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.lib import format as npy
 
-from myopolar.domain.errors import RefusedError
+from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.study import Floats
 from myopolar.intake import limits
 from myopolar.intake.archives import Member
@@ -16,7 +16,7 @@ from myopolar.intake.errors import refusing
 from myopolar.intake.file_types import FileType
 from myopolar.intake.labels import phase_in, view_in
 from myopolar.intake.maps import RawMap, as_numbers, inline_maps
-from myopolar.intake.request import StudyRequest, parse_request
+from myopolar.intake.request import StudyRequest, check_json_size, parse_request
 from myopolar.intake.statements import Source
 from myopolar.intake.tables.maps import find_maps
 from myopolar.intake.tables.sheets import read_sheets
@@ -58,7 +58,7 @@ def request_in(member: Member) -> StudyRequest | None:
     """The request in a JSON file, if it holds one, or one of its entries, or a list of entries."""
     try:
         value = _load_json(member.read(limits.MAP_BYTES), member.name)
-    except RefusedError:
+    except (RefusedError, TooLargeError):
         return None  # it is refused later, unless it is only part of an export
     if isinstance(value, list) and value and isinstance(value[0], dict) and "phase" in value[0]:
         value = {"maps": value}
@@ -85,6 +85,7 @@ def maps_of_request(request: StudyRequest, member: Member) -> list[RawMap]:
 
 
 def _load_json(data: bytes, name: str) -> object:
+    check_json_size(data, name)
     with refusing(f"{name} is not JSON. Save it again as JSON in UTF-8."):
         try:
             return json.loads(data)

@@ -20,6 +20,7 @@ from myopolar.intake.file_types import file_type
 Scale = str | Sequence[Sequence[int]] | None
 
 _LONGEST_SIDE = 768  # finer than the working grid can use
+_HEADER_BYTES_A_PART = 100
 _SPELLINGS = {"gray": "grey", "color": "colour", "_": "-", " ": "-", "greyscale": "grey"}
 
 
@@ -71,12 +72,31 @@ def _damaged(member: Member) -> str:
     return f"{member.name} is damaged, or is not a PNG or JPEG picture. Export it again."
 
 
+class _Metered(io.BytesIO):
+    """Pillow walks a file's parts in Python, with a few reads for each, however many there are."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        super().__init__(data)
+        self._name, self._parts = name, 0
+        self.in_header = True  # whose tables and texts are parsed, so their length counts too
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        self._parts += 1 + (len(data) // _HEADER_BYTES_A_PART if self.in_header else 0)
+        limits.PICTURE_PARTS.check(self._parts, self._name)
+        return data
+
+
 def _open(member: Member) -> Image.Image:
-    stream = io.BytesIO(member.read(limits.PICTURE_BYTES))
+    data = member.read(limits.PICTURE_BYTES)
+    is_png = data.startswith(b"\x89PNG")
+    passes = (b"iCCP", b"zTXt", b"iTXt") if is_png else (b"\xff\xda\x00",)
+    limits.PICTURE_PASSES.check(sum(map(data.count, passes)), member.name)
+    stream = _Metered(data, member.name)
     # Image.open would apply a size limit of its own before ours could be named.
-    is_png = member.leading.startswith(b"\x89PNG")
     with refusing(_damaged(member)):
         picture = (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(stream)
+    stream.in_header = False
     limits.PICTURE_PIXELS.check(picture.width * picture.height, member.name)
     return picture
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, SkipValidation, ValidationError, model_validator
+from pydantic_core import from_json
 
 from myopolar.domain.acquisition import Acquisition, Conditions, Layout, Phase, Pose, Position
 from myopolar.domain.errors import RefusedError
@@ -14,6 +15,7 @@ from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission
 from myopolar.intake import limits
 
+_SMALL_BYTES = limits.JSON_PARTS.most  # too few to pass any limit
 _Request = TypeVar("_Request", bound=StudyIdentity)
 _Level = Annotated[int, Field(ge=0, le=255)]
 _Colours = Annotated[list[tuple[_Level, _Level, _Level]], Field(min_length=2, max_length=1024)]
@@ -101,11 +103,24 @@ def parse_request(body: bytes, subject: str = "The request") -> StudyRequest:
 
 def parse_as(model: type[_Request], body: bytes, subject: str = "The request") -> _Request:
     """Validate JSON as a request of either kind."""
-    limits.MAP_BYTES.check(len(body), subject)
+    check_json_size(body, subject)
+    body = body.removeprefix(codecs.BOM_UTF8)
     try:
-        return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
-    except ValidationError as error:
-        raise RefusedError(f"{subject} needs correcting. {explain(error)}.") from None
+        if len(body) <= _SMALL_BYTES:
+            return model.model_validate_json(body)
+        # A little slower, but errors then share the values at fault rather than each copy them.
+        return model.model_validate(from_json(body))
+    except ValueError as error:
+        cause = explain(error) if isinstance(error, ValidationError) else f"Invalid JSON: {error}"
+        raise RefusedError(f"{subject} needs correcting. {cause}.") from None
+
+
+def check_json_size(data: bytes, subject: str) -> None:
+    """Refuse JSON by its punctuation. Parsed, two bytes of it can take two hundred."""
+    if len(data) > _SMALL_BYTES:
+        limits.MAP_BYTES.check(len(data), subject)
+        limits.JSON_PARTS.check(sum(map(data.count, b"[{:")), subject)
+        limits.JSON_VALUES.check(data.count(b","), subject)
 
 
 def acquisition_of(stated: dict[str, Any], subject: str) -> Acquisition:

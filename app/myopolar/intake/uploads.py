@@ -83,6 +83,7 @@ def _take_requests(
         del kinds[member]
         maps = maps_of_request(held, member)
         raw_maps += maps
+        limits.VIEWS.check(len(raw_maps), "The study")
         fields: dict[str, list[Any]] = {
             "maps": [*request.maps, *(entry for entry in held.maps if not entry.has_data)],
             "poses": [*held.poses, *request.poses],

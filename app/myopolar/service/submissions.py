@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ from myopolar.store.database import Database
 from myopolar.store.studies import Draft, NewStudy
 
 _SMALL_BYTES = 128 * 1024  # checked in well under a millisecond, so not worth a thread
+_CHECKS_AT_ONCE = 3
 _RECOUNT_S = 1.0
 
 
@@ -52,6 +54,12 @@ class Submissions:
         self._stored = stored
         self._add_small = Batcher(self._add)
         self.large_uploads = asyncio.Semaphore(2)  # each is held in memory until it is committed
+        # Even a small zip can take much to check. Turns bound the memory, leave threads for other
+        # requests, and keep one turn from any single caller.
+        self._checks = asyncio.Semaphore(_CHECKS_AT_ONCE)
+        self._own_checks: dict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_CHECKS_AT_ONCE - 1)
+        )
         self._waiting, self._counted_at = 0, -_RECOUNT_S
 
     async def submit(
@@ -67,7 +75,8 @@ class Submissions:
         if not submission.uploads and _is_small(submission):
             new = _new_study(*arguments)
         else:
-            new = await asyncio.to_thread(_new_study, *arguments)
+            async with self._own_checks[caller.name], self._checks:
+                new = await asyncio.to_thread(_new_study, *arguments)
         action = "submit and view" if wait_s else "submit"
         item = new, audit.Entry(caller.name, action, new.id, 1, opinion_shown=bool(wait_s))
         with self._waiters.watch(new.id) as bell:

@@ -3,25 +3,28 @@
 import contextlib
 import io
 import math
-import zlib
+import struct
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import pydicom
-from pydicom import Dataset
-from pydicom.filereader import read_dataset, read_preamble
+from pydicom import Dataset, Sequence
+from pydicom.dataset import FileMetaDataset
+from pydicom.filereader import data_element_generator
 from pydicom.multival import MultiValue
-from pydicom.uid import DeflatedExplicitVRLittleEndian
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
 
 from myopolar.intake import limits
-from myopolar.intake.archives import Member
+from myopolar.intake.archives import Member, inflate
+from myopolar.intake.dicom.structure import Walk
 from myopolar.intake.errors import refusing
 
 _USUAL_HEADER_BYTES = 32_768
 _LONGEST_HEADER_BYTES = 16 * limits.MB
-_INFLATE_STEP_BYTES = 4096  # inflates to at most about 4 MB
+_BYTES_AN_ATTRIBUTE = 100  # so that long values count too
 _LONGEST_TEXT = 200
+_MOST_VALUES = 64  # of any attribute that we read, unless it has one for each frame
 
 
 class UnusableError(Exception):
@@ -35,7 +38,6 @@ class Header:
     member: Member
     dataset: Dataset
     reaches_pixels: bool
-    inflated_bytes: int = 0  # of a file in the deflated transfer syntax
 
     @property
     def sop_class(self) -> str:
@@ -53,70 +55,126 @@ def damaged(name: str) -> str:
 
 
 def read_header(member: Member) -> Header:
-    """Parse up to the pixels. Most headers are short, so a short read is tried first."""
-    with refusing(damaged(member.name)):
-        start = member.head(_USUAL_HEADER_BYTES)
-        if _is_deflated(start):
-            return _read_deflated(member)
-        if member.size <= _USUAL_HEADER_BYTES:
-            return _parse(member, start)
-        with contextlib.suppress(Exception):
-            if (header := _parse(member, start)).reaches_pixels:
-                return header
-        return _parse(member, member.head(_LONGEST_HEADER_BYTES))
-
-
-def _parse(member: Member, data: bytes) -> Header:
-    stream = io.BytesIO(data)
-    dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-    return Header(member, dataset, stream.read(2) in (b"\xe0\x7f", b"\x7f\xe0"))
-
-
-def _meta(stream: io.BytesIO) -> Dataset:
-    read_preamble(stream, force=True)
-    return read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
-
-
-def _is_deflated(start: bytes) -> bool:
-    stream = io.BytesIO(start)
-    syntax = text(_meta(stream), "TransferSyntaxUID")
-    if stream.tell() >= _USUAL_HEADER_BYTES:
-        raise ValueError("the file meta information does not end")
-    return syntax == DeflatedExplicitVRLittleEndian
-
-
-def _read_deflated(member: Member) -> Header:
-    # pydicom inflates the whole file at once, so its size is measured first.
-    stream = io.BytesIO(member.read(limits.FILE_BYTES))
-    _meta(stream)
-    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
-    while chunk := stream.read(_INFLATE_STEP_BYTES):
-        size += len(inflater.decompress(chunk))
-        limits.FILE_BYTES.check(size, member.name)
-    stream.seek(0)
-    dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-    return Header(member, dataset, reaches_pixels=True, inflated_bytes=size)
+    """Parse up to the pixels. Private attributes are left out."""
+    return next(read_headers([member]))
 
 
 def read_headers(members: Iterable[Member]) -> Iterator[Header]:
-    """Many headers. What deflated files inflate to counts as unzipped."""
-    inflated_bytes = 0
-    for header in map(read_header, members):
-        inflated_bytes += header.inflated_bytes
+    """Many headers, none of which is parsed until together they have passed the limits."""
+    waiting: deque[tuple[Member, _Encoded]] = deque()
+    attributes = inflated_bytes = 0
+    for member in members:
+        with refusing(damaged(member.name)):
+            encoded = _encoded_header(member)
+        waiting.append((member, encoded))
+        attributes += encoded.cost + len(encoded.body.kept) // _BYTES_AN_ATTRIBUTE
+        inflated_bytes += encoded.inflated_bytes
+        limits.STUDY_ATTRIBUTES.check(attributes, "The study")
         limits.UNZIPPED_BYTES.check(inflated_bytes, "The study")
+    while waiting:
+        member, encoded = waiting.popleft()
+        with refusing(damaged(member.name)):
+            header = Header(member, encoded.parse(), encoded.body.reaches_pixels)
         yield header
 
 
-def _values(value: Any) -> list[Any]:
-    if value is None or value == "":
+def read_with_pixels(member: Member) -> Dataset:
+    """The header and the stored pixels, if any. What follows them is ignored."""
+    with refusing(damaged(member.name)):
+        data = member.read(limits.FILE_BYTES)
+        meta, at, _ = _meta(data[:_USUAL_HEADER_BYTES], member.name)
+        if _is_deflated(meta):
+            data, at = inflate(data, member.name, limits.FILE_BYTES.most, at)[0], 0
+        body = _body(data[: at + _LONGEST_HEADER_BYTES], at, meta, member.name)
+        dataset = _Encoded(meta, body).parse()
+        if body.reaches_pixels:
+            body.check_pixels(data, frame_count(dataset), meta.get("TransferSyntaxUID"))
+            stream = io.BytesIO(data)
+            stream.seek(body.end)
+            pixels = next(data_element_generator(stream, body.implicit, body.little_endian))
+            dataset[pixels.tag] = pixels
+        return dataset
+
+
+@dataclass(frozen=True, slots=True)
+class _Encoded:
+    """A header that has been measured and not yet parsed."""
+
+    meta: Dataset
+    body: Walk
+    cost: int = 0  # in attributes
+    inflated_bytes: int = 0  # of a file in the deflated transfer syntax
+
+    def parse(self) -> Dataset:
+        dataset = self.body.parse()
+        dataset.file_meta = FileMetaDataset(self.meta)
+        return dataset
+
+
+def _encoded_header(member: Member) -> _Encoded:
+    """Most headers are short, so a short read is tried first."""
+    start, name = member.head(_USUAL_HEADER_BYTES), member.name
+    meta, at, cost = _meta(start, name)
+    if _is_deflated(meta):
+        data, size = inflate(member.read(limits.FILE_BYTES), name, _LONGEST_HEADER_BYTES, at)
+        body = _body(data, 0, meta, name)
+        return _Encoded(meta, body, cost + body.cost, size)
+    if member.size > _USUAL_HEADER_BYTES:
+        with contextlib.suppress(ValueError, struct.error):
+            if (body := _body(start, at, meta, name)).reaches_pixels:
+                return _Encoded(meta, body, cost + body.cost)
+        start = member.head(_LONGEST_HEADER_BYTES)
+    body = _body(start, at, meta, name)
+    return _Encoded(meta, body, cost + body.cost)
+
+
+def _meta(start: bytes, name: str) -> tuple[Dataset, int, int]:
+    """The file meta information, where the data set starts, and the cost of getting there."""
+    meta = Walk(start, 132 if start[128:132] == b"DICM" else 0, name, group=2)
+    dataset = meta.parse()
+    if meta.end + 8 > _USUAL_HEADER_BYTES:
+        raise ValueError("the file meta information does not end")
+    if _is_deflated(dataset):
+        return dataset, meta.end, meta.cost
+    command = Walk(start, meta.end, name, group=0)  # some receivers save it with the image
+    return dataset, command.end, meta.cost + command.cost
+
+
+def _body(data: bytes, at: int, meta: Dataset, name: str) -> Walk:
+    if syntax := meta.get("TransferSyntaxUID"):
+        return Walk(data, at, name, syntax != ExplicitVRBigEndian)
+    return Walk(data, at, name, not data.startswith(b"\x00\x08", at))
+
+
+def _is_deflated(meta: Dataset) -> bool:
+    return bool(meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian)
+
+
+def _value(dataset: Dataset, keyword: str) -> Any:
+    try:
+        return dataset.get(keyword)
+    except Exception:
+        # A broken sequence would be parsed again for every frame that asks.
+        if keyword.endswith("Sequence") or dataset.get_item(keyword).VR == "SQ":
+            del dataset[keyword]
+        raise
+
+
+def _values(dataset: Dataset, keyword: str) -> Any:
+    value = _value(dataset, keyword)
+    if isinstance(value, Sequence):
+        raise TypeError("a sequence in the place of a value")
+    if value is None or (isinstance(value, str) and not value):
         return []
-    return list(value) if isinstance(value, MultiValue | list) else [value]
+    if isinstance(value, bytes):
+        return [value[:_LONGEST_TEXT]]
+    return value if isinstance(value, MultiValue | list) else [value]
 
 
 def texts(dataset: Dataset, keyword: str) -> list[str]:
     """An attribute's values as printable text. One that cannot be read has none."""
     try:
-        values = [str(value)[:_LONGEST_TEXT] for value in _values(dataset.get(keyword))]
+        values = [str(value)[:_LONGEST_TEXT] for value in _values(dataset, keyword)[:_MOST_VALUES]]
     except Exception:
         return []
     return ["".join(filter(str.isprintable, value)).strip() for value in values]
@@ -130,7 +188,10 @@ def text(dataset: Dataset, keyword: str) -> str:
 def numbers(dataset: Dataset, keyword: str) -> list[float]:
     """An attribute's values, none when it is absent or empty."""
     try:
-        values = [float(value) for value in _values(dataset.get(keyword)) if value != ""]
+        stored = _values(dataset, keyword)
+        if len(stored) > _MOST_VALUES and not keyword.endswith("Vector"):
+            raise ValueError("too many values")
+        values = [float(value) for value in stored if value != ""]
     except Exception:
         values = [math.nan]
     if not all(map(math.isfinite, values)):
@@ -150,12 +211,19 @@ def frame_count(dataset: Dataset) -> int:
 
 def items(dataset: Dataset, keyword: str) -> list[Dataset]:
     """A sequence's items. One that cannot be read has none."""
-    try:
-        return [item for item in dataset.get(keyword) or () if isinstance(item, Dataset)]
-    except Exception:
-        return []
+    return list(_sequence(dataset, keyword))
 
 
 def first(dataset: Dataset, keyword: str) -> Dataset:
     """A sequence's first item, empty when it has none."""
-    return next(iter(items(dataset, keyword)), Dataset())
+    for item in _sequence(dataset, keyword):
+        return item
+    return Dataset()
+
+
+def _sequence(dataset: Dataset, keyword: str) -> Iterable[Dataset]:
+    try:
+        value = _value(dataset, keyword)
+    except Exception:
+        return ()
+    return value if isinstance(value, Sequence) else ()

@@ -1,23 +1,27 @@
 """Pixels: checked for completeness in the request, and decoded once in the worker."""
 
 import hashlib
-import io
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels.utils import get_expected_length, pixel_array, pixel_dtype
 
 from myopolar.domain.errors import RefusedError
-from myopolar.intake import limits
 from myopolar.intake.archives import Member
 from myopolar.intake.dicom.geometry import Geometry, functional_group
-from myopolar.intake.dicom.header import damaged, first, frame_count, items, number
+from myopolar.intake.dicom.header import (
+    damaged,
+    first,
+    frame_count,
+    items,
+    number,
+    read_with_pixels,
+)
 from myopolar.intake.errors import refusing
 
 # pydicom's plug-ins for lossless JPEG are under the GPL, or abort the process on a damaged file.
@@ -32,7 +36,7 @@ _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 def read_whole(member: Member) -> Dataset:
     """The dataset, once it is known to hold all the pixels that its header promises."""
     with refusing(damaged(member.name)):
-        dataset = pydicom.dcmread(io.BytesIO(member.read(limits.FILE_BYTES)), force=True)
+        dataset = read_with_pixels(member)
         syntax = _syntax(dataset)
         if not (stored := _stored(dataset)):
             fault = "it has no pixel data"

@@ -1,6 +1,5 @@
 """NIfTI-1 and NIfTI-2 files, read in bounded memory."""
 
-import gzip
 import io
 import math
 import re
@@ -16,14 +15,13 @@ from myopolar.domain.errors import RefusedError
 from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding
 from myopolar.intake import limits
-from myopolar.intake.archives import Member
+from myopolar.intake.archives import GZIP_MAGIC, Member, inflate
 from myopolar.intake.errors import refusing
 from myopolar.intake.labels import words
 from myopolar.intake.mde import labels
 from myopolar.intake.mde.stacks import EncodedStack, check_size, usual_spacing_mm
 from myopolar.intake.request import MdeRequest
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _MASK = re.compile(r"\b(contours?|masks?|segmentations?|labels?|gt)\b")
 _MM_PER_UNIT = {1: 1000, 3: 0.001}  # by NIfTI's unit code; millimetres otherwise
 _FEWEST_ISOTROPIC_SLICES = 30  # a stack of fewer cannot cover a ventricle in 1 mm voxels
@@ -46,7 +44,7 @@ class Nifti:
     @classmethod
     def of(cls, member: Member) -> Self:
         with refusing(_damaged(member)):
-            start = _stream(member).read(Nifti2Header.sizeof_hdr)
+            start = _contents(member, Nifti2Header.sizeof_hdr)[0]
             kind: Any = Nifti2Header if start[4:7] == b"n+2" else Nifti1Header
             header = kind(start[: kind.sizeof_hdr], check=False)
             shape = (*map(int, header.get_data_shape()), 1, 1)
@@ -75,13 +73,20 @@ class Nifti:
             return None
         return self.steps_mm[self.axes[1]], self.steps_mm[self.axes[2]]
 
+    def check(self) -> None:
+        """Refuse a file that lacks some of its values, without keeping any."""
+        with refusing(_damaged(self.member)):
+            self.header.get_slope_inter()
+            needed = math.prod(self.shape) * self.header.get_data_dtype().itemsize
+            if _contents(self.member, 0)[1] < self.header.get_data_offset() + needed:
+                raise ValueError("the values are cut short")
+
     def values(self) -> NDArray[np.float32]:
         """(slices, rows, columns), on the file's real scale."""
         limits.VOLUME_VOXELS.check(math.prod(self.shape), self.member.name)
         with refusing(_damaged(self.member)), np.errstate(all="ignore"):
-            stream = _stream(self.member)
+            stream = io.BytesIO(_contents(self.member, limits.FILE_BYTES.most)[0])
             values = self.header.data_from_fileobj(stream).reshape(self.shape)
-            stream.read(1)  # gzip checks its sum on reaching the end
             return np.array(values.transpose(self.axes), np.float32, order="C")
 
     def encoded(self, request: MdeRequest) -> EncodedStack:
@@ -92,7 +97,7 @@ class Nifti:
         if not (self.spacing_mm or request.spacing_mm):
             message = f"The file states no pixel size; {spacing_mm[0]:.2f} mm was assumed."
             findings.append(Finding(code=FindingCode.SPACING_ASSUMED, message=message))
-        return EncodedStack(self.member.name, spacing_mm, self.values, self.values, tuple(findings))
+        return EncodedStack(self.member.name, spacing_mm, self.check, self.values, tuple(findings))
 
 
 def is_mask(member: Member) -> bool:
@@ -107,9 +112,12 @@ def why_not_late(member: Member) -> str | None:
     return "is named as a long-axis view" if labels.says_long_axis(member.path.name) else None
 
 
-def _stream(member: Member) -> io.BufferedIOBase:
-    stream = io.BytesIO(member.read(limits.FILE_BYTES))
-    return gzip.GzipFile(fileobj=stream) if member.leading.startswith(_GZIP_MAGIC) else stream
+def _contents(member: Member, most: int) -> tuple[bytes, int]:
+    """Up to `most` bytes from the start, and how many there are in all."""
+    data = member.read(limits.FILE_BYTES)
+    if data.startswith(GZIP_MAGIC):
+        return inflate(data, member.name, most)
+    return data[:most], len(data)
 
 
 def _damaged(member: Member) -> str:
