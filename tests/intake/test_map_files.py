@@ -130,7 +130,6 @@ def with_ring(index, ring):
         (table(GRID) + "\n" + table(GRID), "two maps"),
         (table(GRID.T), "transposed"),
         (table([HEADINGS, SEGMENTS, SEGMENTS]), "2 sets"),
-        (table([[23 - index, *ring] for index, ring in enumerate(GRID)]), "downwards"),
         (table([["1,234"] * 16 + [987]], ";"), "thousands"),
         (table([["1.234"] * 16 + [987]], ";"), "thousands"),
         (table([["1.5"] * 16 + ["1,5"]], ";"), "mixes"),

@@ -17,7 +17,7 @@ from myopolar.domain.fields import Place, explain
 from myopolar.intake import limits
 from myopolar.intake.errors import listing
 from myopolar.intake.tables.numerals import MISSING, parse_numbers
-from myopolar.intake.tables.sheets import Row, read_sheets
+from myopolar.intake.tables.sheets import Allowance, Row, read_sheets
 
 _SYNONYMS = {"patient_id": "patient", "study_id": "study", "gender": "sex"} | dict.fromkeys(
     ("accession_number", "accessionnumber", "accession_no"), "accession"
@@ -72,7 +72,7 @@ def find_table(path: Path, needed: Sequence[str]) -> tuple[list[str], Iterator[R
     except OSError as error:
         raise RefusedError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
     tables = []
-    for sheet in read_sheets(data, path.name, limits.COHORT_CELLS):
+    for sheet in read_sheets(data, path.name, Allowance(limits.COHORT_CELLS)):
         for _, cells in sheet.rows:
             if set(needed) <= set(map(column_name, cells)):
                 tables.append((cells, sheet.rows))

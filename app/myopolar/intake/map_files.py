@@ -14,18 +14,18 @@ from myopolar.intake import limits
 from myopolar.intake.archives import Member
 from myopolar.intake.errors import refusing
 from myopolar.intake.file_types import FileType
-from myopolar.intake.labels import phase_in, view_in
+from myopolar.intake.labels import view_in
 from myopolar.intake.maps import RawMap, as_numbers, inline_maps
 from myopolar.intake.request import StudyRequest, check_json_size, parse_request
 from myopolar.intake.statements import Source
 from myopolar.intake.tables.maps import find_maps
-from myopolar.intake.tables.sheets import read_sheets
+from myopolar.intake.tables.sheets import Allowance, read_sheets
 
 _REQUEST_KEYS = ("maps", "patient", "phase", "poses", "accession", "raw_uptake")
 _DATA_KEYS = ("values", "segments")
 
 
-def read_map_file(member: Member, kind: FileType) -> list[RawMap]:
+def read_map_file(member: Member, kind: FileType, cells: Allowance) -> list[RawMap]:
     """The maps in a file that is not a request. There may be none."""
     data = member.read(limits.MAP_BYTES)
     if kind == "npy":
@@ -34,15 +34,15 @@ def read_map_file(member: Member, kind: FileType) -> list[RawMap]:
         value = _load_json(data, member.name)
         return [RawMap(source_of(member), value)] if isinstance(value, list) else []
     maps = []
-    for sheet in read_sheets(data, member.name, limits.TABLE_CELLS, spaces=True):
+    for sheet in read_sheets(data, member.name, cells, spaces=True):
         name = f"{member.name}, sheet {sheet.title}" if sheet.title else member.name
-        for block in find_maps(list(sheet.rows), name):
+        for found in find_maps(list(sheet.rows), name, cells):
             source = source_of(member)
             source.name = name
-            source.facts |= view_in(sheet.title) | view_in(block.label)
-            if not source.phase and (phase := phase_in(block.title)):
-                source.facts["phase"] = phase
-            maps.append(RawMap(source, block.numbers))
+            source.facts |= view_in(sheet.title) | found.view
+            if not source.phase and found.title_phase:
+                source.facts["phase"] = found.title_phase
+            maps.append(RawMap(source, found.numbers, headed=found.layout))
     return maps
 
 

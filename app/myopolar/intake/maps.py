@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,13 +10,16 @@ from myopolar.domain.acquisition import Acquisition, Layout
 from myopolar.domain.anatomy import NODES, RINGS, SECTORS, SEGMENTS
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.study import Floats, PolarMap
-from myopolar.imaging.grid import resample
+from myopolar.imaging.grid import resample, turn_deg
 from myopolar.imaging.segments import segments_to_grid
 from myopolar.intake import limits
 from myopolar.intake.contents import Contents
 from myopolar.intake.errors import unknown_phase
 from myopolar.intake.request import StudyRequest, acquisition_of
 from myopolar.intake.statements import Source, Statements
+from myopolar.intake.tables.headings import Cell
+
+Headed = dict[str, tuple[Any, Cell]]  # fields of a layout, each with the cell that shows it
 
 FEWEST_RINGS = 3  # apical, mid and basal
 FEWEST_SECTORS = 4  # one for each wall
@@ -120,6 +123,7 @@ class RawMap:
     source: Source
     data: object
     field: Literal["values", "segments"] | None = None  # None lets the shape decide
+    headed: Headed | None = None
 
 
 def inline_maps(request: StudyRequest) -> list[RawMap]:
@@ -161,4 +165,19 @@ def _polar_map(raw: RawMap) -> PolarMap:
     if raw.field == "segments":
         return segment_map(numbers, acquisition, name)
     build = grid_map if raw.field == "values" else polar_map
-    return build(numbers, acquisition, facts.get("layout"), name)
+    layout = facts.get("layout")
+    if raw.headed and (layout or numbers.shape != (SECTORS, RINGS)):
+        layout = _with_headings(layout or _STANDARD_LAYOUT, raw.headed)
+    return build(numbers, acquisition, layout, name)
+
+
+def _with_headings(stated: Layout, headed: Headed) -> Layout:
+    """What a table's headings show of its layout, which the request may add to or repeat."""
+    for key in sorted(stated.model_fields_set & headed.keys()):
+        said, (shown, cell) = getattr(stated, key), headed[key]
+        if said != shown and (isinstance(said, str) or abs(turn_deg(said, shown)) > 0.5):
+            raise cell.refusal(
+                f"so its `{key}` is {shown}, but `layout` says {said}. Leave out that statement, "
+                "or remove the headings."
+            )
+    return stated.model_copy(update={key: shown for key, (shown, _) in headed.items()})

@@ -15,6 +15,7 @@ from myopolar.intake.map_files import maps_of_request, read_map_file, request_in
 from myopolar.intake.maps import RawMap, add_maps, check_phases, inline_maps
 from myopolar.intake.request import StudyRequest, acquisition_of
 from myopolar.intake.statements import Source, Statements
+from myopolar.intake.tables.sheets import Allowance
 
 _NO_MAPS = ("nifti", "other")
 _NOT_STATED_RAW = (
@@ -51,8 +52,9 @@ def survey_uploads(submission: Submission, request: StudyRequest) -> tuple[Conte
         member for member, kind in others.items() if kind not in _NO_MAPS and wanted(member)
     ]
     limits.MAP_BYTES.check(sum(member.size for member in readable), "The study")
+    cells = Allowance(limits.TABLE_CELLS)
     for member in readable:
-        if maps := _read_maps(member, others[member]):
+        if maps := _read_maps(member, others[member], cells):
             del others[member]
             raw_maps += maps
             limits.VIEWS.check(len(raw_maps), "The study")
@@ -101,8 +103,8 @@ def _take_requests(
     return request, raw_maps, witnesses
 
 
-def _read_maps(member: Member, kind: FileType) -> list[RawMap]:
-    maps = read_map_file(member, kind)
+def _read_maps(member: Member, kind: FileType, cells: Allowance) -> list[RawMap]:
+    maps = read_map_file(member, kind, cells)
     if not maps and member.suffix in (".csv", ".tsv", ".xlsx", ".json"):
         raise RefusedError(
             f"{member.name} holds no map. Give rings by sectors, or 17 segments, as numbers."

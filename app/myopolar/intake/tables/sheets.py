@@ -4,8 +4,11 @@ import csv
 import io
 import re
 import warnings
+import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
@@ -17,7 +20,18 @@ from myopolar.intake.limits import Limit
 Row = tuple[int, list[str]]  # the line number, from 1, and the cells
 
 _SAMPLE_CHARACTERS = 20_000
-_XML_BYTES_A_CELL = 60
+_WORK_A_CELL = 10
+_FILE_COST, _ELEMENT_COST, _BYTES_A_STEP = 2000, 20, 16
+_CHUNK_BYTES = 2**20
+# Cells and rows are quick to parse. Any other markup can cost far more for each byte.
+_PLAIN_XML = re.compile(
+    rb'<c r="\w{2,10}"(?: [st]="\w{1,9}"){0,2} ?'
+    rb"(?:/>|>(?:<f[^<]{1,999}(?:</f>)?)?(?:<v>[^<]{0,99}</v>)?</c>)"
+    rb"|<row [^<]{1,200}|</row>"
+)
+# Entities multiply a part's size, and openpyxl takes quadratic time over a number format.
+_UNBOUNDED_XML = re.compile(rb"<!DOCTYPE|formatCode[^<]{300}")
+_SPACED_CELL = re.compile(r'"[^"]*"|\S+')
 _SPACED_NUMBERS = re.compile(r"\d +(?=[-.\d])")
 
 
@@ -29,17 +43,34 @@ class Sheet:
     rows: Iterator[Row]
 
 
-def read_sheets(data: bytes, name: str, cells: Limit, *, spaces: bool = False) -> list[Sheet]:
+@dataclass(slots=True)
+class Allowance:
+    """How many cells may be read, in one file or several, and how much else for each cell."""
+
+    limit: Limit
+    _cells: int = 0
+    _work: int = 0
+
+    def count(self, cells: int, name: str) -> None:
+        self._cells += cells
+        self.limit.check(self._cells, name)
+
+    def work(self, steps: int, name: str) -> None:
+        """Count text, markup and labels, in steps that each take about a microsecond."""
+        self._work += steps
+        self.limit.check(self._work // _WORK_A_CELL, f"{name}, with its text and formatting,")
+
+
+def read_sheets(data: bytes, name: str, cells: Allowance, *, spaces: bool = False) -> list[Sheet]:
     """A workbook's visible sheets, or a text file's table. With `spaces`, those can separate."""
-    counted = 0
+    cells.work(_FILE_COST, name)
 
     def tidy(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
-        nonlocal counted
         with refusing(f"{name} is damaged or is not a table. Save it again as CSV or .xlsx."):
             for line, raw in enumerate(rows, 1):
                 row = list(map(str.strip, raw))
-                counted += len(row) or 1
-                cells.check(counted, name)
+                cells.count(len(row) or 1, name)
+                cells.work(sum(map(len, row)) // _BYTES_A_STEP, name)
                 while row and not row[-1]:
                     row.pop()
                 if row:
@@ -47,7 +78,17 @@ def read_sheets(data: bytes, name: str, cells: Limit, *, spaces: bool = False) -
 
     if data.startswith(ZIP_MAGIC):
         return [Sheet(title, tidy(rows)) for title, rows in _worksheets(data, name, cells)]
-    return [Sheet("", tidy(_split(_text(data, name), spaces)))]
+    cells.work(len(data) // _BYTES_A_STEP, name)
+    text = _text(data, name)
+    delimiter = _delimiter(text, spaces)
+    lines = io.StringIO(text, newline=None)
+    if delimiter is None:
+        most = cells.limit.most + 1
+        spaced = (islice(_SPACED_CELL.finditer(line), most) for line in lines)
+        return [Sheet("", tidy((cell[0].strip('"') for cell in row) for row in spaced))]
+    # A row is built whole before it can be counted. Half of the commas may be decimal.
+    cells.limit.check(text.count(delimiter) // 2, name)
+    return [Sheet("", tidy(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))]
 
 
 def _text(data: bytes, name: str) -> str:
@@ -57,29 +98,61 @@ def _text(data: bytes, name: str) -> str:
     return str(text)
 
 
-def _split(text: str, spaces: bool) -> Iterable[list[str]]:
+def _delimiter(text: str, spaces: bool) -> str | None:
+    """What separates the cells. None stands for any run of spaces."""
     sample = re.sub(r'"[^"\n]*"', "", text[:_SAMPLE_CHARACTERS])
     # Decimal commas can outnumber the true delimiter, but by no more than two to one.
     enough = max(sample.count(",") / 2.5, 1)
-    lines = io.StringIO(text, newline=None)
     delimiter = max("\t;|", key=sample.count)
     if sample.count(delimiter) < enough:
         if spaces and len(_SPACED_NUMBERS.findall(sample)) >= max(enough, sample.count("\n") / 2):
-            return map(str.split, lines)
-        delimiter = ","
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            return None
+        return ","
+    return delimiter
 
 
-def _worksheets(data: bytes, name: str, cells: Limit) -> list[tuple[str, Iterable[Iterable[str]]]]:
-    import openpyxl
+class _MeteredZip(zipfile.ZipFile):
+    """Counts a part's XML each time that it is opened, because openpyxl parses without bounds."""
 
-    xml_bytes = sum(entry.file_size for entry in open_zip(data, name).infolist())
-    cells.check(xml_bytes // _XML_BYTES_A_CELL, name)
+    def __init__(self, data: bytes, name: str, allowance: Allowance) -> None:
+        super().__init__(io.BytesIO(data))
+        self._name, self._allowance = name, allowance
+
+    def open(self, name: str | zipfile.ZipInfo, *args: Any, **options: Any) -> IO[bytes]:
+        with super().open(name) as part:
+            tail, escaped = b"", False
+            while chunk := part.read(_CHUNK_BYTES):
+                xml = chunk.replace(b"\0", b"")  # which makes UTF-16 countable
+                if _UNBOUNDED_XML.search(seen := tail + xml):
+                    raise ValueError("no spreadsheet writes this")
+                tail = xml[-1000:]
+                escaped |= b"<!" in seen  # after which any text can look like cells
+                rest, cells = (xml, 0) if escaped else _PLAIN_XML.subn(b"", xml)
+                elements = rest.count(b"<") - rest.count(b"</")
+                steps = len(chunk) // _BYTES_A_STEP + cells * 2 + len(rest) * 2
+                self._allowance.work(steps + elements * _ELEMENT_COST, self._name)
+        return super().open(name, *args, **options)
+
+
+def _worksheets(
+    data: bytes, name: str, cells: Allowance
+) -> list[tuple[str, Iterable[Iterable[str]]]]:
+    from openpyxl.reader.excel import ExcelReader
+    from openpyxl.styles.stylesheet import apply_stylesheet
+
+    cells.work(len(open_zip(data, name).infolist()) * _ELEMENT_COST, name)
     warnings.filterwarnings("ignore", module="openpyxl")  # they quote cells
     sheets: list[tuple[str, Iterable[Iterable[str]]]] = []
     with refusing(f"{name} is damaged or is not a workbook. Save it again as .xlsx or CSV."):
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        for sheet in book.worksheets:
+        reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+        reader.archive = _MeteredZip(data, name, cells)
+        # Of what `load_workbook` reads, only this is needed. Styles tell dates from numbers.
+        reader.read_manifest()
+        reader.read_strings()
+        reader.read_workbook()
+        apply_stylesheet(reader.archive, reader.wb)
+        reader.read_worksheets()
+        for sheet in reader.wb.worksheets:
             if sheet.sheet_state == "visible":
                 sheet.reset_dimensions()  # the stated size may be wrong
                 sheets.append((sheet.title, (map(_cell_text, row) for row in sheet.values)))
