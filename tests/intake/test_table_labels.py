@@ -80,6 +80,10 @@ GRIDS = {
     "only the ends named": beside(["apex", *[""] * 21, "base"], STRESS)[::-1],
     "ring 1 is the base": beside(["1 (base)", *range(2, 23), "23 (apex)"], STRESS[::-1]),
     "title says base first": [["Rings run from base to apex"], *STRESS[::-1]],
+    "title says where to start": [
+        ["Ring 1 = base; clockwise starting at the septum"],
+        *np.roll(STRESS[::-1, ::-1], 6, axis=1),
+    ],
     "corner says base first": [["ring (base to apex)", *S], *beside(RINGS, STRESS[::-1])],
     "transposed": turned([["sector", *S], *beside([f"r{n}" for n in RINGS], STRESS)]),
     "transposed, angles": turned([["angle", *ANGLES], *RINGED]),
@@ -114,6 +118,7 @@ SEGMENTS = {
         ["Segment", "Uptake"],
         *(r for v in TERRITORIES for r in [[v], *(x[1:] for x in BY_VESSEL if x[0] == v)]),
     ],
+    "level subheadings": [["Basal"], *NAMED[:6], ["Mid"], *NAMED[6:12], ["Apical"], *NAMED[12:]],
     "territory means": [*NAMED, ["LAD", 60], ["LCx", 70], ["RCA mean", 80], ["Global", 70]],
     "level and wall": [
         ["Level", "Wall", "Uptake"],
@@ -150,6 +155,7 @@ TWO_GRIDS = {
         ["ring", *S],
         *beside(RINGS, REST),
     ],
+    "a title of both": [["Stress/Rest"], ["Stress"], *STRESS, ["Rest"], ["Total", 9], *REST],
     "corners": [["Stress", *ANGLES], *RINGED, ["Rest", *ANGLES], *beside(RINGS, REST)],
     "side by side": [
         [f"{p}_{n}" for p in ("stress", "rest") for n in SECTORS],
@@ -190,6 +196,7 @@ TWO_SETS = {
     ],
     "one row": [[f"{p}_seg{n}" for p in ("stress", "rest") for n in AHA], [*UPTAKE, *AT_REST]],
     "numbered across": [["Segment", *AHA], ["Stress", *UPTAKE], ["Rest", *AT_REST]],
+    "one is a mean": [["Segment", "Stress mean", "Rest uptake"], *beside(NAMED, AT_REST)],
     "unnumbered": [["Stress", "Rest"], *beside(UPTAKE, AT_REST)],
 }
 
@@ -218,6 +225,12 @@ def test_walls_and_levels_place_a_coarse_grid():
     mixed = turned([turned(rows)[place] for place in (0, 3, 1, 4, 2)])
     for data in (rows, turned(rows), mixed, [mixed[place] for place in (0, 3, 1, 2)]):
         np.testing.assert_allclose(maps_in(data)["stress"], resample(coarse, Layout()))
+
+
+def test_a_workbook_with_words_on_every_row_is_within_the_limit():
+    rows = [*long(STRESS, "stress"), *long(REST, "rest")]
+    rows = [[phase, f"ring {i}", f"sector {j}", value] for phase, i, j, value in rows]
+    np.testing.assert_allclose(maps_in(workbook(Maps=rows), "a.xlsx")["rest"], REST)
 
 
 def test_arcs_are_centred():
@@ -272,6 +285,10 @@ REFUSED = {
     "line 17, has 'basal septal'": [*NAMED[:16], ["basal septal", 50]],
     "line 17, has 'mid anterior'.*second time": [*NAMED[:16], ["mid anterior", 50]],
     "line 5, has 'high'": [*NAMED[:4], [SEGMENT_NAMES[4], "high"], *NAMED[5:]],
+    "line 24.*Move it above": [*STRESS, ["Rows run from base to apex"]],
+    "'Normal'.*no known": [["Segment", "Total counts", "Normal"], *beside(NAMED, AT_REST)],
+    "'Rest max'.*no uptake": [["Segment", "Stress", "Rest max"], *beside(NAMED, AT_REST)],
+    "6 sets": beside(AHA, STRESS[:17, :6]),
     "no names": [[vessel, value] for vessel, _, value in BY_VESSEL],
     "line 2, has 'BA'.*no uptake below": [["%", *UPTAKE], ["", *CODES], ["SD", *SD[:17]]],
     "lacks segment 17": NAMED[:16],

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
 
+from myopolar.domain.acquisition import Layout
 from myopolar.domain.anatomy import RINGS, SECTORS
 from myopolar.domain.errors import RefusedError
 from myopolar.intake.maps import FEWEST_RINGS, FEWEST_SECTORS
-from myopolar.intake.tables.headings import PLACE, VIEW, Cell, Label, label_of
+from myopolar.intake.tables.headings import PLACE, VIEW, Cell, Label, arrangement_in, label_of
 from myopolar.intake.tables.numbering import as_angles, is_numbering, number_in
 from myopolar.intake.tables.numerals import MISSING, is_number
 from myopolar.intake.tables.sheets import Allowance, Row
@@ -116,9 +117,15 @@ class BlockFinder:
         if run.body and not self._are_notes(run.body):
             yield run
         for line in [] if run.body else run.lead:
-            filled = _filled(line)
-            if len(filled) > max(widest / 2, 2) and not self._is_note(line) and _is_terse(filled):
-                raise filled[0].refusal("among words where numbers belong. Correct that row.")
+            self._check_footer(_filled(line), widest)
+
+    def _check_footer(self, cells: Line, widest: int) -> None:
+        if len(cells) > max(widest / 2, 2) and not self._is_note(cells) and _is_terse(cells):
+            raise cells[0].refusal("among words where numbers belong. Correct that row.")
+        for cell in cells:
+            self._allowance.work(_ROW_COST + len(cell.text), self._name)
+            if set(arrangement_in(cell.text)) - set(Layout()):
+                raise cell.refusal("which says how the map runs. Move it above the map.")
 
     def _holds_values(self, line: Line, count: int, widest: int) -> bool:
         filled = _filled(line)
@@ -171,6 +178,7 @@ class BlockFinder:
         headings: list[Line] = []
         titles: list[Label] = []
         for line in reversed(lead):
+            self._allowance.work(sum(_ROW_COST + len(cell.text) for cell in line), self._name)
             labels = [self._label(cell) for cell in _filled(line)]
             over = sum(label.cell.column in places for label in labels)
             known = all(label.is_understood for label in labels)

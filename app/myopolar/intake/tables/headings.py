@@ -20,9 +20,9 @@ def _meanings(**spellings: str) -> dict[str, str]:
 # Words that say what a number, or a whole column of them, counts.
 _COUNTERS = _meanings(
     segment="segment segments seg segs aha segmento",
-    ring="ring rings r slice slices radius radial",
-    sector="sector sectors sec sect s sektor",
-    angle="angle angles deg degree degrees theta phi azimuth winkel",
+    ring="ring rings r slice slices radius radial layer circle anillo anneau anello anel",
+    sector="sector sectors sec sect s sektor secteur settore setor",
+    angle="angle angles deg degree degrees theta phi azimuth winkel angulo ángulo",
     index="index idx id no nr num number row col column var v x c node",
 )
 _LEVELS = _meanings(
@@ -79,8 +79,16 @@ _PHRASES = {
 }
 _NUMBER = re.compile(r"((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?)")
 _ARC = re.compile(r"(\d+(?:\.\d+)?) *(?:deg)? *(?:-|–|to) *(\d+(?:\.\d+)?)")
-_ARRANGEMENTS = {
-    ("ring_order", "base-first"): re.compile(r"\bbas(e|al) ((to )?ap(ex|ical)|first)\b"),
+_FIRST_RING = re.compile(r"\b((ring|row) ?[01]|(first|top) (ring|row)) *(=|:|is|at)", re.I)
+_STARTS = r"\b(start\w*|first sector) (at |from |is |with )?(the )?"
+_ARRANGEMENTS: dict[tuple[str, Any], re.Pattern[str]] = {
+    **{
+        ("first_angle_deg", angle): re.compile(_STARTS + wall)
+        for angle, wall in ((90, "sept"), (180, "inferior"), (270, "lateral"))
+    },
+    ("ring_order", "base-first"): re.compile(
+        r"\bbas(e|al) ((to )?ap(ex|ical)|first)\b|first ring is (the )?bas"
+    ),
     ("ring_order", "apex-first"): re.compile(r"\bap(ex|ical) ((to )?bas(e|al)|first)\b"),
     ("direction", "clockwise"): re.compile(r"(?<!counter )(?<!anti )\b(clockwise|cw)\b"),
     ("direction", "counterclockwise"): re.compile(r"\b((counter|anti) ?clockwise|ccw)\b"),
@@ -128,13 +136,16 @@ class Label:
 
     def joined(self, other: "Label") -> "Label":
         """Two labels of one row or column, which must agree."""
+        facts = self.facts | other.facts
         for key in self.facts.keys() & other.facts.keys() - {"index"}:
-            if self.facts[key] != other.facts[key]:
+            if {self.facts[key], other.facts[key]} == {"apex", "apical"}:
+                facts[key] = "apex"
+            elif self.facts[key] != other.facts[key]:
                 raise other.cell.refusal(f"which contradicts {self.cell.text[:40]!r}. Correct one.")
         telling = other.says(*PLACE) or not other.is_understood or not self.says(*PLACE, "index")
         cell = other.cell if other.cell.text and telling and self.is_understood else self.cell
         counts = self.counts + other.counts
-        return Label(cell, self.facts | other.facts, self.roles | other.roles, counts)
+        return Label(cell, facts, self.roles | other.roles, counts)
 
 
 def label_of(cell: Cell) -> Label:
@@ -149,7 +160,7 @@ def label_of(cell: Cell) -> Label:
     if len(said) == 1 and said[0] in _SEGMENT_CODES:
         facts |= {"segment": _SEGMENT_CODES[said.pop()]}
     places, said = _anatomy_in(said)
-    facts |= view_in(text) | ({} if arrangement_in(text) else places)
+    facts |= view_in(text) | ({} if counts and arrangement_in(text) else places)
     strange = [word for word in said if word not in _COUNTERS and word not in _ROLES]
     roles = {_ROLES[word] for word in said if word in _ROLES}
     if facts.pop("unknown", None) is not None or not all(map(view_in, strange)):
@@ -159,9 +170,9 @@ def label_of(cell: Cell) -> Label:
     return Label(cell, facts, frozenset(roles), counts)
 
 
-def arrangement_in(text: str) -> list[tuple[str, str]]:
+def arrangement_in(text: str) -> list[tuple[str, Any]]:
     """The fields of a layout that a title or a heading states, as `base to apex` does."""
-    said = words(text)
+    said = words(_FIRST_RING.sub("first ring is ", text))
     return [fact for fact, pattern in _ARRANGEMENTS.items() if pattern.search(said)]
 
 

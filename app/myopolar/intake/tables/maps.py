@@ -13,10 +13,10 @@ from myopolar.domain.errors import RefusedError
 from myopolar.domain.study import Floats
 from myopolar.imaging.grid import turn_deg
 from myopolar.intake import limits
-from myopolar.intake.maps import FEWEST_RINGS, FEWEST_SECTORS, Headed
+from myopolar.intake.maps import FEWEST_RINGS, Headed
 from myopolar.intake.tables.blocks import Block, BlockFinder
 from myopolar.intake.tables.headings import LEVELS, PLACE, Cell, Label, arrangement_in
-from myopolar.intake.tables.numbering import foreign_line
+from myopolar.intake.tables.numbering import FINE_SECTORS, foreign_line
 from myopolar.intake.tables.numerals import is_number, parse_numbers
 from myopolar.intake.tables.sheets import Allowance, Row
 
@@ -80,8 +80,10 @@ def _views(block: Block, several: bool) -> Iterator[tuple[dict[str, Any], Block]
     """A part of the block for each view that its labels name, without summaries."""
     titled: dict[str, Any] = {}
     if several:
-        if any("aside" in title.roles and title.is_understood for title in block.titles[-2:]):
-            return
+        telling = [title for title in block.titles if title.says("phase")][-1:] or block.titles
+        aside = any("aside" in title.roles and title.is_understood for title in telling)
+        if aside and not _any_say(block.rows + block.columns, "phase"):
+            return  # such as `Reversibility`, below stress and rest
         for title in block.titles:
             titled |= title.view
     down, across = _groups(block.rows), _groups(block.columns)
@@ -105,14 +107,32 @@ def _views(block: Block, several: bool) -> Iterator[tuple[dict[str, Any], Block]
 def _groups(labels: list[Label]) -> list[list[int]]:
     """The rows, or the columns, of each view. Means are values only where there are no others."""
     kept = {i: label for i, label in enumerate(labels) if not label.is_aside}
-    if any("mean" not in label.roles and label.is_understood for label in kept.values()):
-        kept = {i: label for i, label in kept.items() if "mean" not in label.roles}
+    if views := {_view(x) for x in kept.values() if "mean" not in x.roles and x.is_understood}:
+        views.add(())
+        kept = {i: x for i, x in kept.items() if "mean" not in x.roles or _view(x) not in views}
+    if len(kept) < len(labels):
+        _check_rightly_kept(labels, list(kept.values()))
     if any(label.says(*PLACE, "index") for label in kept.values()):  # drop each territory's mean
         kept = {i: x for i, x in kept.items() if "territory" not in x.roles or _has_place(x)}
     groups = defaultdict(list)
     for place, label in kept.items():
-        groups[tuple(label.view.items())].append(place)
+        groups[_view(label)].append(place)
     return list(groups.values())
+
+
+def _view(label: Label) -> tuple[object, ...]:
+    return tuple(label.view.items())
+
+
+def _check_rightly_kept(labels: list[Label], kept: list[Label]) -> None:
+    """What was left out as a summary must not have been the uptake."""
+    for label in kept:
+        if not label.is_understood:
+            raise label.cell.refusal(_UNKNOWN)
+    phases = {label.facts["phase"] for label in kept if label.says("phase")}
+    for label in labels:
+        if phases and label.says("phase") and label.facts["phase"] not in phases:
+            raise label.cell.refusal("but no uptake of that phase. Add it, or remove this.")
 
 
 def _has_place(label: Label) -> bool:
@@ -226,10 +246,10 @@ def _grid(part: Block, name: str) -> tuple[Floats, Headed]:
 
 
 def _may_be_segments(labels: list[Label], others: list[Label]) -> bool:
-    """`S1` to `S17`, or 17 numbered lines that too few others cross to make a grid."""
+    """`S1` to `S17`, or 17 numbered lines that too few others cross to be a likely grid."""
     if len(labels) != SEGMENTS or _any_say(others, *PLACE):
         return False
-    few = _any_say(labels, "index") and len(others) < FEWEST_SECTORS
+    few = _any_say(labels, "index") and len(others) < FINE_SECTORS
     return few or _any_say(labels, "sector")
 
 
@@ -258,6 +278,8 @@ def _ring_order(labels: list[Label]) -> tuple[list[int], Headed]:
     levels = {i: LEVELS.index(x.facts["level"]) for i, x in enumerate(labels) if x.says("level")}
     if len(set(levels.values())) == len(labels):
         order = sorted(given, key=levels.__getitem__)
+        if not {"mid", "basal"} <= {label.facts["level"] for label in labels}:
+            raise labels[0].cell.refusal("but a level is missing. Give apical, mid and basal.")
     else:
         places = {(x.facts.get("level"), x.facts.get("ring", x.facts.get("index"))) for x in labels}
         counted_by_level = len(places) == len(labels) > len({number for _, number in places})

@@ -10,7 +10,7 @@ from myopolar.domain.study import Floats
 from myopolar.intake.maps import FEWEST_RINGS, FEWEST_SECTORS
 
 _LONG_RUN = 6  # fewer values can rise evenly by chance
-_FINE_SECTORS = 12  # no defect is only one of so many sectors wide from apex to base
+FINE_SECTORS = 12  # no defect is only one of so many sectors wide from apex to base
 _MOST_SUMMARIES = 3  # at either edge
 
 
@@ -71,7 +71,7 @@ def foreign_line(lines: Floats, *, around: bool) -> tuple[int, str] | None:
             if _sums_up(lines[place], others):
                 return place, "a mean, total or deviation"
             apart = lines[place].max() * 2 < others.min() or lines[place].min() > others.max() * 2
-            if apart and around and before + after <= 2 and len(others) >= _FINE_SECTORS:
+            if apart and around and before + after <= 2 and len(others) >= FINE_SECTORS:
                 return place, "another quantity"
     return None
 

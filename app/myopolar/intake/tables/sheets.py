@@ -26,7 +26,7 @@ _CHUNK_BYTES = 2**20
 # Cells and rows are quick to parse. Any other markup can cost far more for each byte.
 _PLAIN_XML = re.compile(
     rb'<c r="\w{2,10}"(?: [st]="\w{1,9}"){0,2} ?'
-    rb"(?:/>|>(?:<f[^<]{1,999}(?:</f>)?)?(?:<v>[^<]{0,99}</v>)?</c>)"
+    rb"(?:/>|>(?:<f[^<]{1,999}(?:</f>)?)?(?:<v>[^<]{0,99}</v>|<is><t>[^<]{0,99}</t></is>)?</c>)"
     rb"|<row [^<]{1,200}|</row>"
 )
 # Entities multiply a part's size, and openpyxl takes quadratic time over a number format.
@@ -128,7 +128,7 @@ class _MeteredZip(zipfile.ZipFile):
                 tail = xml[-1000:]
                 escaped |= b"<!" in seen  # after which any text can look like cells
                 rest, cells = (xml, 0) if escaped else _PLAIN_XML.subn(b"", xml)
-                elements = rest.count(b"<") - rest.count(b"</")
+                elements = rest.count(b"<") - rest.count(b"</") + xml.count(b"<is>")
                 steps = len(chunk) // _BYTES_A_STEP + cells * 2 + len(rest) * 2
                 self._allowance.work(steps + elements * _ELEMENT_COST, self._name)
         return super().open(name, *args, **options)
