@@ -1,19 +1,22 @@
 """A service in this process whose chores run only when a test says so."""
 
 import time
+import zlib
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 from pydicom import uid
 
 from harness.servers import new_database
 from myopolar.domain.caller import OPERATOR, Caller
-from myopolar.domain.outcome import Result
+from myopolar.domain.outcome import CLOSED, Result
 from myopolar.domain.stored import StudyFilter
 from myopolar.domain.submission import Submission
 from myopolar.inference.bundle import STARTERS, Bundle
-from myopolar.inference.pipeline import Pipeline
+from myopolar.inference.pipeline import Pipeline, inspect
+from myopolar.jobs.assembly.reconciling import assemble_next
 from myopolar.service.core import Service
 from myopolar.service.pairing import Pairing
 from myopolar.service.receiving import check_instance, receive
@@ -27,8 +30,12 @@ PACS = Caller("key:pacs", "submit")
 QUIET_S = 0.001
 
 
-def volume(phase, study_uid="1.2.3", **attributes):
-    return spect(phase, StudyInstanceUID=study_uid, **attributes)
+def volume(phase, study_uid="1.2.3", pixels=None, **attributes):
+    """Each has pixels of its own, unless it is given a name for them."""
+    seed = zlib.crc32(repr(pixels or (phase, study_uid, attributes)).encode())
+    counts = np.random.default_rng(seed).permuted(COUNTS)
+    attributes = {"StudyDate": "20260105", "StudyInstanceUID": study_uid} | attributes
+    return spect(phase, counts, **attributes)
 
 
 def ct(**attributes):
@@ -63,7 +70,7 @@ class Desk:
 
     def close(self):
         time.sleep(2 * QUIET_S)
-        while self.pairing.close_next():
+        while assemble_next(self.service.settings, self.database):
             time.sleep(2 * QUIET_S)
 
     def finish(self, status="done", report=None):
@@ -85,14 +92,28 @@ class Desk:
         self.finish(**ending)
         return study_id
 
-    def states(self):
-        """Each study's latest revision, status and number of files, oldest first."""
-        found = self.service.studies.page(OPERATOR, StudyFilter()).items[::-1]
+    def listed(self, **wanted):
+        """Oldest first."""
+        return self.service.studies.page(OPERATOR, StudyFilter(**wanted)).items[::-1]
+
+    def files(self, study):
+        """Those of a revision, or those that wait for one."""
         with self.database.read() as connection:
-            return [
-                (s.revision, s.status, len(studies.uploads_of(connection, s.id, s.revision)))
-                for s in found
-            ]
+            return studies.uploads_of(connection, study.id, study.revision)
+
+    def states(self):
+        """Each study's latest revision, status and number of files."""
+        return [(s.revision, s.status, len(self.files(s))) for s in self.listed()]
+
+    def used(self):
+        """Each study's patient, and the phase of each instance that its analysis uses."""
+        found = []
+        for study in self.listed():
+            if study.status not in CLOSED:
+                used = inspect(Submission(uploads=self.files(study), assembled=True)).used_files
+                phases = {name.removesuffix(".dcm"): phase for name, phase in used.items()}
+                found.append((study.identity.patient.id, phases))
+        return found
 
     def deliveries(self):
         with self.database.read() as connection:
@@ -111,7 +132,7 @@ def open_desk(folder, postgres=None, **settings):
     install_starters(service.database)
     with service.database.write() as connection:
         if postgres:
-            connection.exec_driver_sql("DELETE FROM studies")
+            connection.exec_driver_sql("DELETE FROM studies; DELETE FROM shared_settings")
         deliveries.set_destinations(connection, service.settings.destinations.keys())
     try:
         yield Desk(service)

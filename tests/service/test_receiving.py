@@ -44,8 +44,8 @@ def test_senders_in_a_race_make_one_study(desk):
 def test_an_instance_after_analysis_makes_a_new_revision(desk):
     study_id = desk.done(volume("Stress"))
     desk.send(volume("Rest"))
-    assert desk.states() == [(2, "receiving", 2)]
     assert [len(job.submission.uploads) for job in desk.finish()] == [2]
+    assert desk.states() == [(2, "done", 2)]
     assert desk.service.studies.fetch(OPERATOR, study_id, 1).status == "done"
 
 
@@ -76,8 +76,8 @@ def test_two_patients_under_one_study_uid_stay_apart(tmp_path, other):
 
 def test_a_vague_name_does_not_bridge_two_patients(desk):
     names = ("PHANTOM", "PHANTOM^ONE", "PHANTOM^TWO")
-    desk.send(*(volume("Stress", PatientName=name) for name in names))
-    assert [files for *_, files in desk.states()] == [2, 1]
+    desk.done(*(volume("Stress", PatientName=name) for name in names))
+    assert [files for *_, files in desk.states()] == [1, 1, 1]
 
 
 def test_a_key_cannot_add_to_another_keys_study(desk):
@@ -90,7 +90,6 @@ def test_a_key_cannot_add_to_another_keys_study(desk):
 @pytest.mark.parametrize(
     ("dataset", "cause"),
     [
-        (ct(), "is not SPECT or PET (CT Image)"),
         (volume("Stress", ImageType=["ORIGINAL", "PRIMARY", "TOMO"]), "raw projections"),
         (volume("Recon"), "neither rest nor stress"),
     ],
@@ -115,17 +114,17 @@ def test_a_corrected_copy_replaces_one_that_gave_no_report(desk):
 
 def test_a_corrected_copy_may_make_an_instance_usable(desk):
     dataset = volume("Stress", RadiopharmaceuticalInformationSequence=tracer("FDG"))
-    desk.done(dataset, status="failed")
+    desk.done(dataset)
+    assert desk.states() == []
     del dataset.RadiopharmaceuticalInformationSequence
     desk.done(dataset)
-    assert desk.states() == [(2, "done", 1)]
+    assert desk.states() == [(1, "done", 1)]
 
 
 def test_another_image_under_a_known_uid_is_refused(desk):
     desk.send(dataset := volume("Stress"))
-    dataset.SeriesDescription = "Rest"
     with pytest.raises(ConflictError, match="Another image"):
-        desk.send(dataset)
+        desk.send(volume("Rest", SOPInstanceUID=dataset.SOPInstanceUID))
 
 
 @pytest.mark.parametrize(
@@ -139,7 +138,7 @@ def test_a_damaged_instance_is_refused_and_not_kept(tmp_path, data):
 
 
 @pytest.mark.parametrize(("name", "most"), [("FILES", 2), ("UNZIPPED_BYTES", 2500)])
-def test_a_gathering_study_keeps_to_intakes_limits(tmp_path, monkeypatch, name, most):
+def test_an_incoming_study_keeps_to_intakes_limits(tmp_path, monkeypatch, name, most):
     monkeypatch.setattr(limits, name, limits.Limit(most, "of them", "Send less."))
     with open_desk(tmp_path) as desk:
         with pytest.raises(TooLargeError):

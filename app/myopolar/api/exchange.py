@@ -121,7 +121,7 @@ def retry_delivery(
 
 @router.get("/pairs")
 def list_pairs(service: TheService, caller: Reader) -> list[AmbiguousPair]:
-    """Studies of one phase that could be paired in more than one way."""
+    """Studies of one phase that only a person can pair."""
     return Pairing(service).ambiguous(caller)
 
 
@@ -131,3 +131,9 @@ def settle_pair(
 ) -> Response:
     """Give the chosen partner a new revision with both phases, or leave the study alone."""
     return study_response(Pairing(service).settle(caller, study_id, settlement.partner))
+
+
+@router.delete("/pairs/{study_id}", response_model=StudyDetail)
+def undo_pair(service: TheService, caller: Reader, study_id: str) -> Response:
+    """Part a pair, by the id of either half. Each gets a revision of its own images."""
+    return study_response(Pairing(service).undo(caller, study_id))

@@ -26,6 +26,7 @@ class StudySummary(StudyIdentity):
     reason: str | None = Field(description="Why it is nondiagnostic or failed.")
     abnormal: bool | None = Field(description="The report's call on the study.")
     opinion_hidden: bool = Field(description="Until this reader has recorded their own read.")
+    paired_into: str | None = Field(description="The study that has this one as a half.")
     created_at: datetime
     updated_at: datetime
 

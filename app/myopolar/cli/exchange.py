@@ -2,19 +2,22 @@
 
 import signal
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from myopolar.cli.group import open_service
 from myopolar.domain.caller import OPERATOR
 
+if TYPE_CHECKING:
+    from myopolar.domain.stored import StoredStudy
+
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=11112, show_default=True)
 def listen(host: str, port: int) -> None:
-    """Receive DICOM from MYOPOLAR_DICOM_SENDERS. It stores; `myopolar serve` does the rest."""
+    """Receive DICOM from MYOPOLAR_DICOM_SENDERS. It stores, and the workers do the rest."""
     import logging
 
     from myopolar.exchange.listener import listening
@@ -61,7 +64,7 @@ def retry(delivery_ids: tuple[int, ...]) -> None:
 
 @click.group()
 def pairs() -> None:
-    """See and settle rest and stress studies that could be paired in more than one way."""
+    """See and settle rest and stress studies that only a person can pair, or undo a pair."""
 
 
 @pairs.command("list")
@@ -87,5 +90,17 @@ def settle(study_id: str, partner_id: str | None, alone: bool) -> None:
 
     if alone == bool(partner_id):
         raise click.UsageError("Give either --with ID or --alone.")
-    study = Pairing(open_service()).settle(OPERATOR, study_id, partner_id)
+    _echo(Pairing(open_service()).settle(OPERATOR, study_id, partner_id))
+
+
+@pairs.command()
+@click.argument("study_id")
+def undo(study_id: str) -> None:
+    """Part the pair that STUDY_ID is, or is a half of. Each half is analysed alone."""
+    from myopolar.service.pairing import Pairing
+
+    _echo(Pairing(open_service()).undo(OPERATOR, study_id))
+
+
+def _echo(study: "StoredStudy") -> None:
     click.echo(f"{study.id}\trevision {study.revision}\t{study.status}")

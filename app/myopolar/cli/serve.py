@@ -17,7 +17,6 @@ def serve(host: str, port: int) -> None:
     """Run the service. With no settings it keeps its data in SQLite and analyses by itself."""
     import uvicorn
 
-    from myopolar.exchange.background import running
     from myopolar.logs import configure_logs
     from myopolar.server import create_app
     from myopolar.service.accounts import Accounts
@@ -27,8 +26,7 @@ def serve(host: str, port: int) -> None:
     configure_logs()
     # uvicorn raises the signal again once it has stopped; this lets the service close too.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    service = Service(load_settings())
-    with running(service), service:  # destinations are recorded before anything is saved
+    with Service(load_settings()) as service:
         if not service.keys.every():
             click.echo("No key exists yet. Make one: myopolar keys create NAME --role admin")
         if not Accounts(service.database).every():

@@ -1,17 +1,20 @@
 """The statuses of a revision, and how its analysis ended."""
 
 from dataclasses import dataclass
-from typing import Final, Literal
+from typing import Final, Literal, get_args
 
 from myopolar.domain.display import Display
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.report import Report
 
-Status = Literal["receiving", "queued", "running", "done", "nondiagnostic", "failed"]
 Ending = Literal["done", "nondiagnostic", "failed"]
+# Images from a PACS that need no analysis: they were taken back, are part of another study, or
+# show no heart.
+Closing = Literal["withdrawn", "paired", "ignored"]
+Status = Literal["receiving", "queued", "running", Ending, Closing]
 
-ENDED: Final = frozenset({"done", "nondiagnostic", "failed"})
-UNENDED: Final = ("receiving", "queued", "running")
+CLOSED: Final = frozenset(get_args(Closing))
+ENDED: Final = CLOSED | frozenset(get_args(Ending))
 
 
 @dataclass(frozen=True, slots=True)

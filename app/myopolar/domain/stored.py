@@ -56,6 +56,7 @@ class StoredStudy:
     plain_ids: bool = False  # it ended under release 0.1.0; left out of lists
     read: bool | None = None  # only in lists
     opinion_hidden: bool = False
+    paired_into: str | None = None  # the study that holds this one as one of its halves
     images: Images | None = None  # in place of the report, when the opinion is hidden
 
     @property

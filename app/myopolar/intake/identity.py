@@ -1,6 +1,7 @@
 """One patient's identity from several sources. Two patients are never merged."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
@@ -12,6 +13,10 @@ from myopolar.domain.report import Finding
 from myopolar.intake.contents import Contents
 
 Witness = tuple[str, StudyIdentity]  # a file's name, and whose it says it is
+
+_AGES_APART = 2  # years: a birthday may fall between two images, and an age may be rounded
+# Letters that Unicode does not take apart, as they are written where only ASCII is allowed.
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d", "ı": "i"})  # noqa: RUF001
 
 
 def identify(
@@ -28,7 +33,16 @@ def identify(
             f"The request and the files differ in the patient's {field}; the request's is used."
         )
         found.findings.append(Finding(code=FindingCode.PATIENT_OVERRIDDEN, message=message))
+        if field == "id":
+            in_files = _unidentified(in_files)
     found.identity = combine(stated, in_files)
+
+
+def _unidentified(identity: StudyIdentity) -> StudyIdentity:
+    """Under another id, nothing may lead back to the first, nor file a result in its study."""
+    clinical = identity.patient.model_dump(include={"sex", "age", "bmi", "known_cad"})
+    kept = identity.model_dump(include={"study_date", "origin"})
+    return StudyIdentity(patient=Patient(**clinical), **kept)
 
 
 def check_one_patient(witnesses: Sequence[Witness]) -> None:
@@ -48,8 +62,20 @@ def difference(one: Patient, other: Patient) -> str | None:
         values = {getattr(one, field), getattr(other, field)}
         if len(values - {None}) > 1:
             return field.replace("_", " ")
-    words, other_words = (set(re.findall(r"\w+", (p.name or "").casefold())) for p in (one, other))
+    born = one.birth_date and other.birth_date
+    if not born and one.age and other.age and abs(one.age - other.age) > _AGES_APART:
+        return "age"
+    words, other_words = _name_words(one), _name_words(other)
     return None if words <= other_words or other_words <= words else "name"
+
+
+def _name_words(patient: Patient) -> set[str]:
+    """MÜLLER, MUELLER and MULLER are one name, as systems with and without accents hold it."""
+    letters = unicodedata.normalize("NFKD", (patient.name or "").casefold()).translate(
+        _PLAIN_LETTERS
+    )
+    plain = re.sub("[\u0300-\u036f'’]", "", letters)
+    return set(re.findall(r"\w+", re.sub(r"(?<=[aou])e|(?<=a)a", "", plain)))
 
 
 def combine(*identities: StudyIdentity) -> StudyIdentity:

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from myopolar.store import audit, studies
+from myopolar.store import audit, erasure
 from myopolar.store.columns import now
 from myopolar.store.database import Database
 
@@ -12,8 +12,8 @@ _AT_A_TIME = 200  # keeps each transaction short, so that new studies do not wai
 def erase_expired(database: Database, retention_days: int) -> None:
     """Erase some of the studies whose last analysis ended more than this many days ago."""
     with database.write() as connection:
-        expired = studies.expired(connection, now() - timedelta(retention_days), _AT_A_TIME)
-        erased = [study_id for study_id in expired if studies.erase(connection, study_id)]
+        expired = erasure.expired(connection, now() - timedelta(retention_days), _AT_A_TIME)
+        erased = [gone for study_id in expired for gone in erasure.erase(connection, study_id)]
         audit.record(connection, *(audit.Entry("retention", "erase", s) for s in erased))
     if erased:
         database.scrub()

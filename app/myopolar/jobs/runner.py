@@ -1,4 +1,7 @@
-"""A worker's engine: two analysis loops, so that small studies never wait behind large ones."""
+"""A worker's engine: assembly, analysis, delivery and retention.
+
+There are two analysis loops, so that small studies never wait behind large ones.
+"""
 
 import logging
 import os
@@ -8,6 +11,8 @@ from collections.abc import Callable
 
 from myopolar.inference.runtime import CPU
 from myopolar.jobs.analysis_loop import AnalysisLoop, Announce
+from myopolar.jobs.assembly.reconciling import assemble_next
+from myopolar.jobs.chores import Chores, delivery_chores
 from myopolar.jobs.retention import erase_expired
 from myopolar.jobs.worker_metrics import WorkerMetrics
 from myopolar.settings import Settings
@@ -23,7 +28,9 @@ class Runner:
     """Works through the queue on its own timer. `wake` only makes it look sooner."""
 
     def __init__(self, settings: Settings, database: Database, announce: Announce) -> None:
+        self._settings = settings
         self._database = database
+        self._chores = Chores()
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._tick_s = min(settings.lease_s, settings.deadline_s) / 5
         self._stopping = threading.Event()
@@ -54,6 +61,7 @@ class Runner:
         # Apart, because a database that hangs must not put off a deadline.
         for chore in (self._keep_house, self._enforce_deadlines, self._apply_retention):
             threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
+        self._chores.start([self._assemble, *delivery_chores(self._settings, self._database)])
         log.info("worker ready", extra={"facts": {"provider": batch_loop.sandbox.provider}})
 
     def wake(self, alone: bool) -> None:
@@ -64,6 +72,7 @@ class Runner:
 
     def stop(self) -> None:
         self._stopping.set()
+        self._chores.stop()
         for loop in self._loops.values():
             loop.stop()
         try:
@@ -78,6 +87,11 @@ class Runner:
                 chore()
             except Exception:
                 log.exception("housekeeping failed")
+
+    def _assemble(self) -> bool:
+        if found := assemble_next(self._settings, self._database):
+            self.wake(True)
+        return found
 
     def _enforce_deadlines(self) -> None:
         for loop in self._loops.values():

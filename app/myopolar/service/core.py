@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Self
 
 from myopolar.domain.errors import UnavailableError
+from myopolar.jobs.chores import Chores, delivery_chores
 from myopolar.jobs.dispatch import open_dispatch
 from myopolar.service.keys import Keys
 from myopolar.service.metrics import Metrics
@@ -12,7 +13,7 @@ from myopolar.service.studies import Studies
 from myopolar.service.submissions import Submissions
 from myopolar.service.waiting import Waiters
 from myopolar.settings import Settings
-from myopolar.store import bundles, workers
+from myopolar.store import bundles, deliveries, incoming_studies, workers
 from myopolar.store.bundles import install_starters
 from myopolar.store.database import Database
 
@@ -28,6 +29,7 @@ class Service:
         self.database = database = Database(settings)
         waiters = Waiters(database)
         self.dispatch = open_dispatch(settings, database, waiters.announce)
+        self._deliveries = Chores()
         self.metrics = Metrics(settings, database)
         self.keys = Keys(database)
         self.studies = Studies(settings, database, waiters)
@@ -36,10 +38,16 @@ class Service:
 
     def __enter__(self) -> Self:
         install_starters(self.database)
+        with self.database.write() as connection:  # before any result is saved
+            deliveries.set_destinations(connection, self.settings.destinations.keys())
+            incoming_studies.share_pairing_days(connection, self.settings.pairing_days)
         self.dispatch.start()
+        if self.settings.broker_url:  # an operator may keep the destinations' secrets from workers
+            self._deliveries.start(delivery_chores(self.settings, self.database))
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._deliveries.stop()
         self.dispatch.stop()
         self.database.close()
 

@@ -2,7 +2,7 @@
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError
-from myopolar.domain.outcome import ENDED
+from myopolar.domain.outcome import CLOSED, ENDED
 from myopolar.domain.read import Read, RecordedRead
 from myopolar.service.access import authorize
 from myopolar.service.studies import Studies
@@ -26,6 +26,8 @@ class Reads:
             study = self._stored.held(connection, caller, study_id, revision)
             if read.perfusion and study.status not in ENDED:
                 raise ConflictError(f"The study is {study.status}. Read it once it has ended.")
+            if study.status in CLOSED:
+                raise ConflictError(f"The study is {study.status}. {study.reason}")
             recorded = RecordedRead(
                 reader=caller.name,
                 revision=study.revision,

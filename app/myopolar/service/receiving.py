@@ -1,37 +1,30 @@
 """Accepting DICOM an instance at a time, from C-STORE and STOW-RS alike."""
 
-import hashlib
 import re
-from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta
 
 from sqlalchemy import Connection
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError, RefusedError
-from myopolar.domain.patient import Patient
+from myopolar.domain.instance import Instance
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import limits
 from myopolar.intake.archives import as_member
+from myopolar.intake.assembly import is_version_of, visit_of
 from myopolar.intake.dicom.header import read_header, text
-from myopolar.intake.dicom.instance import Instance, describe_instance
-from myopolar.intake.dicom.pixels import read_whole
-from myopolar.intake.identity import difference
+from myopolar.intake.dicom.instance import describe_instance
+from myopolar.jobs.assembly.revisions import NO_HEART
 from myopolar.reports.dicom.dicom_header import MAKER
 from myopolar.service.access import authorize
 from myopolar.service.core import Service
-from myopolar.store import audit, incoming_studies, search, studies
+from myopolar.store import audit, images, incoming_studies, studies
 from myopolar.store.columns import now
-from myopolar.store.incoming_studies import Arrival, IncomingStudy
+from myopolar.store.images import StoredImage
 from myopolar.store.studies import Draft, NewStudy
 
 _SUBJECT = "The instance"
-
-
-def one_person(patients: Iterable[Patient], others: Iterable[Patient]) -> bool:
-    """Whether they all have the same id, or none, and nothing shows two people."""
-    others = list(others)
-    return all(a.id == b.id and not difference(a, b) for a in patients for b in others)
 
 
 def check_instance(data: bytes) -> Instance:
@@ -40,99 +33,82 @@ def check_instance(data: bytes) -> Instance:
     instance = describe_instance(data, _SUBJECT)
     if not instance.study_uid:
         raise RefusedError("The instance has no Study Instance UID. Export it again.")
-    if instance.usable:
-        read_whole(as_member(Upload(_SUBJECT, data)))
     return instance
 
 
 def receive(
     service: Service, caller: Caller, instance: Instance, data: bytes, owner: str | None = None
 ) -> str | None:
-    """Commit a checked instance and return its study's id, or None for a result of our own.
+    """Commit a checked instance and return its visit's study id, or None for a result of our own.
 
-    Instances gather only with those of the same `owner`, which is by default the caller.
+    Instances are assembled only with those of the same `owner`, which is by default the caller.
     """
     authorize(caller, "submit")
     if _is_our_result(instance, data):
         return None
-    owner, patient = owner or caller.name, instance.identity.patient
-    arrival, file = _arrival(instance, data), Upload(_file_name(instance), data)
+    owner = owner or caller.name
+    file = Upload(re.sub(r"^\.|[^\w.]", "-", instance.sop_instance_uid) + ".dcm", data)
+    digest = images.digest_of(file)
     with service.database.write() as connection:
-        incoming_studies.lock(connection, patient.id)
-        holding = incoming_studies.with_study_uid(connection, owner, instance.study_uid)
-        found = next((g for g in holding if one_person(g.patients, [patient])), None)
-        if found and _is_resent(connection, found, arrival, file):
-            return found.study_id
-        if found:
-            limits.FILES.check(found.files + 1, "The study")
-            limits.UNZIPPED_BYTES.check(found.size + arrival.size, "The study")
-        # A radiologist's key images or a late CT cannot change a report. They are kept for the
-        # next revision and open none, so nothing that a PACS derives from ours can start a loop.
-        matters = not found or instance.usable or found.status in ("receiving", "failed")
-        study_id = found.study_id if found else _open(connection, owner, instance)
-        revision = found.open_revision if found else 1
-        if matters and not (found and found.receiving):
-            service.submissions.admit(connection, 1)
-            if found:
-                _reopen(connection, found)
-            audit.record(connection, audit.Entry(caller.name, "send", study_id, revision))
-        incoming_studies.add(connection, study_id, revision, arrival, file)
-        if matters:
-            quiet_at = now() + timedelta(0, service.settings.quiet_s)
-            incoming_studies.update(connection, study_id, arrived_at=now(), due_at=quiet_at)
+        incoming_studies.lock(connection)
+        earlier = _earlier_versions(connection, owner, instance)
+        if earlier and earlier[-1].digest == digest:
+            return earlier[-1].study_id
+        study_id = _study_for(service, connection, caller, owner, instance)
+        count, size = images.count_and_size(connection, study_id)
+        limits.FILES.check(count + 1, "The study")
+        limits.UNZIPPED_BYTES.check(size + len(data), "The study")
+        image_id = images.add(connection, study_id, instance, file, digest)
+        # Assembly has the last word on versions. This ties the studies together until then.
+        images.set_replaced(connection, {image.id: image_id for image in earlier})
+        touched = {study_id, *(image.study_id for image in earlier)}
+        incoming_studies.update(connection, [study_id], arrived_at=now())
+        quiet_at = now() + timedelta(0, service.settings.quiet_s)
+        incoming_studies.assemble_at(connection, touched, quiet_at)
     return study_id
 
 
 def _is_our_result(instance: Instance, data: bytes) -> bool:
-    if instance.usable:
+    if instance.nuclear:
         return False
     dataset = read_header(as_member(Upload(_SUBJECT, data))).dataset
     return text(dataset, "Manufacturer") == text(dataset, "ManufacturerModelName") == MAKER
 
 
-def _file_name(instance: Instance) -> str:
-    return re.sub(r"^\.|[^\w.]", "-", instance.sop_instance_uid) + ".dcm"
+def _earlier_versions(connection: Connection, owner: str, instance: Instance) -> list[StoredImage]:
+    """A correction changes the pixels or the labels. A file that changes both is another image."""
+    versions = []
+    for image in images.with_uid(connection, owner, instance.sop_instance_uid):
+        if (old := image.instance) is None or is_version_of(instance, old):
+            versions.append(image)
+    if versions and (old := versions[-1].instance) and old.pixels and instance.pixels:
+        relabelled = len({old.phase, instance.phase} - {None}) > 1
+        if instance.has_other_pixels_than(old) and (
+            relabelled or old.series_uid != instance.series_uid
+        ):
+            raise ConflictError(
+                "Another image has this SOP Instance UID. Export it with a new one."
+            )
+    return versions
 
 
-def _arrival(instance: Instance, data: bytes) -> Arrival:
-    return Arrival(
-        study_uid=instance.study_uid,
-        series_uid=instance.series_uid,
-        sop_instance_uid=instance.sop_instance_uid,
-        usable=instance.usable,
-        phase=instance.phase,
-        study_date=instance.identity.study_date,
-        patient=instance.identity.patient.model_dump_json(exclude_defaults=True),
-        size=len(data),
-        digest=hashlib.sha256(data).hexdigest(),
-    )
-
-
-def _is_resent(
-    connection: Connection, found: IncomingStudy, arrival: Arrival, file: Upload
-) -> bool:
-    """A copy that differs, as after correcting a label, replaces one that gave no report."""
-    earlier = incoming_studies.earlier(connection, found.study_id, arrival.sop_instance_uid)
-    if earlier is None or earlier.digest == arrival.digest:
-        return earlier is not None
-    other_phase = len({earlier.phase, arrival.phase} - {None}) > 1
-    if other_phase or earlier.series_uid != arrival.series_uid:
-        raise ConflictError("Another image has this SOP Instance UID. Export it with a new one.")
-    return not incoming_studies.withdraw(
-        connection, found.study_id, arrival.sop_instance_uid, file.name
-    )
-
-
-def _open(connection: Connection, owner: str, instance: Instance) -> str:
-    new = NewStudy(owner, Draft(Submission(), instance.identity, alone=True, status="receiving"))
-    studies.add(connection, [new])
-    incoming_studies.begin(connection, new.id)
-    return new.id
-
-
-def _reopen(connection: Connection, found: IncomingStudy) -> None:
-    latest = search.one(connection, found.study_id)
-    assert latest  # its row is locked
-    submission = Submission(incoming_studies.request_of(connection, found))
-    draft = Draft(submission, latest.identity, alone=True, status="receiving")
-    studies.revise(connection, found.study_id, found.revision, draft)
+def _study_for(
+    service: Service, connection: Connection, caller: Caller, owner: str, instance: Instance
+) -> str:
+    """A new study is `receiving`, and so in the worklist, from its first image of a heart."""
+    draft = Draft(Submission(), instance.identity, alone=True, status="receiving")
+    if instance.role == "other":
+        draft = replace(draft, status="ignored", reason=NO_HEART)
+    found = incoming_studies.of_visit(connection, owner, visit_of(instance))
+    if found is None:
+        [new] = studies.add(connection, [NewStudy(owner, draft)])
+        incoming_studies.begin(connection, study_id := new.id, visit_of(instance))
+    else:
+        study_id = found.id
+        if found.never_analysed and (found.status, draft.status) == ("ignored", "receiving"):
+            studies.fill_in(connection, study_id, 1, draft)
+            incoming_studies.update(connection, [study_id], fingerprint=None)
+    if not (found and found.quiet_at):
+        service.submissions.admit(connection, 1)
+        audit.record(connection, audit.Entry(caller.name, "send", study_id))
+    return study_id

@@ -14,7 +14,7 @@ from myopolar.domain.stored import STUDY_ID_PATTERN, Images, Page, StoredStudy, 
 from myopolar.service.access import authorize, only_owner
 from myopolar.service.waiting import Waiters
 from myopolar.settings import Settings
-from myopolar.store import audit, reads, search, studies
+from myopolar.store import audit, erasure, incoming_studies, reads, search, studies
 from myopolar.store.database import Database
 
 
@@ -86,14 +86,15 @@ class Studies:
         """Remove the study, its files, revisions and reads. Only our own id stays, in the audit."""
         authorize(caller, "erase")
         with self._database.write() as connection:
+            incoming_studies.lock(connection)  # before any row's, as assembly takes them
             study = self.held(connection, caller, study_id, revision)
             if study.revision != study.latest_revision:
                 raise ConflictError(
                     "A study is erased whole, and this one has a later revision. "
                     "To erase them all, leave out `revision`."
                 )
-            studies.erase(connection, study.id)
-            audit.record(connection, audit.Entry(caller.name, "erase", study.id))
+            erased = erasure.erase(connection, study.id)
+            audit.record(connection, *(audit.Entry(caller.name, "erase", s) for s in erased))
         self._database.scrub()
 
     def blinds(self, caller: Caller) -> bool:

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import BusyError, ConflictError, RefusedError
+from myopolar.domain.outcome import CLOSED
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Submission
 from myopolar.inference.pipeline import inspect
@@ -21,7 +22,7 @@ from myopolar.service.batcher import Batcher
 from myopolar.service.studies import Studies
 from myopolar.service.waiting import Waiters
 from myopolar.settings import Settings
-from myopolar.store import audit, queue, studies
+from myopolar.store import audit, images, queue, studies
 from myopolar.store.database import Database
 from myopolar.store.studies import Draft, NewStudy
 
@@ -103,11 +104,18 @@ class Submissions:
         authorize(caller, "reanalyse")
         with self._database.read() as connection:
             study = self._stored.find(connection, caller, study_id, revision)
-            submission = studies.submission_of(connection, study.id, study.revision)
-        if submission is None or study.status == "receiving":
+            request = studies.request_of(connection, study.id, study.revision)
+            files = studies.uploads_of(connection, study.id, study.revision)
+            held = images.held_by(connection, study.id, study.revision)
+        if request is None or study.status == "receiving":
             raise ConflictError("The study is still arriving or being erased. Try again later.")
+        if study.status in CLOSED:
+            raise ConflictError(
+                f"The study is {study.status}, with nothing to analyse. {study.reason}"
+            )
+        submission = studies.as_submission(request, files, study.kind)
         checked = draft(with_poses(submission, poses) if poses else submission)
-        revised = replace(checked, submission=replace(checked.submission, uploads=()))
+        revised = replace(checked, submission=replace(checked.submission, uploads=()), images=held)
         with self._database.write() as connection:
             self.admit(connection, 1)
             if not studies.revise(connection, study.id, study.revision, revised):

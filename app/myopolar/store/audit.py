@@ -53,10 +53,13 @@ def saw_opinion(connection: Connection, actor: str, study_id: str) -> bool:
     return bool(connection.scalar(select(shown)))
 
 
-def shown_to(connection: Connection, study_id: str) -> list[str]:
-    """Every caller who has been shown the model's opinion of the study."""
-    query = select(audit.c.actor).where(audit.c.subject == study_id, audit.c.opinion_shown)
-    return list(connection.scalars(query.distinct()))
+def carry_sightings(connection: Connection, from_id: str, to_id: str) -> None:
+    """Note that whoever saw the opinion on one study has seen one on images that the other has."""
+    query = select(audit.c.actor).where(audit.c.subject == from_id, audit.c.opinion_shown)
+    viewers = connection.scalars(query.distinct())
+    record(
+        connection, *(Entry(v, "view before pairing", to_id, opinion_shown=True) for v in viewers)
+    )
 
 
 def trail(connection: Connection, subject: str | None, actor: str | None) -> Iterator[Entry]:

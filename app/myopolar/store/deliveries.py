@@ -92,6 +92,14 @@ def owe(connection: Connection, revision_ids: Sequence[int]) -> None:
     connection.execute(_owing(connection.dialect.name), {"ids": revision_ids, "now": now()})
 
 
+def owe_revision(connection: Connection, study_id: str, revision: int) -> None:
+    """As `owe`, for one revision."""
+    owe(
+        connection,
+        connection.scalars(select(_r.id).filter_by(study_id=study_id, revision=revision)).all(),
+    )
+
+
 def claim(connection: Connection, destination: str, lease_s: float) -> Attempt | None:
     """Take the destination's longest-due delivery. A study's revisions go in order."""
     other, earlier = deliveries.alias(), revisions.alias()

@@ -1,249 +1,177 @@
-"""Studies that arrive an instance at a time.
+"""Studies that arrive an image at a time. Each is one visit: a patient's id and a Study UID.
 
-    (new) ─instance─▶ receiving ─close─▶ queued ─ ... ─▶ ended ─instance─▶ receiving, a revision on
+    (new) ─image─▶ due ─quiet, then assembled─▶ settled ─image, or an erasure beside it─▶ due
 
-Whatever changes a incoming first takes `lock` for its patient.
+Whatever changes them, or their images, first takes `lock`.
 """
 
-import zlib
-from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
-from typing import Any, Literal
+from datetime import datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, literal, literal_column, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from myopolar.domain.acquisition import Phase
+from myopolar.domain.instance import names_a_person
 from myopolar.domain.outcome import Status
-from myopolar.domain.patient import Patient
-from myopolar.domain.submission import Upload
-from myopolar.store import studies as stored
+from myopolar.intake.assembly import Decision, VisitKey
 from myopolar.store.columns import now
-from myopolar.store.studies import Draft
-from myopolar.store.tables import gatherings, instances, reads, revisions, studies, uploads
+from myopolar.store.database import upsert
+from myopolar.store.tables import (
+    images,
+    incoming_studies,
+    pair_questions,
+    revisions,
+    shared_settings,
+    studies,
+    uploads,
+)
 
-Pairing = Literal["open", "ambiguous", "alone"]
-
-_g, _i = gatherings.c, instances.c
-_LOCKS = 0x67617468
+_i, _s = incoming_studies.c, studies.c
+_LOCK = 0x696D616765
+_PAIRING_DAYS = "pairing_days"
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
-    """What is noted of an instance beside its file."""
-
-    study_uid: str
-    series_uid: str
-    sop_instance_uid: str
-    usable: bool
-    phase: Phase | None
-    study_date: date | None
-    patient: str  # as JSON
-    size: int
-    digest: str
-
-
-@dataclass(slots=True)
 class IncomingStudy:
-    """A study's latest revision, and what its instances add up to."""
+    """A visit's study, with its latest revision."""
 
-    study_id: str
+    id: str
     owner: str
-    revision: int
-    status: Status = field(compare=False)  # workers move it on without the lock
-    pairing: Pairing
-    arrived_at: datetime
-    files: int = 0
-    size: int = 0
-    patients: set[Patient] = field(default_factory=set)
-    # Of usable instances alone:
-    phases: set[Phase] = field(default_factory=set)
-    fresh_phases: set[Phase | None] = field(default_factory=set)  # since the last analysis
-    dates: set[date] = field(default_factory=set)
-
-    @property
-    def receiving(self) -> bool:
-        return self.status == "receiving"
+    key: VisitKey
+    decision: Decision = field(default_factory=Decision)
+    revision: int = 0  # until it is stored
+    status: Status = field(default="receiving", compare=False)  # workers move it without the lock
+    paired_into: str | None = None
+    partner_uid: str | None = None
+    lone_phase: Phase | None = None
+    fingerprint: str | None = None
+    arrived_at: datetime = field(default_factory=now)
+    quiet_at: datetime | None = None
 
     @property
     def never_analysed(self) -> bool:
-        return self.receiving and self.revision == 1
-
-    @property
-    def open_revision(self) -> int:
-        """The revision that a file arriving now belongs to."""
-        return self.revision if self.receiving else self.revision + 1
-
-    @property
-    def patient(self) -> Patient:
-        """Any one instance's: they all have the same id."""
-        return max(self.patients, key=lambda patient: patient.issuer or "")
+        return self.revision <= 1 and self.status in ("receiving", "paired", "ignored")
 
 
-def lock(connection: Connection, patient_id: str | None) -> None:
-    """Take turns with other transactions on this patient. SQLite's writers already do."""
+def lock(connection: Connection) -> None:
+    """Take turns with other transactions that change images. SQLite's writers already do."""
     if connection.dialect.name == "postgresql":
-        connection.execute(
-            select(func.pg_advisory_xact_lock(_LOCKS, zlib.crc32((patient_id or "").encode()) >> 1))
+        connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+
+
+def begin(connection: Connection, study_id: str, key: VisitKey) -> None:
+    """Note that a stored study is this visit's."""
+    row = {"study_id": study_id, "arrived_at": now(), **key._asdict()}
+    connection.execute(incoming_studies.insert(), row)
+
+
+def update(connection: Connection, study_ids: Collection[str], **values: Any) -> None:
+    """Set columns of `incoming_studies`."""
+    connection.execute(incoming_studies.update().where(_i.study_id.in_(study_ids)), values)
+
+
+def assemble_at(
+    connection: Connection, study_ids: Collection[str], moment: datetime | None
+) -> None:
+    """Have the studies assembled once this moment has come; or note that they have been."""
+    update(connection, study_ids, quiet_at=moment, due_at=moment)
+
+
+def some(connection: Connection, study_ids: Collection[str]) -> list[IncomingStudy]:
+    """Those of the studies that arrived as images, oldest first."""
+    return _load(connection, _s.id.in_(study_ids))
+
+
+def of_visit(connection: Connection, owner: str, key: VisitKey) -> IncomingStudy | None:
+    """The study to which a new image goes, until assembly has looked at it."""
+    visit = _i.study_uid == key.study_uid, _i.patient_id.is_not_distinct_from(key.patient_id)
+    return next(iter(_load(connection, _s.owner == owner, *visit)), None)
+
+
+def related(connection: Connection, study_id: str, hold: bool = False) -> list[IncomingStudy]:
+    """The study, and all that share a patient, a Study UID or an image with it or each other."""
+    found, count = some(connection, [study_id]), 0
+    while len(found) > count:
+        count, ids = len(found), [study.id for study in found]
+        patients = {s.key.patient_id for s in found if names_a_person(s.key.patient_id)}
+        sharing = select(_i.study_id).where(
+            or_(_i.patient_id.in_(patients), _i.study_uid.in_({s.key.study_uid for s in found}))
         )
-
-
-def one(connection: Connection, study_id: str) -> IncomingStudy | None:
-    """A study, if it arrived as instances."""
-    return next(iter(_load(connection, studies.c.id == study_id)), None)
-
-
-def with_study_uid(connection: Connection, owner: str, study_uid: str) -> list[IncomingStudy]:
-    """The owner's studies that hold instances of this DICOM study, locked against erasure."""
-    holding = select(_i.study_id).where(_i.study_uid == study_uid)
-    return _load(connection, studies.c.id.in_(holding), studies.c.owner == owner, hold=True)
-
-
-def of_patient(
-    connection: Connection, incoming: IncomingStudy, hold: bool = False
-) -> list[IncomingStudy]:
-    """This study, and its owner's others with the same patient id."""
-    which = studies.c.id == incoming.study_id
-    if patient_id := incoming.patient.id:
-        which = studies.c.patient_id == patient_id
-    return _load(connection, which, studies.c.owner == incoming.owner, hold=hold)
-
-
-def ambiguous(connection: Connection) -> list[IncomingStudy]:
-    """Studies that had more than one way to be paired, oldest first."""
-    return _load(connection, _g.pairing == literal_column("'ambiguous'"))
-
-
-def begin(connection: Connection, study_id: str) -> None:
-    """Note that a stored study arrives as instances."""
-    connection.execute(
-        gatherings.insert(), {"study_id": study_id, "arrived_at": now(), "pairing": "open"}
-    )
-
-
-def update(connection: Connection, study_id: str, **values: datetime | Pairing | None) -> None:
-    """Set any of `arrived_at`, `due_at` and `pairing`."""
-    connection.execute(gatherings.update().where(_g.study_id == study_id), values)
+        near = {*ids, *connection.scalars(sharing), *_sharing_versions(connection, ids)}
+        if hold:
+            connection.execute(
+                select(_s.id).where(_s.id.in_(near)).order_by(_s.id).with_for_update()
+            )
+        found = _load(connection, _s.id.in_(near), _s.owner == found[0].owner)
+    return found
 
 
 def next_due(connection: Connection) -> str | None:
     """The study that has been due for longest."""
-    query = select(_g.study_id).where(_g.due_at <= now()).order_by(_g.due_at).limit(1)
+    query = select(_i.study_id).where(_i.due_at <= now()).order_by(_i.due_at).limit(1)
     study_id: str | None = connection.scalar(query)
     return study_id
 
 
-def claim(connection: Connection, study_id: str, lease_s: float) -> bool:
-    """Keep other replicas off a due study for a while. False if one was quicker."""
-    change = gatherings.update().where(_g.study_id == study_id, _g.due_at <= now())
-    return bool(connection.execute(change.values(due_at=now() + timedelta(0, lease_s))).rowcount)
-
-
-def earlier(connection: Connection, study_id: str, sop_instance_uid: str) -> Arrival | None:
-    """What came before under this SOP Instance UID."""
-    query = select(*_i[tuple(Arrival.__slots__)]).where(*_instance(study_id, sop_instance_uid))
-    row = connection.execute(query).first()
-    return Arrival(*row) if row else None
-
-
-def add(
-    connection: Connection, study_id: str, revision: int, arrival: Arrival, file: Upload
+def set_questions(
+    connection: Connection, study_ids: Collection[str], pairs: Iterable[tuple[str, str]]
 ) -> None:
-    """Keep an instance for this revision and all later ones."""
-    stored.add_uploads(connection, study_id, revision, [file])
-    row = {name: getattr(arrival, name) for name in Arrival.__slots__}
-    connection.execute(instances.insert(), row | {"study_id": study_id, "revision": revision})
+    """Replace what waits for a person among these studies."""
+    connection.execute(pair_questions.delete().where(pair_questions.c.study_id.in_(study_ids)))
+    if rows := [{"study_id": a, "other_id": b} for pair in pairs for a, b in (pair, pair[::-1])]:
+        connection.execute(pair_questions.insert(), rows)
 
 
-def withdraw(connection: Connection, study_id: str, sop_instance_uid: str, name: str) -> bool:
-    """Remove an instance, unless a report or an analysis under way rests on it."""
-    instance = _instance(study_id, sop_instance_uid)
-    relying = select(revisions.c.id).where(
-        revisions.c.study_id == _i.study_id,
-        revisions.c.revision >= _i.revision,
-        revisions.c.status.not_in(("receiving", "failed")),
-    )
-    if not connection.execute(instances.delete().where(*instance, ~relying.exists())).rowcount:
-        return False
-    connection.execute(
-        uploads.delete().where(uploads.c.study_id == study_id, uploads.c.name == name)
-    )
-    return True
-
-
-def request_of(connection: Connection, incoming: IncomingStudy) -> bytes:
-    """The JSON of the latest revision."""
-    request = connection.scalar(select(revisions.c.request).where(*_latest(incoming)))
-    return bytes(request or b"{}")
-
-
-def close(connection: Connection, incoming: IncomingStudy, draft: Draft) -> None:
-    """Queue the open revision, which must be made first if the study has ended."""
-    if incoming.receiving:
-        queued = {"status": "queued", "created_at": now(), "updated_at": now()}
-        content = {"identity": draft.identity_json, "request": draft.submission.request}
-        connection.execute(revisions.update().where(*_latest(incoming)), queued | content)
-        connection.execute(
-            studies.update().where(studies.c.id == incoming.study_id),
-            stored.searchable(draft.identity),
-        )
-    else:
-        stored.revise(connection, incoming.study_id, incoming.revision, draft)
-    update(connection, incoming.study_id, due_at=None)
-
-
-def join(connection: Connection, source: IncomingStudy, target: IncomingStudy) -> None:
-    """Give the source's files, and any that follow them, to the target's open revision."""
-    place: dict[str, Any] = {"study_id": target.study_id, "revision": target.open_revision}
-    connection.execute(instances.update().where(_i.study_id == source.study_id), place)
-    connection.execute(gatherings.delete().where(_g.study_id == source.study_id))
-    update(connection, target.study_id, pairing="open")
-    if source.never_analysed:
-        for table in (uploads, reads):
-            connection.execute(table.update().where(table.c.study_id == source.study_id), place)
-        stored.erase(connection, source.study_id)
-    else:  # its own reports keep their inputs
-        files = select(*map(literal, place.values()), uploads.c.name, uploads.c.data)
-        files = files.where(uploads.c.study_id == source.study_id).order_by(uploads.c.id)
-        connection.execute(uploads.insert().from_select([*place, "name", "data"], files))
-
-
-def _instance(study_id: str, sop_instance_uid: str) -> tuple[ColumnElement[bool], ...]:
-    return _i.study_id == study_id, _i.sop_instance_uid == sop_instance_uid
-
-
-def _latest(incoming: IncomingStudy) -> tuple[ColumnElement[bool], ...]:
-    return revisions.c.study_id == incoming.study_id, revisions.c.revision == incoming.revision
-
-
-def _load(
-    connection: Connection, *which: ColumnElement[bool], hold: bool = False
-) -> list[IncomingStudy]:
-    query = select(studies.c.id).join_from(studies, gatherings).where(*which).order_by(studies.c.id)
-    ids = connection.scalars(query.with_for_update(of=studies) if hold else query).all()
-    if not ids:
-        return []
-    # Read apart from the locking, which would not see a revision added while it waited.
-    heads = (
-        query.add_columns(*studies.c["owner", "revision"], revisions.c.status)
-        .add_columns(_g.pairing, _g.arrived_at)
-        .join(revisions, revisions.c.study_id == studies.c.id)
-        .where(studies.c.id.in_(ids), revisions.c.revision == studies.c.revision)
-    )
-    kinds = _i["study_id", "revision", "patient", "usable", "phase", "study_date"]
-    sums = select(*kinds, func.count().label("files"), func.sum(_i.size).label("size"))
-    groups = defaultdict(list)
-    for row in connection.execute(sums.where(_i.study_id.in_(ids)).group_by(*kinds)):
-        groups[row.study_id].append(row)
-    found = [IncomingStudy(*row) for row in connection.execute(heads) if row.id in groups]
-    for incoming in found:
-        for row in groups[incoming.study_id]:
-            incoming.files += row.files
-            incoming.size += row.size
-            incoming.patients.add(Patient.model_validate_json(row.patient))
-            if row.usable:
-                incoming.phases |= {row.phase} - {None}
-                incoming.dates |= {row.study_date} - {None}
-                if row.revision >= incoming.open_revision:
-                    incoming.fresh_phases.add(row.phase)
+def questions(connection: Connection) -> dict[str, list[str]]:
+    """Each study that waits for a person, with those that it could be paired with."""
+    found: dict[str, list[str]] = {}
+    for study_id, other_id in connection.execute(
+        select(pair_questions).order_by(*pair_questions.c)
+    ):
+        found.setdefault(study_id, []).append(other_id)
     return found
+
+
+def share_pairing_days(connection: Connection, days: float) -> None:
+    """Have every worker pair as the service is set to."""
+    insert = upsert(connection, shared_settings).values(name=_PAIRING_DAYS, value=days)
+    connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": days}))
+
+
+def pairing_days(connection: Connection, otherwise: float) -> float:
+    """As the service last shared it."""
+    query = select(shared_settings.c.value).where(shared_settings.c.name == _PAIRING_DAYS)
+    shared: float | None = connection.scalar(query)
+    return otherwise if shared is None else shared
+
+
+def _sharing_versions(connection: Connection, study_ids: Collection[str]) -> set[str]:
+    old, new = uploads.alias(), uploads.alias()
+    replacements = (
+        select(old.c.study_id, new.c.study_id)
+        .join_from(images, old, old.c.id == images.c.id)
+        .join(new, new.c.id == images.c.replaced_by)
+        .distinct()
+    )
+    return {
+        study_id
+        for side in (old, new)
+        for row in connection.execute(replacements.where(side.c.study_id.in_(study_ids)))
+        for study_id in row
+    }
+
+
+def _load(connection: Connection, *which: ColumnElement[bool]) -> list[IncomingStudy]:
+    query = (
+        select(_s.id, _s.owner, *_i["patient_id", "study_uid", "alone", "with_uid", "not_with_uid"])
+        .add_columns(_s.revision, revisions.c.status, _s.paired_into)
+        .add_columns(*_i["partner_uid", "lone_phase", "fingerprint", "arrived_at", "quiet_at"])
+        .join_from(studies, incoming_studies)
+        .join(revisions, (revisions.c.study_id == _s.id) & (revisions.c.revision == _s.revision))
+    )
+    return [
+        IncomingStudy(row.id, row.owner, VisitKey(*row[2:4]), Decision(*row[4:7]), *row[7:])
+        for row in connection.execute(query.where(*which).order_by(_s.id))
+    ]

@@ -27,7 +27,7 @@ from myopolar.domain.outcome import Result
 from myopolar.domain.submission import Kind, Submission
 from myopolar.store import deliveries
 from myopolar.store.columns import now
-from myopolar.store.studies import uploads_of
+from myopolar.store.studies import as_submission, uploads_of
 from myopolar.store.tables import activations, revisions
 
 MAX_ATTEMPTS = 3
@@ -107,7 +107,7 @@ def claim(connection: Connection, alone: bool, lease_s: float) -> Claim:
 def submissions(connection: Connection, held: Claim) -> list[Submission]:
     """The claim's inputs. Read them after it is committed, so that a large file holds no lock."""
     return [
-        Submission(
+        as_submission(
             job.request,
             uploads_of(connection, job.study_id, job.revision) if job.has_uploads else (),
             job.kind,

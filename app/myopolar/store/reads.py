@@ -18,23 +18,18 @@ from sqlalchemy import (
 )
 
 from myopolar.domain.read import Angiography, PerfusionRead, RecordedRead
-from myopolar.store.tables import instances, reads, revisions, studies
+from myopolar.store.tables import reads, revisions, studies
 
 
-def covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
-    """Whether an entry is a read of the images, and no reconstruction has arrived since."""
-    later = exists().where(
-        instances.c.study_id == entries.c.study_id,
-        instances.c.revision > entries.c.revision,
-        instances.c.usable,
-    )
-    return entries.c.perfusion.is_not(None) & ~later
+def _covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
+    """For a query over studies: whether an entry is a read of the images as they now are."""
+    return entries.c.perfusion.is_not(None) & (entries.c.revision >= studies.c.images_revision)
 
 
 def is_read(reader: str | None) -> Exists:
     """For a query over studies: whether this reader, or else anyone, has read the images."""
     entries = reads.alias()
-    found = exists().where(entries.c.study_id == studies.c.id, covers_the_images(entries))
+    found = exists().where(entries.c.study_id == studies.c.id, _covers_the_images(entries))
     return found.where(entries.c.reader == reader) if reader else found
 
 
@@ -49,6 +44,17 @@ def add(connection: Connection, study_id: str, read: RecordedRead) -> None:
     parts = {"perfusion": read.perfusion, "angiography": read.angiography}
     row = dict(read) | {name: part and part.model_dump_json() for name, part in parts.items()}
     connection.execute(reads.insert().values(study_id=study_id, **row))
+
+
+def copy_angiography(connection: Connection, from_id: str, to_id: str) -> None:
+    """What angiography showed of the patient holds for both halves of a pair."""
+    revision = connection.scalar(select(studies.c.revision).where(studies.c.id == to_id))
+    known = {(r.reader, r.recorded_at) for r in of_study(connection, to_id)}
+    for read in of_study(connection, from_id):
+        if read.angiography and (read.reader, read.recorded_at) not in known:
+            add(
+                connection, to_id, read.model_copy(update={"perfusion": None, "revision": revision})
+            )
 
 
 def of_study(connection: Connection, study_id: str) -> list[RecordedRead]:
@@ -86,15 +92,18 @@ def labelled(connection: Connection) -> Iterator[Labelled]:
     """
     newest = (
         select(*revisions.c["identity", "report"])
+        .join(studies)
+        .where(revisions.c.revision >= studies.c.images_revision, studies.c.paired_into.is_(None))
         .where(revisions.c.study_id == bindparam("study_id"), revisions.c.kind == "perfusion")
         .where(revisions.c.status.in_(("done", "nondiagnostic")))
         .order_by(revisions.c.revision.desc())
         .limit(1)
     )
-    current = covers_the_images()
+    current = _covers_the_images()
     others = (column for column in reads.c if column is not reads.c.perfusion)
     entries = connection.execute(
         select(*others, case((current, reads.c.perfusion)).label("perfusion"))
+        .join_from(reads, studies)
         .where(current | reads.c.angiography.is_not(None))
         .order_by(reads.c.study_id, reads.c.id)
     ).all()
@@ -115,12 +124,19 @@ class Compared(NamedTuple):
 
 
 def compared(connection: Connection, only_read_by: str | None) -> Iterator[Compared]:
-    """Every entry on a perfusion study, oldest first."""
+    """Every entry on a perfusion study that still stands, oldest first."""
+    latest = revisions.alias()
+    withdrawn = exists().where(
+        latest.c.study_id == studies.c.id,
+        latest.c.revision == studies.c.revision,
+        latest.c.status == "withdrawn",
+    )
     query = (
         select(reads, studies.c.day, *revisions.c["identity", "report"])
         .join_from(reads, studies)
         .join(revisions, revisions.c.study_id == reads.c.study_id)
         .where(revisions.c.revision == reads.c.revision, revisions.c.kind == "perfusion")
+        .where(studies.c.paired_into.is_(None), ~withdrawn)
         .order_by(reads.c.id)
     )
     if only_read_by:

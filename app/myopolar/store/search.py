@@ -10,6 +10,7 @@ from datetime import date
 from sqlalchemy import Column, ColumnElement, Connection, bindparam, func, or_, select
 
 from myopolar.domain.display import Display
+from myopolar.domain.outcome import CLOSED
 from myopolar.domain.stored import Page, StoredStudy, StudyFilter
 from myopolar.store.reads import is_read
 from myopolar.store.studies import name_key
@@ -24,15 +25,20 @@ _SUMMARY = select(
     studies.c.revision.label("latest_revision"),
     *revisions.c["status", "reason", "abnormal"],
     studies.c.created_at,
-    *revisions.c["updated_at", "identity"],
+    revisions.c.updated_at,
+    revisions.c.identity.label("identity_json"),
+    studies.c.paired_into,
 ).join_from(studies, revisions)
-_WHOLE = _SUMMARY.add_columns(revisions.c.report, revisions.c.plain_ids)
+_WHOLE = _SUMMARY.add_columns(revisions.c.report.label("report_json"), revisions.c.plain_ids)
 _BY_IDS = _WHOLE.where(studies.c.id.in_(bindparam("ids", expanding=True)), _LATEST)
 
 
 def latest(connection: Connection, study_ids: Sequence[str]) -> list[StoredStudy | None]:
     """The latest revision of each study."""
-    found = {row.id: StoredStudy(*row) for row in connection.execute(_BY_IDS, {"ids": study_ids})}
+    found = {
+        row.id: StoredStudy(**row._mapping)
+        for row in connection.execute(_BY_IDS, {"ids": study_ids})
+    }
     return [found.get(study_id) for study_id in study_ids]
 
 
@@ -42,7 +48,7 @@ def one(connection: Connection, study_id: str, revision: int | None = None) -> S
         return latest(connection, [study_id])[0]
     query = _WHOLE.where(studies.c.id == study_id, revisions.c.revision == revision)
     row = connection.execute(query).first()
-    return StoredStudy(*row) if row else None
+    return StoredStudy(**row._mapping) if row else None
 
 
 def display(connection: Connection, study_id: str, revision: int) -> Display | None:
@@ -63,17 +69,19 @@ def page(
     For a blinded reader, "read" means read by them, and a finding matches only what they read.
     """
     read = is_read(blinded_reader)
-    query = _SUMMARY.add_columns(read).where(_LATEST, *_conditions(connection, wanted))
+    query = _SUMMARY.add_columns(read.label("read")).where(
+        _LATEST, *_conditions(connection, wanted)
+    )
     if owner:
         query = query.where(studies.c.owner == owner)
     if wanted.unread:
-        query = query.where(~read)
+        query = query.where(~read, revisions.c.status.not_in(sorted(CLOSED)))
     if wanted.finding and blinded_reader:
         query = query.where(read)
     # Ordering by the filtered table's own copy of the id lets its index give the order.
     study_id = revisions.c.study_id if wanted.status or wanted.finding else studies.c.id
     rows = connection.execute(query.order_by(study_id.desc()).limit(wanted.limit + 1)).all()
-    items = [StoredStudy(*row[:-1], read=row[-1]) for row in rows[: wanted.limit]]  # type: ignore[misc]
+    items = [StoredStudy(**row._mapping) for row in rows[: wanted.limit]]
     return Page(items, items[-1].id if len(rows) > wanted.limit else None)
 
 
@@ -91,6 +99,12 @@ def _conditions(connection: Connection, wanted: StudyFilter) -> Iterator[Conditi
     ):
         if value is not None:
             yield column == value
+    # A pair is one study. What shows no heart is found only by asking for it, or for its patient.
+    if wanted.status != "paired":
+        yield studies.c.paired_into.is_(None)
+    if not (wanted.status or wanted.patient or wanted.accession or wanted.search):
+        yield revisions.c.status != "ignored"
+
     narrowed = False
     for study_id, condition in _indexed(wanted):
         yield condition.is_(True)  # wrapped, so that no planner sorts a great many matches
@@ -115,13 +129,21 @@ def _indexed(wanted: StudyFilter) -> Iterator[tuple[Column[str], Condition]]:
     """The conditions that an index answers, rarest first, each with its table's study id."""
     s = studies.c
     if wanted.accession is not None:
-        yield s.id, s.accession == wanted.accession
+        yield s.id, or_(s.accession == wanted.accession, s.other_accession == wanted.accession)
     if wanted.patient is not None:
         yield s.id, s.patient_id == wanted.patient
     if wanted.search:
         codes, name = [wanted.search, wanted.search.upper()], name_key(wanted.search)
         begins = (s.patient_name >= name) & (s.patient_name < name + "\U0010ffff")
-        yield s.id, or_(s.patient_id.in_(codes), s.accession.in_(codes), begins)
+        yield (
+            s.id,
+            or_(
+                s.patient_id.in_(codes),
+                s.accession.in_(codes),
+                s.other_accession.in_(codes),
+                begins,
+            ),
+        )
     if wanted.updated_since:
         yield revisions.c.study_id, revisions.c.updated_at >= wanted.updated_since
     if wanted.date_from or wanted.date_to:

@@ -1,4 +1,4 @@
-"""Adding, revising and erasing studies."""
+"""Adding and revising studies."""
 
 import secrets
 import time
@@ -12,11 +12,13 @@ from uuid import UUID
 from sqlalchemy import Connection, Executable, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from myopolar.domain.outcome import UNENDED, Status
+from myopolar.domain.outcome import Status
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.stored import StoredStudy
-from myopolar.domain.submission import Submission, Upload
+from myopolar.domain.submission import Kind, Submission, Upload
+from myopolar.store import images
 from myopolar.store.columns import now
+from myopolar.store.images import Held
 from myopolar.store.tables import revisions, studies, uploads
 
 _IDENTITY_FIELDS = set(StudyIdentity.model_fields)
@@ -42,6 +44,8 @@ class Draft:
     identity: StudyIdentity
     alone: bool
     status: Status = "queued"
+    reason: str | None = None
+    images: Held = field(default_factory=dict)
 
     @property
     def identity_json(self) -> str:
@@ -120,57 +124,42 @@ def revise(connection: Connection, study_id: str, after: int, draft: Draft) -> b
     return True
 
 
-def add_uploads(
-    connection: Connection, study_id: str, revision: int, files: Sequence[Upload]
-) -> None:
-    """Keep files for this revision and all later ones."""
-    owner = {"study_id": study_id, "revision": revision}
-    rows = [owner | {"name": f.name, "phase": f.phase, "data": f.data} for f in files]
-    if rows:
-        connection.execute(uploads.insert(), rows)
+def fill_in(connection: Connection, study_id: str, revision: int, draft: Draft) -> None:
+    """Put the draft in place of a latest revision that was never analysed or delivered."""
+    which = revisions.c.study_id == study_id, revisions.c.revision == revision
+    connection.execute(revisions.delete().where(*which))
+    update(connection, study_id, **searchable(draft.identity))
+    _add_revisions(connection, [(study_id, revision, draft)])
+
+
+def update(connection: Connection, study_id: str, **values: Any) -> None:
+    """Set columns of `studies`."""
+    connection.execute(studies.update().where(studies.c.id == study_id), values)
 
 
 def uploads_of(connection: Connection, study_id: str, revision: int) -> tuple[Upload, ...]:
-    """The files that a revision holds."""
-    query = (
-        select(*uploads.c["name", "data", "phase"])
-        .where(uploads.c.study_id == study_id, uploads.c.revision <= revision)
-        .order_by(uploads.c.id)
-    )
-    return tuple(Upload(*row) for row in connection.execute(query))
+    """The images that a revision names, or else the files that its study was posted with."""
+    if named := images.files(connection, images.named_by(study_id, revision)):
+        return named
+    query = select(*uploads.c["name", "data", "phase"]).where(uploads.c.study_id == study_id)
+    return tuple(Upload(*row) for row in connection.execute(query.order_by(uploads.c.id)))
 
 
-def submission_of(connection: Connection, study_id: str, revision: int) -> Submission | None:
-    """A revision's inputs, as they were sent."""
-    query = select(*revisions.c["request", "kind"]).where(
-        revisions.c.study_id == study_id, revisions.c.revision == revision
-    )
-    if row := connection.execute(query).first():
-        return Submission(row.request, uploads_of(connection, study_id, revision), row.kind)
-    return None
+def request_of(connection: Connection, study_id: str, revision: int) -> bytes | None:
+    """A revision's JSON, as it was sent."""
+    which = revisions.c.study_id == study_id, revisions.c.revision == revision
+    request: bytes | None = connection.scalar(select(revisions.c.request).where(*which))
+    return request
+
+
+def as_submission(request: bytes, files: tuple[Upload, ...], kind: Kind) -> Submission:
+    """A revision's inputs."""
+    return Submission(request, files, kind, assembled=any(file.arrival for file in files))
 
 
 def hold(connection: Connection, study_id: str) -> None:
     """Keep a study from being revised or erased until the transaction ends."""
     connection.execute(select(studies.c.id).where(studies.c.id == study_id).with_for_update())
-
-
-def erase(connection: Connection, study_id: str) -> bool:
-    """Delete a study and every row that belongs to it."""
-    return bool(connection.execute(studies.delete().where(studies.c.id == study_id)).rowcount)
-
-
-def expired(connection: Connection, before: datetime, most: int) -> list[str]:
-    """Studies whose latest revision ended before this moment, locked against a new one."""
-    query = (
-        select(studies.c.id)
-        .join(revisions)
-        .where(revisions.c.revision == studies.c.revision, revisions.c.updated_at < before)
-        .where(revisions.c.status.not_in(UNENDED))
-        .limit(most)
-        .with_for_update(skip_locked=True, of=studies)
-    )
-    return list(connection.scalars(query))
 
 
 @cache
@@ -200,6 +189,7 @@ def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draf
             "revision": revision,
             "kind": draft.submission.kind,
             "status": draft.status,
+            "reason": draft.reason,
             "created_at": moment,
             "updated_at": moment,
             "alone": draft.alone,
@@ -211,4 +201,8 @@ def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draf
     if rows:
         connection.execute(_INSERT_REVISION, rows)
     for study_id, revision, draft in drafts:
-        add_uploads(connection, study_id, revision, draft.submission.uploads)
+        own = {"study_id": study_id, "revision": revision}
+        if files := draft.submission.uploads:
+            rows = [own | {"name": f.name, "phase": f.phase, "data": f.data} for f in files]
+            connection.execute(uploads.insert(), rows)
+        images.name(connection, study_id, revision, draft.images)

@@ -4,6 +4,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Date,
+    Float,
     ForeignKey,
     Index,
     Integer,
@@ -13,6 +14,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
     true,
 )
@@ -68,13 +70,18 @@ studies = Table(
     Column("accession", Key),
     Column("study_uid", Key),
     Column("day", Date, nullable=False),
+    Column("other_accession", Key),  # of a pair's other half
+    Column("paired_into", Key),  # the study that lists show in its place
+    # The last revision in which the images changed. An earlier read is not of these images.
+    Column("images_revision", Integer, nullable=False, server_default="1"),
     Index(None, "owner", "id"),
     Index(None, "day", "id"),
     partial_index("idempotency_key", "owner", where="idempotency_key IS NOT NULL", unique=True),
     *(
         partial_index(name, "id", where=f"{name} IS NOT NULL")
-        for name in ("patient_id", "patient_name", "accession", "study_uid")
+        for name in ("patient_id", "patient_name", "accession", "other_accession", "study_uid")
     ),
+    partial_index("paired_into", where="paired_into IS NOT NULL"),
 )
 
 revisions = Table(
@@ -114,7 +121,7 @@ uploads = Table(
     metadata,
     Column("id", Serial, primary_key=True),
     study_column(),
-    Column("revision", Integer, nullable=False),  # this revision and all later ones hold the file
+    Column("revision", Integer, nullable=False),  # the first that could hold the file
     Column("name", Text, nullable=False),
     Column("phase", Text),
     Column("data", LargeBinary, nullable=False),
@@ -209,35 +216,69 @@ sign_in_attempts = Table(
 )
 
 
-gatherings = Table(
-    "gatherings",
+incoming_studies = Table(
+    "incoming_studies",
     metadata,
     study_column(),
-    Column("arrived_at", Instant, nullable=False),  # of the last instance that mattered
-    Column("due_at", Instant),  # when to try closing it; null unless it is receiving
-    Column("pairing", Key, nullable=False),
+    Column("patient_id", Key),
+    Column("study_uid", Key, nullable=False),
+    Column("arrived_at", Instant, nullable=False),  # of its last image
+    Column("quiet_at", Instant),  # null once it has been assembled
+    Column("due_at", Instant),  # likewise. When to try, or the end of this try's lease
+    Column("fingerprint", Text),  # of what its latest revision was made from; null forces a new one
+    Column("lone_phase", Text),
+    Column("partner_uid", Text),  # of the study that is paired into it
+    # What a person has decided
+    Column("alone", Boolean, nullable=False, server_default=false()),
+    Column("with_uid", Text),
+    Column("not_with_uid", Text),
     PrimaryKeyConstraint("study_id"),
+    Index(None, "study_uid"),
+    Index(None, "patient_id"),
     partial_index("due_at", where="due_at IS NOT NULL"),
-    partial_index("study_id", where="pairing = 'ambiguous'"),
 )
 
-instances = Table(
-    "instances",
+# An upload that came by itself. It belongs to its own visit's study, whichever others use it.
+images = Table(
+    "images",
     metadata,
-    Column("id", Serial, primary_key=True),
-    study_column(),
-    Column("revision", Integer, nullable=False),  # the first that holds the file
-    Column("study_uid", Key, nullable=False),
-    Column("series_uid", Text, nullable=False),
+    Column("id", Serial, ForeignKey("uploads.id", ondelete="CASCADE"), primary_key=True),
     Column("sop_instance_uid", Key, nullable=False),
-    Column("usable", Boolean, nullable=False),
-    Column("phase", Text),
-    Column("study_date", Date),
-    Column("patient", Text, nullable=False),
     Column("size", Integer, nullable=False),
     Column("digest", Text, nullable=False),
-    Index(None, "study_id", "sop_instance_uid"),
-    Index(None, "study_uid", "study_id"),
+    Column("replaced_by", Serial),  # its current version, if that is another
+    Column("instance", Text),  # as JSON; null until its file has been read
+    Index(None, "sop_instance_uid"),
+    partial_index("replaced_by", where="replaced_by IS NOT NULL"),
+)
+
+revision_images = Table(
+    "revision_images",
+    metadata,
+    study_column(),
+    Column("revision", Integer, nullable=False),
+    Column("image_id", Serial, ForeignKey("images.id", ondelete="CASCADE"), nullable=False),
+    Column("used_as", Text),  # the phase; null for an image that was only listed
+    PrimaryKeyConstraint("study_id", "revision", "image_id"),
+    Index(None, "image_id"),
+)
+
+# Two studies that only a person can make a pair. Each is stored both ways round.
+pair_questions = Table(
+    "pair_questions",
+    metadata,
+    study_column(),
+    Column("other_id", Key, ForeignKey("studies.id", ondelete="CASCADE"), nullable=False),
+    PrimaryKeyConstraint("study_id", "other_id"),
+    Index(None, "other_id"),
+)
+
+# The settings of `myopolar serve` that workers follow.
+shared_settings = Table(
+    "shared_settings",
+    metadata,
+    Column("name", Key, primary_key=True),
+    Column("value", Float, nullable=False),
 )
 
 # Names alone: a worker can then owe deliveries without knowing any address or secret.

@@ -17,7 +17,13 @@ def _settle(asked: PageRequest) -> Response:
     return go_to(asked.request, f"/studies/{study.id}" if partner_id else "/pairs")
 
 
+def _undo(asked: PageRequest) -> Response:
+    Pairing(asked.service).undo(asked.caller, asked.study_id)
+    return go_to(asked.request, f"/studies/{asked.study_id}")
+
+
 ROUTES = [
     route("GET", "/pairs", _pairs, "read"),
     route("POST", "/studies/{study_id}/pair", _settle, "read"),
+    route("POST", "/studies/{study_id}/unpair", _undo, "read"),
 ]

@@ -5,7 +5,7 @@ from starlette.responses import JSONResponse, Response
 from myopolar.api.studies import get_pdf
 from myopolar.domain.display import Display
 from myopolar.domain.mde import MdeReport
-from myopolar.domain.outcome import ENDED
+from myopolar.domain.outcome import CLOSED, ENDED
 from myopolar.domain.report import Report
 from myopolar.domain.stored import StoredStudy, StudyFilter
 from myopolar.reports import mde
@@ -13,6 +13,7 @@ from myopolar.reports.drawing.bullseyes import bullseyes
 from myopolar.reports.drawing.slice_rows import slice_rows
 from myopolar.service import deliveries
 from myopolar.service.access import may
+from myopolar.service.pairing import Pairing
 from myopolar.web.rendering import go_to, render
 from myopolar.web.routing import PageRequest, route
 
@@ -32,6 +33,8 @@ def _study(asked: PageRequest) -> Response:
         identity=study.identity,
         report=study.report,
         ended=study.status in ENDED,
+        closed=study.status in CLOSED,
+        is_pair=Pairing(service).is_pair(study),
         reads=reads,
         deliveries=deliveries.of_study(service, caller, study.id, study.revision),
         others=_others(asked, study),
@@ -77,7 +80,9 @@ def _others(asked: PageRequest, study: StoredStudy) -> list[StoredStudy]:
         other
         for other in asked.service.studies.page(asked.caller, wanted).items
         # A filter with no issuer matches every issuer, and those are other people.
-        if other.id != study.id and other.identity.patient.issuer == patient.issuer
+        if other.identity.patient.issuer == patient.issuer
+        and other.id != study.id
+        and other.status != "ignored"
     ]
 
 

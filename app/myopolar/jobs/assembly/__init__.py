@@ -1,0 +1,1 @@
+"""Turning the images that a PACS has sent into studies and their revisions."""

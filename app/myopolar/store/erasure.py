@@ -1,0 +1,66 @@
+"""Erasing a study whole: its rows, its other half, and whatever was made from its images."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection, exists, or_, select, tuple_
+
+from myopolar.domain.outcome import ENDED
+from myopolar.store import incoming_studies
+from myopolar.store.columns import now
+from myopolar.store.tables import images, revision_images, revisions, studies, uploads
+from myopolar.store.tables import incoming_studies as incoming
+
+_s, _r = studies.c, revisions.c
+_IMAGES_ERASED = "The images of this revision were erased with another study."
+
+
+def erase(connection: Connection, study_id: str) -> list[str]:
+    """Returns the ids of the studies that went: none, this one, or both halves of its pair."""
+    incoming_studies.lock(connection)
+    paired_into = connection.scalar(select(_s.paired_into).where(_s.id == study_id))
+    whole = paired_into or study_id
+    erased = list(
+        connection.scalars(select(_s.id).where(or_(_s.id == whole, _s.paired_into == whole)))
+    )
+    others = {s.id for s in incoming_studies.related(connection, study_id, hold=True)} - {*erased}
+    if others:
+        _erase_traces(connection, erased)
+        incoming_studies.assemble_at(connection, others, now())
+    connection.execute(studies.delete().where(_s.id.in_(erased)))
+    return erased
+
+
+def expired(connection: Connection, before: datetime, most: int) -> list[str]:
+    """Studies whose latest revision ended before this moment, locked against a new one."""
+    incoming_studies.lock(connection)
+    arriving = exists().where(incoming.c.study_id == _s.id, incoming.c.due_at.is_not(None))
+    query = (
+        select(_s.id)
+        .join(revisions)
+        .where(_r.revision == _s.revision, _r.updated_at < before, _r.status.in_(sorted(ENDED)))
+        .where(_s.paired_into.is_(None), ~arriving)
+        .limit(most)
+        .with_for_update(skip_locked=True, of=studies)
+    )
+    return list(connection.scalars(query))
+
+
+def _erase_traces(connection: Connection, erased: list[str]) -> None:
+    """Other studies may hold older versions of the images, or reports from a former pairing."""
+    own = select(uploads.c.id).where(uploads.c.study_id.in_(erased)).correlate(None)
+    older = select(images.c.id).where(images.c.replaced_by.in_(own)).correlate(None)
+    named = revision_images.c
+    resting = select(named.study_id, named.revision).where(named.image_id.in_(own.union(older)))
+    spoilt = connection.execute(resting.where(named.study_id.not_in(erased)).distinct()).all()
+    if spoilt:
+        latest = revisions.alias()
+        identity = select(latest.c.identity).where(latest.c.study_id == _r.study_id)
+        blank = revisions.update().where(tuple_(_r.study_id, _r.revision).in_(spoilt))
+        connection.execute(
+            blank.values(status="withdrawn", reason=_IMAGES_ERASED, abnormal=None, report=None)
+            .values(identity=identity.order_by(latest.c.revision.desc()).limit(1).scalar_subquery())
+            .values(display=None, updated_at=now())
+        )
+        current = select(_s.id).where(tuple_(_s.id, _s.revision).in_(spoilt))
+        incoming_studies.update(connection, connection.scalars(current).all(), fingerprint=None)
+    connection.execute(uploads.delete().where(uploads.c.id.in_(older)))

@@ -1,0 +1,132 @@
+"""Images that arrived one by one. Each is stored once, and a revision names those that it holds."""
+
+from collections.abc import Collection, Mapping
+from hashlib import sha256
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Select, bindparam, exists, func, select
+
+from myopolar.domain.acquisition import Phase
+from myopolar.domain.instance import Instance
+from myopolar.domain.submission import Upload
+from myopolar.store.tables import images, revision_images, studies, uploads
+
+Held = Mapping[int, Phase | None]  # a revision's images, each with the phase that it was used as
+
+_i, _u, _named = images.c, uploads.c, revision_images.c
+_STORED = select(_i.id, _u.study_id, _u.name, *_i["digest", "replaced_by", "instance"]).join_from(
+    images, uploads
+)
+
+
+class StoredImage(NamedTuple):
+    """`instance_json` is None until the file has been described."""
+
+    id: int
+    study_id: str
+    name: str
+    digest: str
+    replaced_by: int | None
+    instance_json: str | None
+
+    @property
+    def instance(self) -> Instance | None:
+        return Instance.model_validate_json(self.instance_json) if self.instance_json else None
+
+
+def digest_of(file: Upload) -> str:
+    """What tells a file that is sent again from a new version."""
+    return sha256(file.data).hexdigest()
+
+
+def add(
+    connection: Connection, study_id: str, instance: Instance, file: Upload, digest: str
+) -> int:
+    """Keep an image. Its id is above that of every other."""
+    upload = {"study_id": study_id, "revision": 1, "name": file.name, "data": file.data}
+    image_id: int = connection.execute(uploads.insert().returning(_u.id), upload).scalar_one()
+    row = {"id": image_id, "sop_instance_uid": instance.sop_instance_uid, "size": len(file.data)}
+    described = {"digest": digest, "instance": instance.model_dump_json()}
+    connection.execute(images.insert(), row | described)
+    return image_id
+
+
+def of_studies(connection: Connection, study_ids: Collection[str]) -> list[StoredImage]:
+    """Every version of the images that belong to these studies, oldest first."""
+    query = _STORED.where(_u.study_id.in_(study_ids)).order_by(_i.id)
+    return [StoredImage(*row) for row in connection.execute(query)]
+
+
+def with_uid(connection: Connection, owner: str, sop_instance_uid: str) -> list[StoredImage]:
+    """What the owner has sent under this SOP Instance UID, oldest first."""
+    query = _STORED.join(studies).where(_i.sop_instance_uid == sop_instance_uid)
+    query = query.where(studies.c.owner == owner).order_by(_i.id)
+    return [StoredImage(*row) for row in connection.execute(query)]
+
+
+def count_and_size(connection: Connection, study_id: str) -> tuple[int, int]:
+    """Of the study's current images."""
+    query = select(func.count(), func.coalesce(func.sum(_i.size), 0)).join_from(images, uploads)
+    current = _u.study_id == study_id, _i.replaced_by.is_(None)
+    count, size = connection.execute(query.where(*current)).one()
+    return count, size
+
+
+def files(connection: Connection, which: Collection[int] | Select[int]) -> tuple[Upload, ...]:
+    """By name, so that the order of their arrival shows only in `arrival`."""
+    query = select(_u.name, _u.data, _u.id).where(_u.id.in_(which))
+    found = (Upload(name, data, None, id_) for name, data, id_ in connection.execute(query))
+    return tuple(sorted(found, key=lambda file: (file.name, file.arrival)))
+
+
+def named_by(study_id: str, revision: int) -> Select[int]:
+    """The ids of a revision's images, for `files`."""
+    return select(_named.image_id).where(_named.study_id == study_id, _named.revision == revision)
+
+
+def held_by(connection: Connection, study_id: str, revision: int) -> Held:
+    """A revision's images. A study that was posted whole has none."""
+    query = named_by(study_id, revision).add_columns(_named.used_as)
+    return {row.image_id: row.used_as for row in connection.execute(query)}
+
+
+def name(connection: Connection, study_id: str, revision: int, held: Held) -> None:
+    """Record a new revision's images."""
+    if held:
+        own = {"study_id": study_id, "revision": revision}
+        rows = [own | {"image_id": id_, "used_as": phase} for id_, phase in held.items()]
+        connection.execute(revision_images.insert(), rows)
+
+
+def dropped_between(connection: Connection, study_id: str, earlier: int, later: int) -> bool:
+    """Whether the earlier revision used an image that the later one does not."""
+    used = _named.used_as.is_not(None)
+    gone = named_by(study_id, earlier).where(used).except_(named_by(study_id, later).where(used))
+    return bool(connection.scalar(select(exists(gone))))
+
+
+def describe(connection: Connection, image_id: int, instance: Instance) -> None:
+    """Keep what an image's file says."""
+    connection.execute(
+        images.update().where(_i.id == image_id), {"instance": instance.model_dump_json()}
+    )
+
+
+def set_replaced(connection: Connection, current: Mapping[int, int | None]) -> None:
+    """Record each image's current version, or None for one that is current itself."""
+    if current:
+        rows = [{"image": image_id, "replaced_by": by} for image_id, by in current.items()]
+        connection.execute(images.update().where(_i.id == bindparam("image")), rows)
+
+
+def move(connection: Connection, image_ids: Collection[int], study_id: str) -> None:
+    """Make images belong to another study."""
+    if image_ids:
+        connection.execute(uploads.update().where(_u.id.in_(image_ids)), {"study_id": study_id})
+
+
+def delete_unless_named(connection: Connection, image_ids: Collection[int]) -> None:
+    """Drop those of the images that no revision holds."""
+    if image_ids:
+        named = exists().where(_named.image_id == _u.id)
+        connection.execute(uploads.delete().where(_u.id.in_(image_ids), ~named))
