@@ -47,6 +47,8 @@ def hospital(tmp_path_factory):
 def sample(phase, patient_id, study_uid=None):
     dataset = pydicom.dcmread(SAMPLES / "dicom" / f"{phase}.dcm")
     dataset.PatientID, dataset.StudyInstanceUID = patient_id, study_uid or generate_uid()
+    dataset.SeriesInstanceUID = generate_uid()
+    dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = generate_uid()
     return dataset
 
 
@@ -188,9 +190,8 @@ def test_stow_says_what_it_did_not_store(hospital):
     assert (answer.status_code, answer.headers["content-type"]) == (202, "application/dicom+json")
     [failed] = pydicom.Dataset.from_json(answer.json()).FailedSOPSequence
     assert failed.FailureReason == 0xC000
-    [study] = client.get("/studies").json()["items"]
-    study = client.get(f"/studies/{study['id']}?wait=60").json()
-    assert (study["status"], "is not SPECT or PET" in study["reason"]) == ("failed", True)
+    [study] = client.get("/studies?status=ignored").json()["items"]
+    assert "nuclear image of the heart" in study["reason"]
     for form in ("dcm", "fhir"):
         assert client.get(f"/studies/{study['id']}/report.{form}").status_code == 409
 

@@ -10,10 +10,11 @@ from sqlalchemy import select
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import ConflictError, NotFoundError
 from myopolar.domain.read import Read
+from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import perfusion
 from myopolar.store import reads, tables
 from tests.exchange.desk import ct, open_desk, volume
-from tests.intake.exports import COUNTS, compressed, pet
+from tests.intake.exports import COUNTS, compressed, encoded, pet
 
 READER = Caller("user:reader", "read")
 NEW_UIDS = [(), ("SOPInstanceUID",), ("SOPInstanceUID", "SeriesInstanceUID")]
@@ -190,3 +191,14 @@ def test_erasing_a_former_half_erases_the_report_that_it_had_a_part_in(desk):
     assert [bool(revision.report) for revision in revisions] == [True, False, True]
     assert "ERASED" not in revisions[1].identity_json
     assert [rest.PixelData in data for data in stored_files(desk)] == [True]
+
+
+def test_another_id_in_the_request_takes_nothing_that_identifies_the_patient():
+    known = {"PatientBirthDate": "19600101", "PatientSex": "F", "AccessionNumber": "A7"}
+    file = Upload("stress.dcm", encoded(volume("Stress", IssuerOfPatientID="HERE", **known)))
+    study = perfusion.read(Submission(b'{"patient": {"id": "TRIAL-1"}}', (file,)))
+    assert study.identity.model_dump(mode="json", exclude_defaults=True) == {
+        "patient": {"id": "TRIAL-1", "sex": "F", "age": 66},
+        "study_date": "2026-01-05",
+    }
+    assert [finding.code for finding in study.findings] == ["patient-overridden"]

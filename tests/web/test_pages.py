@@ -202,3 +202,11 @@ def test_a_person_settles_an_ambiguous_pair(tmp_path):
         settled = reader.submit(f"/room/studies/{rest}/pair", partner=stress)
         assert settled.headers["location"] == f"/room/studies/{stress}"
         assert "No pair is waiting" in reader.get("/room/pairs").text
+        assert (
+            f'href="/room/studies/{stress}">Open the pair'
+            in reader.get(f"/room/studies/{rest}").text
+        )
+        assert "Undo pairing" in reader.get(f"/room/studies/{stress}").text
+        reader.submit(f"/room/studies/{stress}/unpair")
+        assert "Undo pairing" not in reader.get(f"/room/studies/{stress}").text
+        assert f"/room/studies/{rest}" in reader.get("/room/").text

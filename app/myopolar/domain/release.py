@@ -11,7 +11,8 @@ from typing import Literal, Self
 
 from myopolar.domain.findings import Topic
 from myopolar.domain.mde import MdeReport
-from myopolar.domain.outputs import Output, outputs_of
+from myopolar.domain.outcome import CLOSED
+from myopolar.domain.outputs import Measurements, Output, outputs_of
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import NOTICE, Finding, ModelInfo, Report, VesselReport
 from myopolar.domain.stored import Images, StoredStudy
@@ -38,6 +39,7 @@ class Edition:
     identity: StudyIdentity
     research: bool
     ended_at: datetime | None
+    withdraws: int | None = None  # the earlier revision, if this is only the notice that recalls it
 
     @classmethod
     def of(cls, study: StoredStudy, research: bool) -> Self:
@@ -48,6 +50,7 @@ class Edition:
     def name(self) -> str:
         """Unique among the study's editions."""
         name = f"{self.revision} {'research' if self.research else 'clinical'}"
+        name += f" withdraws {self.withdraws}" if self.withdraws else ""
         return f"{name} {self.ended_at:%Y%m%dT%H%M%S%f}" if self.ended_at else name
 
     @property
@@ -84,7 +87,8 @@ class Release:
         positive = {o.topic for o in self.outputs if o.opinion and o.opinion.positive}
         if Topic.PERFUSION in positive:
             return "abnormal"
-        return None if self.withheld or self.quality or positive else "normal"
+        qualified = self.withheld or self.quality or positive or not self.has_opinion
+        return None if qualified else "normal"
 
     @property
     def notes(self) -> list[str]:
@@ -110,6 +114,24 @@ def release(study: StoredStudy, research: bool, replaces: Sequence[Edition] = ()
         case MdeReport() as report:
             return _of_enhancement(edition, study, report, replaces)
     return None
+
+
+def withdrawal(recalled: Sequence[Release], by: StoredStudy) -> Release:
+    """A notice, filed where these were filed, that they rest on images that no longer count."""
+    last = recalled[-1]
+    edition = replace(
+        Edition.of(by, last.edition.research),
+        identity=last.edition.identity,
+        withdraws=last.edition.revision,
+    )
+    why = (
+        by.reason if by.status in CLOSED else "Its images were replaced or taken out of the study."
+    )
+    numbers = " and ".join(str(one.edition.revision) for one in recalled)
+    said = f"Withdrawn: do not use the opinion of revision {numbers}. {why}"
+    study = replace(by, abnormal=None, report_json=None)
+    outputs = [Output("Withdrawn", Topic.MEASUREMENTS, None, Measurements())]
+    return Release(edition, study, last.model, outputs, said, [], [], [r.edition for r in recalled])
 
 
 def _of_perfusion(

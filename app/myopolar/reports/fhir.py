@@ -1,6 +1,7 @@
 """A release as a FHIR R4 transaction: one DiagnosticReport and its Observations."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pydicom.sr.coding import Code
@@ -50,6 +51,18 @@ def fhir_bundle(release: Release) -> Json:
         earlier = ({"identifier": _identifier(edition)} for edition in release.replaces)
         report["extension"] = [{"url": _REPLACES, "valueReference": one} for one in earlier]
     entries = [_entry(edition, "DiagnosticReport", _REPORT, report), *observations]
+    return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
+
+
+def fhir_withdrawal(recalled: Sequence[Release], notice: Release) -> Json:
+    """The same resources again, as entered in error and with the notice in place of the results."""
+    entries = [entry for release in recalled for entry in fhir_bundle(release)["entry"]]
+    for resource in (entry["resource"] for entry in entries):
+        for result in ("conclusionCode", "component", "valueCodeableConcept"):
+            resource.pop(result, None)
+        resource["status"] = "entered-in-error"
+        if "conclusion" in resource:
+            resource["conclusion"] = notice.impression
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 

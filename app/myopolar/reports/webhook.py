@@ -12,7 +12,8 @@ from myopolar.reports.sections import CALLS
 
 def webhook_body(study: StoredStudy, release: Release | None) -> dict[str, Any]:
     """`release` is None for a revision that has no report."""
-    data = {name: getattr(study, name) for name in ("id", "kind", "revision", "status", "reason")}
+    facts = ("id", "kind", "revision", "status", "reason", "paired_into")
+    data = {name: getattr(study, name) for name in facts}
     data |= orjson.loads(study.identity_json)
     data |= {"preliminary": True, "notice": NOTICE, "replaces": None, "opinions": []}
     data |= {"impression": None, "withheld": [], "report": None}

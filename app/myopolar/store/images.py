@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Select, bindparam, exists, func, select
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.instance import Instance
 from myopolar.domain.submission import Upload
-from myopolar.store.tables import images, revision_images, studies, uploads
+from myopolar.store.tables import images, revision_images, revisions, studies, uploads
 
 Held = Mapping[int, Phase | None]  # a revision's images, each with the phase that it was used as
 
@@ -98,11 +98,19 @@ def name(connection: Connection, study_id: str, revision: int, held: Held) -> No
         connection.execute(revision_images.insert(), rows)
 
 
-def dropped_between(connection: Connection, study_id: str, earlier: int, later: int) -> bool:
-    """Whether the earlier revision used an image that the later one does not."""
-    used = _named.used_as.is_not(None)
-    gone = named_by(study_id, earlier).where(used).except_(named_by(study_id, later).where(used))
-    return bool(connection.scalar(select(exists(gone))))
+def first_to_drop(connection: Connection, study_id: str, revision: int) -> int | None:
+    """The first later revision that no longer uses an image that this one used."""
+
+    def used_by(number: int) -> set[int]:
+        return set(
+            connection.scalars(named_by(study_id, number).where(_named.used_as.is_not(None)))
+        )
+
+    used = used_by(revision)
+    later = select(revisions.c.revision).filter_by(study_id=study_id).order_by(revisions.c.revision)
+    later = later.where(revisions.c.revision > revision, revisions.c.status != "receiving")
+    numbers = connection.scalars(later).all() if used else ()
+    return next((number for number in numbers if not used <= used_by(number)), None)
 
 
 def describe(connection: Connection, image_id: int, instance: Instance) -> None:

@@ -7,7 +7,7 @@ from myopolar.domain.stored import StoredStudy
 from myopolar.intake.archives import unpack
 from myopolar.intake.dicom.header import read_header, text
 from myopolar.intake.file_types import file_type
-from myopolar.store import search, studies
+from myopolar.store import deliveries, images, search, studies
 from myopolar.store.database import Database
 
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
@@ -19,6 +19,20 @@ def release_of(database: Database, study: StoredStudy, research: bool) -> Releas
         earlier = [search.one(connection, study.id, n) for n in range(1, study.revision)]
     released = filter(None, (release(revision, research) for revision in earlier if revision))
     return release(study, research, [r.edition for r in released if r.has_opinion])
+
+
+def recalled_by(database: Database, study: StoredStudy, name: str, research: bool) -> list[Release]:
+    """Results that the destination may hold, whose images this revision is the first to drop."""
+    with database.read() as connection:
+        recalled = [
+            search.one(connection, study.id, delivery.revision)
+            for delivery in reversed(deliveries.of_study(connection, study.id))
+            if delivery.destination == name
+            and delivery.status in ("sent", "failed")
+            and images.first_to_drop(connection, study.id, delivery.revision) == study.revision
+        ]
+    releases = (release_of(database, earlier, research) for earlier in recalled if earlier)
+    return [release for release in releases if release and release.has_opinion]
 
 
 def sources_of(database: Database, study: StoredStudy) -> list[Dataset]:

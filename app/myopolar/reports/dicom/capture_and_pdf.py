@@ -20,16 +20,19 @@ from myopolar.reports.dicom.dicom_header import (
     study_uid_of,
     with_header,
 )
-from myopolar.reports.pdf.bullseye_picture import bullseye_picture
-from myopolar.reports.pdf.page import stored_pdf
+from myopolar.reports.pdf.bullseye_picture import bullseye_picture, notice_picture
+from myopolar.reports.pdf.page import stored_pdf, withdrawal_pdf
 
 
 def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
-    """The bull's-eyes as one RGB picture."""
+    """The bull's-eyes, or the notice of a withdrawal, as one RGB picture."""
     shown = release.study.report or release.study.images
-    assert isinstance(shown, Report | Images)
+    if isinstance(shown, Report | Images):
+        picture = bullseye_picture(shown)
+    else:
+        picture = notice_picture([release.impression, *release.notes])
     image = SCImage(
-        pixel_array=bullseye_picture(shown),
+        pixel_array=picture,
         photometric_interpretation="RGB",
         bits_allocated=8,
         coordinate_system="PATIENT",
@@ -48,7 +51,9 @@ def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
 
 def encapsulated_pdf(release: Release, sources: Sequence[Dataset], display: Display) -> Dataset:
     """The printed page."""
-    pdf = stored_pdf(release.study, display)
+    pdf = (
+        withdrawal_pdf(release) if release.edition.withdraws else stored_pdf(release.study, display)
+    )
     document = SOPClass(
         study_instance_uid=study_uid_of(release.edition),
         sop_class_uid=EncapsulatedPDFStorage,

@@ -76,10 +76,11 @@ def patient_and_study(edition: Edition, sources: Sequence[Dataset]) -> Dataset:
 def series_arguments(release: Release, kind: str) -> dict[str, Any]:
     """The arguments that all of highdicom's objects take."""
     edition, (number, name) = release.edition, _SERIES[kind]
+    state = "withdrawal" if edition.withdraws else "preliminary"
     return {
         "series_instance_uid": uid_of(edition, f"{kind} series"),
         "series_number": number,
-        "series_description": f"myopolar {name}, preliminary, revision {edition.revision}",
+        "series_description": f"myopolar {name}, {state}, revision {edition.revision}",
         "sop_instance_uid": uid_of(edition, kind),
         "instance_number": edition.revision,
         "manufacturer": MAKER,

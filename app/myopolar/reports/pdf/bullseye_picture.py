@@ -1,5 +1,7 @@
 """A report's bull's-eyes as one labelled picture, for a PACS."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +21,11 @@ def bullseye_picture(shown: Report | Images) -> NDArray[np.uint8]:
         notes = ["   ".join(map(" ".join, captions.sums(shown).items()))]
         notes += [f"{outputs}: {words}." for outputs, words in captions.basis(shown)]
     return typeset_pixels("capture", printed_bullseyes(shown) | {"notes": [*notes, NOTICE]})
+
+
+def notice_picture(lines: Sequence[str]) -> NDArray[np.uint8]:
+    """Words alone, in the place of such a picture."""
+    return typeset_pixels("capture", {"bullseyes": [], "notes": lines})
 
 
 def printed_bullseyes(shown: Report | Images) -> dict[str, object]:

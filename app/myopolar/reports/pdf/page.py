@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from myopolar.domain.display import Display
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.report import NOTICE, Report, VesselReport
+from myopolar.domain.release import Release
+from myopolar.domain.report import NOTICE, ModelInfo, Report, VesselReport
 from myopolar.domain.stored import Images, StoredStudy
 from myopolar.domain.wording import defect, percent, places, view_name
 from myopolar.reports import captions
@@ -25,21 +26,12 @@ def as_pdf(
     reference: str | None = None,
 ) -> bytes:
     """Equal arguments give equal bytes. `reference` says where the study is stored."""
-    made = (made or datetime.now(UTC)).astimezone(UTC)
-    provenance = [f"myopolar, {captions.day(made)} {made:%H:%M} UTC", reference]
-    if not isinstance(shown, Images):
-        model = shown.model
-        provenance.append(f"Model {model.name} {model.version} ({model.sha256[:12]})")
-    sheet = {
-        "name": captions.person_name(identity.patient.name),
-        "particulars": captions.particulars(identity),
-        "simulated": identity.origin == "simulated",
-        "notice": NOTICE,
-        "provenance": ". ".join(filter(None, provenance)) + ".",
-    }
+    made = made or datetime.now(UTC)
+    model = None if isinstance(shown, Images) else shown.model
+    sheet = _sheet(identity, made, reference, model)
     if isinstance(shown, MdeReport):
-        return typeset_pdf("mde", sheet | mde_content(shown, display or Display()), made)
-    return typeset_pdf("perfusion", sheet | perfusion_content(shown, display or Display()), made)
+        return typeset_pdf("mde", sheet | _mde_content(shown, display or Display()), made)
+    return typeset_pdf("perfusion", sheet | _perfusion_content(shown, display or Display()), made)
 
 
 def stored_pdf(study: StoredStudy, display: Display | None = None) -> bytes:
@@ -50,6 +42,29 @@ def stored_pdf(study: StoredStudy, display: Display | None = None) -> bytes:
     return as_pdf(study.identity, shown, display, study.updated_at, reference)
 
 
+def withdrawal_pdf(notice: Release) -> bytes:
+    """The page that takes the place of a report that was recalled."""
+    edition, made = notice.edition, notice.study.updated_at
+    sheet = _sheet(edition.identity, made, f"Study {edition.study_id}, revision {edition.revision}")
+    return typeset_pdf("withdrawal", sheet | {"said": notice.impression}, made)
+
+
+def _sheet(
+    identity: StudyIdentity, made: datetime, reference: str | None, model: ModelInfo | None = None
+) -> dict[str, object]:
+    made = made.astimezone(UTC)
+    provenance = [f"myopolar, {captions.day(made)} {made:%H:%M} UTC", reference]
+    if model:
+        provenance.append(f"Model {model.name} {model.version} ({model.sha256[:12]})")
+    return {
+        "name": captions.person_name(identity.patient.name),
+        "particulars": captions.particulars(identity),
+        "simulated": identity.origin == "simulated",
+        "notice": NOTICE,
+        "provenance": ". ".join(filter(None, provenance)) + ".",
+    }
+
+
 _SLICE_ZOOM = 3
 _WITHHELD: dict[str, object] = {
     "impression": "The model’s opinion is withheld. This page holds only images and measurements.",
@@ -58,7 +73,7 @@ _WITHHELD: dict[str, object] = {
 }
 
 
-def perfusion_content(shown: Report | Images, display: Display) -> dict[str, object]:
+def _perfusion_content(shown: Report | Images, display: Display) -> dict[str, object]:
     """The pictures and measurements, with the opinion if there is one to show."""
     measured = {
         "planes": _planes(shown, display),
@@ -115,7 +130,7 @@ _SVG = (
 )
 
 
-def mde_content(report: MdeReport, display: Display) -> dict[str, object]:
+def _mde_content(report: MdeReport, display: Display) -> dict[str, object]:
     """The slices, the probabilities and the impression."""
     return {
         "quality": captions.quality_notes(report),
