@@ -30,10 +30,10 @@ PACS = Caller("key:pacs", "submit")
 QUIET_S = 0.001
 
 
-def volume(phase, study_uid="1.2.3", pixels=None, **attributes):
-    """Each has pixels of its own, unless it is given a name for them."""
+def volume(phase, study_uid="1.2.3", pixels=None, counts=None, **attributes):
+    """Each has pixels of its own, unless it is given `counts`, or a name for its `pixels`."""
     seed = zlib.crc32(repr(pixels or (phase, study_uid, attributes)).encode())
-    counts = np.random.default_rng(seed).permuted(COUNTS)
+    counts = np.random.default_rng(seed).permuted(COUNTS) if counts is None else counts
     attributes = {"StudyDate": "20260105", "StudyInstanceUID": study_uid} | attributes
     return spect(phase, counts, **attributes)
 

@@ -84,7 +84,7 @@ def test_a_host_is_a_name_an_address_or_a_network(host, peer, admitted):
 @pytest.mark.parametrize("syntax", ["-xi", "-xe", "-xb", "-xd"])
 def test_what_is_acknowledged_is_stored(tmp_path, syntax):
     with listener(tmp_path) as (desk, call):
-        assert call(ct(), volume("Stress"), options=[syntax]).returncode == 0
+        assert call(ct(), volume("Stress", counts=COUNTS), options=[syntax]).returncode == 0
         [job] = desk.finish()
     assert (perfusion.read(job.submission).volumes[0].summed.counts == COUNTS).all()
 

@@ -94,11 +94,21 @@ def check_work_in_hand(admin, destinations, then):
 
 def check_records(site, callers, then):
     """Reads, pairs, lists, who is blinded to what, the audit trail and the bundles' history."""
+    # Release 0.1.0 listed both halves of a pair that a person settled. One now stands for both.
+    settled = {
+        r["study"]["id"] for r in then["revisions"] if r["study"]["patient"]["id"] == "SETTLED"
+    }
+    [half] = [
+        s for one in settled if (s := get(callers["admin"], f"/studies/{one}"))["paired_into"]
+    ]
+    [whole] = get(callers["admin"], f"/studies?accession={half['accession']}")["items"]
+    assert (half["status"], half["paired_into"]) == ("done", whole["id"])
     for caller, answers in then["records"].items():
         for path, answer in answers.items():
             now = get(callers[caller], path)
             if "items" in now:
                 now["items"] = [s for s in now["items"] if s["id"] != then["received"]["id"]]
+                answer["items"] = [s for s in answer["items"] if s["id"] != half["id"]]
             assert_holds(now, answer, f"{path} for {caller}")
     trail = [json.loads(line) for line in site.run("audit").splitlines()]
     assert_holds(trail[: len(then["audit"])], then["audit"], "audit")
@@ -147,6 +157,15 @@ def check_settling(admin):
     joined = admin.put(f"/pairs/{pair['study']['id']}", json=choice).raise_for_status().json()
     assert [view[0] for view in outline(ended(admin, joined["id"]))["views"]] == ["rest", "stress"]
     assert get(admin, "/pairs") == []
+    for patient in ("JOINED", "SETTLED"):
+        listed = f"/studies?patient={patient}"
+        before = get(admin, listed)["items"]
+        [whole] = [s for s in before if len(outline(ended(admin, s["id"]))["views"]) == 2]
+        admin.delete(f"/pairs/{whole['id']}").raise_for_status()
+        after = get(admin, listed)["items"]
+        assert [len(outline(ended(admin, s["id"]))["views"]) for s in after] == [1] * (
+            len(before) + 1
+        )
 
 
 def outline(study):
