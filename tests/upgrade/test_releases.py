@@ -143,6 +143,12 @@ def check_a_new_study(callers, inputs, then):
 def check_analysing_again(admin, then):
     for study_id, now in outside.analysed_again(admin, then["again"]).items():
         study = then["again"][study_id]
+        if study["report"] and any(
+            "patient's id" in f["message"] for f in study["report"]["quality"]
+        ):
+            # Release 0.1.0 kept the files' own identifiers beside a pseudonym.
+            patient = study["patient"] | dict.fromkeys(("issuer", "name", "birth_date"))
+            study = study | {"patient": patient, "accession": None, "study_uid": None}
         assert outline(now) == outline(study)
         # A volume's map comes from the ventricle network, which is no part of a bundle.
         if study["report"] and not any(
