@@ -2,7 +2,9 @@
 
 import base64
 import json
+import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -131,6 +133,20 @@ class ExchangeSettings(BaseModel):
 
 Device = Literal["auto", "cpu", "cuda"]
 
+_Meaning = Literal[
+    "stress", "rest", "supine", "upright", "prone", "corrected", "uncorrected", "processing"
+]
+LabelWords = dict[Annotated[str, StringConstraints(pattern=r"[^\W_]")], tuple[_Meaning, ...]]
+
+
+def _glossary(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    entries = [entry.partition("=") for entry in value.split(",") if entry.strip()]
+    if not all(means.strip() for *_, means in entries):
+        raise ValueError("write each word as WORD=MEANING, such as LAST=stress,BL=prone")
+    return {word: means.lower().replace("+", " ").split() for word, _, means in entries}
+
 
 class Settings(BaseSettings, ExchangeSettings):
     """With nothing set: SQLite under `data_dir`, and analysis on this machine."""
@@ -143,6 +159,8 @@ class Settings(BaseSettings, ExchangeSettings):
     database_url: SecretStr | None = None
     broker_url: Secret[RedisDsn] | None = None
     device: Device = "auto"
+    # Checked here, so that a wrong one stops the start. Intake reads it through `site_words`.
+    label_words: Annotated[LabelWords, NoDecode, BeforeValidator(_glossary)] = {}
 
     blind_reads: bool = False
     max_upload_mb: int = Field(512, ge=1, le=900)
@@ -161,3 +179,14 @@ def load_settings() -> Settings:
         raise RefusedError(f"A MYOPOLAR_ setting is wrong. {explain(error)}") from None
     except SettingsError:
         raise RefusedError("MYOPOLAR_DESTINATIONS is not valid JSON.") from None
+
+
+def site_words() -> LabelWords:
+    """The site's own words in the labels of images, in whichever process reads them."""
+    written = os.environ.get("MYOPOLAR_LABEL_WORDS")
+    return _site_words(written) if written else {}
+
+
+@lru_cache(maxsize=1)
+def _site_words(_written: str) -> LabelWords:
+    return load_settings().label_words

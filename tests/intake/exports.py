@@ -71,8 +71,12 @@ def image(sop_class, pixels, **attributes):
     return dataset
 
 
-def spect(label="Stress", counts=COUNTS, orientation=(1, 0, 0, 0, 1, 0), **attributes):
+def spect(label="Stress", counts=None, orientation=(1, 0, 0, 0, 1, 0), **attributes):
     """A reconstruction, gated if `counts` has a leading axis of gates."""
+    if counts is None:  # one image cannot be both phases
+        counts = (
+            other_counts(99) if attributes.get("ImageID", label)[:4].lower() == "rest" else COUNTS
+        )
     gates, slices = len(counts) if counts.ndim == 4 else 1, counts.shape[-3]
     detector = item(ImageOrientationPatient=list(orientation), ImagePositionPatient=[*ORIGIN_MM])
     defaults = {
@@ -120,6 +124,28 @@ def pet(label="Rest", counts=COUNTS, **attributes):
         )
         for index, plane in enumerate(counts)
     ]
+
+
+def enhanced_pet(frames, label="Stress", kind="STATIC", **attributes):
+    """Each frame is its pixels, its slice's number, and its other functional groups."""
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+        PixelMeasuresSequence=[item(PixelSpacing=[5, 6])],
+    )
+    own = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=[0, 0, 3 * int(index)])], **groups)
+        for _, index, groups in frames
+    ]
+    defaults = {
+        "ImageType": ["ORIGINAL", "PRIMARY", kind, "NONE"],
+        "SeriesDescription": label,
+        "NumberOfFrames": len(frames),
+        "SharedFunctionalGroupsSequence": [shared],
+        "PerFrameFunctionalGroupsSequence": own,
+        "SOPInstanceUID": uid.generate_uid(),
+    }
+    pixels = np.stack([frame[0] for frame in frames])
+    return image(uid.EnhancedPETImageStorage, pixels, **defaults | attributes)
 
 
 def _twelve_bits(frame):

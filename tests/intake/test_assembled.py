@@ -82,6 +82,21 @@ def test_corrected_pet_slices_replace_the_first(slices):
     np.testing.assert_array_equal(volume.summed.counts, expected * np.arange(1, 9)[:, None, None])
 
 
+def test_an_image_that_is_sent_again_whole_settles_its_fault():
+    broken, mended = spect("Rest", OTHER, orientation=()), spect("Rest", OTHER)
+    assert not outcome([STRESS, broken, mended])[1]
+    assert outcome([STRESS, mended, broken])[1][0].code is FindingCode.SERIES_LEFT_OUT
+
+
+def test_a_late_reslice_of_a_prone_image_is_not_taken_for_supine():
+    files = {"a": STRESS, "b": spect("Stress prone", OTHER, AcquisitionTime="103000")}
+    for label in ("Stress SA", "SA"):
+        late = spect(
+            label, other_counts(2), OBLIQUE, AcquisitionTime="103000", PatientPosition="FFS"
+        )
+        assert outcome(files | {"late": late}) == outcome(files)
+
+
 def test_the_order_of_arrival_changes_nothing_else():
     files = {"a": STRESS, "b": spect("Tomo", OTHER), "c": spect("Rest", other_counts(2), ())}
     files["d"] = spect("Tomo", other_counts(3))

@@ -57,7 +57,7 @@ def export(tmp_path_factory):
         files[f"CT{index}"] = image(
             uid.CTImageStorage, COUNTS[0], SeriesInstanceUID="1.2.9", InstanceNumber=index
         )
-    for phase in ("STRESS", "REST"):
+    for phase, gates in (("STRESS", GATES), ("REST", GATES + 1)):
         shared = {"label": "Stress/Rest results", "SeriesInstanceUID": "1.2.8"}
         files |= {
             f"{phase}_RAW": spect(phase, ImageType=PROJECTIONS),
@@ -66,8 +66,8 @@ def export(tmp_path_factory):
             f"{phase}_SA": spect(ImageID=f"{phase}_IRNC_SA", orientation=OBLIQUE, **shared),
             f"{phase}_HLA": spect(ImageID=f"{phase}_IRNC_HLA", orientation=(), **shared),
             f"{phase}_MU": spect(f"{phase} MuMap"),
-            f"{phase}_GSA": spect(f"{phase} gated SA", GATES, OBLIQUE),
-            f"{phase}_GVLA": spect(f"{phase} gated VLA", GATES, OBLIQUE, SeriesNumber=99),
+            f"{phase}_GSA": spect(f"{phase} gated SA", gates, OBLIQUE),
+            f"{phase}_GVLA": spect(f"{phase} gated VLA", gates, OBLIQUE, SeriesNumber=99),
         }
     return {name: encoded(data) for name, data in files.items()}
 
@@ -93,15 +93,16 @@ def test_a_general_statement_never_merges_what_the_headers_tell_apart(export):
 
 
 def test_overriding_the_phase_is_reported():
-    data = encoded(spect("Rest"))
-    uploads = (Upload("a", data, "stress"), Upload("a", data, "rest"))
+    first, second = (encoded(spect("Rest", other_counts(seed))) for seed in (1, 2))
+    uploads = (Upload("a", first, "stress"), Upload("a", second, "rest"))
     study = perfusion.read(Submission(uploads=uploads))
     assert [view[0] for view in views(study)] == ["stress", "rest"]
     assert [finding.code for finding in study.findings] == ["phase-overridden"]
 
 
 def test_an_unknown_phase_can_be_answered_by_file_folder_or_series():
-    files = [zipped({"a/1": spect("Stress"), "b/1": spect("Tomo", SeriesInstanceUID="1.2.7")})]
+    unlabelled = spect("Tomo", other_counts(1), SeriesInstanceUID="1.2.7")
+    files = [zipped({"a/1": spect("Stress"), "b/1": unlabelled})]
     with pytest.raises(UnknownPhaseError) as caught:
         inspect(files)
     assert caught.value.names == ("IM0/b/1",)
@@ -124,13 +125,9 @@ def test_a_phase_is_shared_with_the_projections_of_the_same_second():
     assert views(read(files)) == [("rest", None, None)]
 
 
-def test_a_repeated_scan_replaces_the_first_and_says_so():
-    study = read(
-        [
-            spect(AcquisitionTime="113000"),
-            spect(counts=other_counts(1), AcquisitionTime="101500", SeriesNumber=9),
-        ]
-    )
+def test_another_reconstruction_of_one_acquisition_replaces_the_first_and_says_so():
+    first = spect(AcquisitionTime="101500", SeriesNumber=9)
+    study = read([spect(counts=other_counts(1), AcquisitionTime="101500", SeriesNumber=10), first])
     assert used(study) == ["IM0"]
     assert [finding.code for finding in study.findings] == ["series-chosen"]
 

@@ -7,8 +7,12 @@ import pytest
 from pydicom import uid
 
 from myopolar.domain.errors import RefusedError, TooLargeError
+from myopolar.domain.submission import Upload
 from myopolar.intake import perfusion
+from myopolar.intake.archives import as_member
+from myopolar.intake.dicom.header import read_header
 from myopolar.intake.dicom.instance import describe_instance
+from myopolar.intake.dicom.perfusion import why_not_heart
 from myopolar.intake.paths import read_paths
 from tests.intake.exports import (
     CODECS,
@@ -18,7 +22,7 @@ from tests.intake.exports import (
     compressed,
     converted,
     encoded,
-    image,
+    enhanced_pet,
     inspect,
     item,
     pet,
@@ -95,25 +99,11 @@ def test_spect_stored_as_pet_is_spect():
 
 
 def test_enhanced_pet():
-    shared = item(
-        PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
-        PixelMeasuresSequence=[item(PixelSpacing=[5, 6])],
-    )
     frames = [
-        item(
-            PlanePositionSequence=[item(ImagePositionPatient=[0, 0, -3 * index])],
-            PixelValueTransformationSequence=[item(RescaleSlope=index + 1, RescaleIntercept=0)],
-        )
-        for index in range(8)
+        (COUNTS[i], -i, {"PixelValueTransformationSequence": [item(RescaleSlope=i + 1)]})
+        for i in range(8)
     ]
-    dataset = image(
-        uid.EnhancedPETImageStorage,
-        COUNTS,
-        SeriesDescription="Rest",
-        NumberOfFrames=8,
-        SharedFunctionalGroupsSequence=[shared],
-        PerFrameFunctionalGroupsSequence=frames,
-    )
+    dataset = enhanced_pet(frames)
     voxels = read([dataset]).volumes[0].summed
     np.testing.assert_array_equal(voxels.counts, (COUNTS * SLOPES)[::-1])
     np.testing.assert_allclose(voxels.affine[2], [3, 0, 0, -21])
@@ -191,6 +181,22 @@ def posture(value, modifier):
         ({"label": "STRESS_IRACRRG_SA"}, ("stress", None, True)),
         ({"label": "RESTMIBI w/o AC"}, ("rest", None, False)),
         ({"label": "RSTGATE AC off"}, ("rest", None, False)),
+        ({"label": "DELAY"}, ("rest", None, None)),
+        ({"label": "Stress Delayed"}, ("stress", None, None)),
+        ({"label": "STOMO_IRAC"}, ("stress", None, True)),
+        ({"label": "RTOMO"}, ("rest", None, None)),
+        ({"label": "STRESSAC"}, ("stress", None, True)),
+        ({"label": "RESTNC"}, ("rest", None, False)),
+        ({"label": "EFFORT PROCUB", "PatientPosition": "FFS"}, ("stress", "prone", None)),
+        ({"label": "Repos décubitus"}, ("rest", "supine", None)),
+        ({"label": "Effort décubitus ventral"}, ("stress", "prone", None)),
+        ({"label": "EFOR YÜZÜSTÜ"}, ("stress", "prone", None)),
+        ({"label": "STRES SIRTÜSTÜ"}, ("stress", "supine", None)),
+        ({"label": "İSTİRAHAT", "SpecificCharacterSet": "ISO_IR 148"}, ("rest", None, None)),
+        (
+            {"label": "Dinlenme s\u0131rtüstü", "SpecificCharacterSet": "ISO_IR 192"},
+            ("rest", "supine", None),
+        ),
         ({"label": "Belastung", "CorrectedImage": ["UNIF", "ATTN"]}, ("stress", None, True)),
         ({"label": "Cardiac rest", "CorrectedImage": "UNIF"}, ("rest", None, False)),
         ({"AcquisitionContextSequence": state("F-01604")}, ("rest", None, None)),
@@ -261,6 +267,11 @@ def kind(value, detail="EMISSION"):
         ([spect("Region of interest", StudyDescription="Stress MPI")], "neither rest nor stress"),
         ([spect("Pre-stress")], "neither rest nor stress"),
         ([spect("Stress dynamic", GATES)], "dynamic"),
+        ([spect("Stress end-systolic")], "one gate"),
+        ([spect(counts=np.tile(COUNTS[:1], (1, 9, 9)))], "mosaic"),
+        ([spect(counts=np.tile(COUNTS[:3], (1, 9, 9)))], "mosaic"),
+        ([spect(counts=np.tile(COUNTS, (3, 20, 20)))], "mosaic"),
+        ([spect(ImageType=[*kind("RECON TOMO"), "MOSAIC"])], "mosaic"),
         ([spect("Rest", ImageID="Stress")], "contradictory"),
         ([spect("Rest", AcquisitionContextSequence=state("109091"))], "contradictory"),
         ([spect(NumberOfSlices=9)], "missing slices: it has 8 of 9"),
@@ -304,6 +315,71 @@ def test_a_long_header_is_read():
     dataset = spect()
     dataset.private_block(0x0011, "VENDOR", create=True).add_new(1, "OB", bytes(100_000))
     np.testing.assert_array_equal(read([dataset]).volumes[0].summed.counts, COUNTS)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_spare_bytes_in_or_after_the_pixels_change_nothing(seed):
+    rng = np.random.default_rng(seed)
+    dataset = spect()
+    dataset.PixelData += [rng.bytes(2 * rng.integers(1, 60)), bytes(240), bytes(4096)][seed % 3]
+    if seed % 5 == 0:
+        dataset = compressed(spect(), uid.RLELossless)
+    after = [rng.bytes, bytes][seed % 2](int(rng.integers(2 ** (seed // 2 + 1))))
+    np.testing.assert_array_equal(read([encoded(dataset) + after]).volumes[0].summed.counts, COUNTS)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"Columns": 9}, {"BitsAllocated": 8}, {"NumberOfFrames": 7, "NumberOfSlices": 7}],
+    ids=str,
+)
+def test_bytes_that_the_header_miscounts_are_not_spare(wrong):
+    with pytest.raises(RefusedError, match="bytes of pixels"):
+        inspect([spect(SliceVector=None, **wrong)])
+
+
+SHORT_AXIS = (0.8, 0.6, 0, 0, 0, 1)  # row by column points at the apex
+
+
+@pytest.mark.parametrize(
+    "witness",
+    [
+        {"SliceThickness": -4},
+        {"SliceLocationVector": [100 - 4 * index for index in range(8)]},
+        {"ReconstructionTargetCenterPatient": [0, 0, 86]},
+        {"orientation": SHORT_AXIS, "SliceProgressionDirection": "APEX_TO_BASE"},
+    ],
+    ids=lambda witness: [*witness][-1],
+)
+def test_a_lost_sign_is_reported_when_the_header_contradicts_it(witness):
+    assert not inspect([spect(**witness)]).findings
+    (finding,) = inspect([spect(SpacingBetweenSlices=4, **witness)]).findings
+    assert finding.code == "orientation-doubtful"
+    assert [*witness][-1] in finding.message
+
+
+def test_a_lost_sign_is_reported_when_another_series_contradicts_it():
+    summed, gated = (spect(counts=counts, FrameOfReferenceUID="1.2") for counts in (COUNTS, GATES))
+    gated.SpacingBetweenSlices = 4
+    assert {f.code for f in inspect([summed, gated]).findings} == {"orientation-doubtful"}
+    gated.DetectorInformationSequence[0].ImagePositionPatient[2] -= 28  # stored from the other end
+    assert not inspect([summed, gated]).findings
+
+
+@pytest.mark.parametrize(
+    ("attributes", "is_heart"),
+    [
+        ({"label": "Stress"}, True),
+        ({"label": "Tomo"}, True),
+        ({"label": "Bone SPECT"}, False),
+        ({"label": "Tomo", "StudyDescription": "Kemik sintigrafisi"}, False),
+        ({"label": "Tomo", "BodyPartExamined": "BRAIN"}, False),
+        ({"label": "Anterior", "ImageType": kind("WHOLE BODY")}, False),
+    ],
+)
+def test_another_organ_is_told_from_cardiac_projections(attributes, is_heart):
+    data = encoded(spect(**{"ImageType": kind("TOMO")} | attributes))
+    assert (why_not_heart(read_header(as_member(Upload("a", data)))) is None) == is_heart
 
 
 def test_nothing_in_a_header_reaches_a_log(caplog):

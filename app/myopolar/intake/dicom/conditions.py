@@ -8,9 +8,9 @@ from pydicom import Dataset
 from myopolar.domain.acquisition import Phase, Position
 from myopolar.intake.dicom.header import Header, first, items, text, texts
 from myopolar.intake.dicom.perfusion import is_pet, labels_of, tracer_of
-from myopolar.intake.labels import correction_in, phase_in, position_in, words
+from myopolar.intake.labels import correction_in, phase_in, position_in
 
-_EXAMINATION = re.compile(r"stress ?test")  # names the rest images too
+_EXAMINATION = re.compile(r"stress[\W_]*test", re.IGNORECASE)  # names the rest images too
 
 # Codes are matched by value alone, because vendors file them under schemes such as 99SDM.
 _PATIENT_STATE = "109054"
@@ -34,7 +34,7 @@ _PATIENT_POSITIONS: dict[str, Position] = {
 
 def phases_of(dataset: Dataset) -> set[Phase]:
     """Every phase that the codes and labels state. Two are a contradiction."""
-    stated = [phase_in(_EXAMINATION.sub("", words(label))) for label in labels_of(dataset)]
+    stated = [phase_in(_EXAMINATION.sub(" ", label)) for label in labels_of(dataset)]
     for item in items(dataset, "AcquisitionContextSequence"):
         if text(first(item, "ConceptNameCodeSequence"), "CodeValue") == _PATIENT_STATE:
             code = first(item, "ConceptCodeSequence")

@@ -21,12 +21,14 @@ _CHEST = re.compile(r"chest|t[h]?ora[xc]|t[oó]rax|\b(unknown|other|none)\b")
 _AROUND_THE_HEART = re.compile(r"abdom|body|breast|trunk")
 _ELSEWHERE = re.compile(
     r"\b(bone|skelet\w*|knochen\w*|brain|cerebr\w*|hirn\w*|datscan|lung\w*|pulmon\w*|ventilation"
-    r"|\w*thyroid\w*|renal|kidneys?|liver|hepat\w*|sentinel|lymph\w*|prostate|spine|onco\w*)\b"
+    r"|\w*thyroid\w*|renal|kidneys?|liver|hepat\w*|sentinel|lymph\w*|prostate|spine|onco\w*"
+    r"|osseu\w*|[oó]sse[ao]|[oó]se[ao]|kemik|cerveau|c[eé]r[eé]bra\w*|beyin)\b"
 )
 _NOT_PERFUSION = re.compile(r"\b(muga|blood ?pool|amyloid\w*|pyp|mibg|fdg)\b")
 _NOT_COUNTS = re.compile(
     r"\b(mu|u|att\w*|ac) ?map\b|\bmip\b|\bscatter (window|image)\b|\bresp\w* gat"
 )
+_DYNAMIC = re.compile(r"\bdyn(ami\w*)?\b")
 _SCATTER_WINDOW = re.compile(r"\b(sc|scat\w*)\b")
 _PERFUSION_TRACERS = {
     "Tc-99m sestamibi": r"mibi|cardiolite",
@@ -103,8 +105,22 @@ def is_pet(header: Header) -> bool:
 
 def is_gated(dataset: Dataset) -> bool:
     """Whether the header says that the frames follow the heartbeat."""
-    kinds = texts(dataset, "ImageType") + texts(dataset, "SeriesType")
-    return any("GATED" in kind for kind in kinds)
+    technique = text(dataset, "CardiacSynchronizationTechnique")
+    is_gated_kind = any("GATED" in kind and kind != "RESP_GATED" for kind in _kinds(dataset))
+    is_timed = technique in ("PROSPECTIVE", "RETROSPECTIVE", "PACED")
+    return is_gated_kind or (is_timed and "STATIC" not in _kinds(dataset))
+
+
+def is_dynamic(dataset: Dataset) -> bool:
+    """Whether the header says that the frames follow the clock or the breath."""
+    # Nuclear medicine has no dynamic reconstruction, so its frames can only be filed as gates.
+    label = words(label_of(dataset))
+    is_labelled = bool(_DYNAMIC.search(label)) and "gate" not in label
+    return is_labelled or not {"DYNAMIC", "RESP_GATED"}.isdisjoint(_kinds(dataset))
+
+
+def _kinds(dataset: Dataset) -> list[str]:
+    return texts(dataset, "ImageType") + texts(dataset, "SeriesType")
 
 
 def _meaning(dataset: Dataset, keyword: str) -> str:
@@ -163,7 +179,11 @@ def why_not_heart(header: Header) -> str | None:
         return f"shows another body part ({part}), not the heart"
     if match := _ELSEWHERE.search(label) or _ELSEWHERE.search("" if is_heart else context):
         return f"is a study of another body part ({match[0]}), not the heart"
+    if "WHOLE BODY" in texts(dataset, "ImageType") and not (is_heart or is_pet(header)):
+        return "is a scan of the whole body, not the heart"
     tracer = tracer_of(dataset)
-    if is_pet(header) and not (is_heart or tracer in _PERFUSION_TRACERS or phase_in(label)):
+    # Oncology has delayed images too.
+    has_phase = phase_in(re.sub("(?i)delay", "", label_of(dataset)))
+    if is_pet(header) and not (is_heart or tracer in _PERFUSION_TRACERS or has_phase):
         return f"is PET with no sign of being a heart study (tracer: {tracer or 'not stated'})"
     return None

@@ -13,7 +13,8 @@ from pydicom.pixels.utils import get_expected_length, pixel_array, pixel_dtype
 
 from myopolar.domain.errors import RefusedError
 from myopolar.intake.archives import Member
-from myopolar.intake.dicom.geometry import Geometry, functional_group
+from myopolar.intake.dicom.frames import functional_group
+from myopolar.intake.dicom.geometry import Geometry
 from myopolar.intake.dicom.header import (
     damaged,
     first,
@@ -42,7 +43,8 @@ def read_whole(member: Member) -> Dataset:
             fault = "it has no pixel data"
         elif syntax in uid.UncompressedTransferSyntaxes:
             expected = get_expected_length(dataset)
-            if len(stored) in (expected, expected + expected % 2):
+            if len(stored) >= expected and _is_spare(stored[expected:], dataset):
+                dataset[_keyword(dataset)].value = stored[:expected]
                 return dataset
             fault = f"it has {len(stored):,} bytes of pixels where its header needs {expected:,}"
         elif syntax in _CODECS or syntax == uid.RLELossless:
@@ -63,8 +65,27 @@ def fingerprint(member: Member) -> bytes:
     return hashlib.sha256(_stored(read_whole(member))).digest()
 
 
+def _is_spare(surplus: bytes, dataset: Dataset) -> bool:
+    """Whether these bytes are padding. Otherwise the header is wrong about the image's size."""
+    if len(surplus) < 2:
+        return True
+    rows, columns, frames = int(dataset.Rows), int(dataset.Columns), frame_count(dataset)
+    frame_bytes = get_expected_length(dataset) // frames
+    is_blank = surplus.count(surplus[0]) == len(surplus)
+    more, odd = divmod(len(surplus) * rows * columns, frames * frame_bytes)  # pixels in each frame
+    is_square = rows == columns and math.isqrt(rows * rows + more) ** 2 == rows * rows + more
+    fits_larger_frames = not odd and (more % rows == 0 or more % columns == 0 or is_square)
+    if fits_larger_frames:
+        return is_blank and frames == 1
+    return is_blank or len(surplus) < frame_bytes
+
+
+def _keyword(dataset: Dataset) -> str:
+    return next((key for key in _PIXEL_KEYWORDS if key in dataset), "PixelData")
+
+
 def _stored(dataset: Dataset) -> bytes:
-    return next((dataset[key].value for key in _PIXEL_KEYWORDS if key in dataset), None) or b""
+    return dataset.get(_keyword(dataset)) or b""
 
 
 def decode(dataset: Dataset, name: str) -> NDArray[Any]:

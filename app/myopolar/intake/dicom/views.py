@@ -1,8 +1,10 @@
-"""Choose one series for each phase, position and correction, and join its gated twin to it."""
+"""The chosen series as views: each summed series with its gated twin."""
 
-from collections import defaultdict
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
 
 from myopolar.domain.acquisition import Acquisition, Pose
 from myopolar.domain.errors import RefusedError
@@ -13,8 +15,7 @@ from myopolar.intake import limits
 from myopolar.intake.contents import Contents, Encoded
 from myopolar.intake.dicom.header import text
 from myopolar.intake.dicom.patient import identity_of
-from myopolar.intake.dicom.pixels import read_whole
-from myopolar.intake.dicom.series import Series, is_resliced, newest
+from myopolar.intake.dicom.series import Series
 from myopolar.intake.identity import combine
 from myopolar.intake.request import ViewPose, acquisition_of
 
@@ -32,70 +33,54 @@ class _View:
     def series(self) -> list[Series]:
         return [series for series in (self.summed, self.gated) if series]
 
-    def check(self) -> None:
-        for series in self.series:
-            for header in series.headers:
-                read_whole(header.member)
+    def check(self) -> object:
+        return [series.fingerprint for series in self.series]
 
-    def decode(self) -> Volume:
-        summed, gated = (
-            series.voxels() if series else None for series in (self.summed, self.gated)
-        )
+    def decode(self, decoded: dict[bytes, Series]) -> Volume:
+        """`decoded` is shared by the study's views, to find one image in two encodings."""
+        voxels = {series: series.voxels() for series in self.series}
+        for series, own in voxels.items():
+            twin = decoded.setdefault(hashlib.sha256(own.counts.data).digest(), series)
+            if twin.source.phase != series.source.phase:
+                raise _same_image(twin, series)
+        summed, gated = (voxels[s] if s else None for s in (self.summed, self.gated))
         return Volume(self.acquisition, summed, gated, self.pose)
 
 
-def add_volumes(found: Contents, usable: Sequence[Series]) -> None:
-    """Add the chosen series, and note why each other one is left."""
-    if not usable:
+def add_volumes(found: Contents, used: Sequence[Series]) -> None:
+    """Add the chosen series."""
+    if not used:
         return
-    _check_one_visit(usable)
-    views = _views([_choose(rivals, found) for rivals in _rivals(usable)])
-    used = [series for view in views for series in view.series]
+    views = _views(used)
     limits.STUDY_VOXELS.check(sum(series.geometry.voxels for series in used), "The study")
+    for one, other in combinations(used, 2):
+        if one.source.phase != other.source.phase and one.has_pixels_of(other):
+            raise _same_image(one, other)
     for given in found.poses:
         _view_of(given, views).pose = given.pose
     found.poses = ()
+    decoded: dict[bytes, Series] = {}
     for view in views:
         for series in view.series:
-            kind = "gated" if series.gated else "summed"
-            _note(found, series, f"is the {kind} {_in_words(view.acquisition)} volume", used=True)
-            _check_slicing(found, series)
+            reason = f"is the {'gated' if series.gated else 'summed'} {_in_words(view.acquisition)}"
+            found.note(
+                series.source.name, f"{reason} volume", used=True, series_uid=series.series_uid
+            )
+            if doubt := _orientation_doubt(series, used):
+                message = f"{series.source.name} {doubt}. Check the contours."
+                found.findings.append(
+                    Finding(code=FindingCode.ORIENTATION_DOUBTFUL, message=message)
+                )
             found.used_files |= {h.member.name: view.acquisition.phase for h in series.headers}
-        found.encoded.append(Encoded(view.acquisition, view.check, view.decode))
+        found.encoded.append(Encoded(view.acquisition, view.check, partial(view.decode, decoded)))
     _identify(found, used)
 
 
-def _rivals(usable: Sequence[Series]) -> list[list[Series]]:
-    """Series of the same view. An unstated position or correction makes no view of its own."""
-    rivals = defaultdict(list)
-    for series in usable:
-        facts = series.source.facts
-        stated = {
-            o.source.facts.get("position") for o in usable if o.source.phase == facts["phase"]
-        }
-        position = facts.get("position") or ("upright" if stated <= {"upright", None} else "supine")
-        corrected = bool(facts.get("attenuation_corrected"))
-        rivals[facts["phase"], position, corrected, series.gated].append(series)
-    return [rivals[view] for view in sorted(rivals, key=lambda v: (v[0] != "stress", *v[1:]))]
-
-
-def _choose(rivals: list[Series], found: Contents) -> Series:
-    most = max(series.preference for series in rivals)
-    latest = newest([series.headers for series in rivals if series.preference == most])
-    best = next(series for series in rivals if series.headers is latest[0])
-    for other in rivals:
-        if other is best:
-            continue
-        if other.slicing < best.slicing:
-            reason = f"is resliced, and {best.source.name} shows the same view"
-        elif other.has_pixels_of(best):
-            reason = f"is a copy of {best.source.name}"
-        else:
-            reason = f"shows the same view as {best.source.name}, which is preferred"
-            message = f"{other.source.name} {reason}. To use it instead, send it alone."
-            found.findings.append(Finding(code=FindingCode.SERIES_CHOSEN, message=message))
-        _note(found, other, reason, used=False)
-    return best
+def _same_image(one: Series, other: Series) -> RefusedError:
+    return RefusedError(
+        f"{one.source.name} and {other.source.name} have identical pixels, so one image was "
+        "given as both stress and rest. Send each phase's own image, or this one alone."
+    )
 
 
 def _views(chosen: Sequence[Series]) -> list[_View]:
@@ -149,24 +134,29 @@ def _view_of(given: ViewPose, views: Sequence[_View]) -> _View:
     return matching[0]
 
 
-def _check_one_visit(usable: Sequence[Series]) -> None:
-    for phase in ("stress", "rest"):
-        own = [series.dataset for series in usable if series.source.phase == phase]
-        dates = {text(dataset, "StudyDate") for dataset in own} - {""}
-        if len(dates) > 1 and len({text(dataset, "StudyInstanceUID") for dataset in own}) > 1:
-            raise RefusedError(
-                f"These files hold {phase} studies from {len(dates)} different days. Send one "
-                "stress and one rest study together."
-            )
-
-
-def _check_slicing(found: Contents, series: Series) -> None:
-    if is_resliced(series.dataset) and series.lies_transaxial:
-        message = (
-            f"{series.source.name} is labelled as resliced, but its header says transaxial, and "
-            "the header was followed. Check the contours."
+def _orientation_doubt(series: Series, used: Sequence[Series]) -> str | None:
+    if series.labelled_resliced and series.lies_transaxial:
+        return (
+            "is labelled as resliced, but its header says transaxial, and the header was followed"
         )
-        found.findings.append(Finding(code=FindingCode.ORIENTATION_DOUBTFUL, message=message))
+    opposed = (other.source.name for other in used if _run_apart(series, other))
+    if witness := series.geometry.direction_doubt or next(opposed, None):
+        return (
+            f"may be turned over: the sign of its SpacingBetweenSlices, which was followed, "
+            f"disagrees with {witness}. A defect may be named in the wrong wall"
+        )
+    return None
+
+
+def _run_apart(one: Series, other: Series) -> bool:
+    """Whether two stacks in one frame of reference start together and run opposite ways."""
+    frame = text(one.dataset, "FrameOfReferenceUID")
+    if not frame or frame != text(other.dataset, "FrameOfReferenceUID"):
+        return False
+    own, others = one.geometry, other.geometry
+    step, offset = own.affine[:3, 0], others.affine[:3, 3] - own.affine[:3, 3]
+    starts_at = offset @ step / (step @ step) / own.order.shape[1]  # as a share of this stack
+    return bool(own.normal @ others.normal < -0.98 and starts_at < 0.25)
 
 
 def _identify(found: Contents, used: Sequence[Series]) -> None:
@@ -184,8 +174,3 @@ def _in_words(acquisition: Acquisition) -> str:
     correction = {True: "attenuation-corrected", False: "uncorrected", None: None}
     parts = (acquisition.phase, acquisition.position, correction[acquisition.attenuation_corrected])
     return " ".join(filter(None, parts))
-
-
-def _note(found: Contents, series: Series, reason: str, *, used: bool) -> None:
-    series_uid = text(series.dataset, "SeriesInstanceUID") or None
-    found.note(series.source.name, reason, used=used, series_uid=series_uid)

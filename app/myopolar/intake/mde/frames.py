@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pydicom import Dataset, uid
 
 from myopolar.intake import limits
-from myopolar.intake.dicom.geometry import Plane, enhanced_plane, functional_group, plane_of
+from myopolar.intake.dicom.frames import functional_group
+from myopolar.intake.dicom.geometry import Plane, enhanced_plane, plane_of
 from myopolar.intake.dicom.header import Header, UnusableError, first, items, number, text, texts
 from myopolar.intake.dicom.perfusion import other_body_part
 from myopolar.intake.mde import labels

@@ -1,0 +1,55 @@
+"""When each frame of a file was taken, in the heartbeat or in a dynamic series."""
+
+import re
+from typing import NamedTuple
+
+from pydicom import Dataset
+
+from myopolar.intake import limits
+from myopolar.intake.dicom.header import Header, first, items, number, numbers, text
+
+_NUMBERED = re.compile(r"(?i)(?<![a-z])(?:gate|bin|frame|slot)[ _#.-]*(\d{1,2})(?![\dx])")
+
+
+class FrameTime(NamedTuple):
+    """Every clock that a header may state, in the order of trust. An unstated one is 0."""
+
+    slot: float
+    trigger: float
+    cardiac_phase: float
+    index: float
+    labelled: float  # as in "Stress gate 3"
+
+
+def functional_group(dataset: Dataset, frame: Dataset, keyword: str) -> Dataset:
+    """One frame's own item, or else the one that all frames share."""
+    return first(frame, keyword) or first(first(dataset, "SharedFunctionalGroupsSequence"), keyword)
+
+
+def frame_times(header: Header) -> list[FrameTime]:
+    """One for each frame."""
+    dataset = header.dataset
+    label = _NUMBERED.search(f"{text(dataset, 'ImageID')}; {text(dataset, 'SeriesDescription')}")
+    whole = FrameTime(
+        0,
+        number(dataset, "TriggerTime") or 0,
+        number(dataset, "NominalPercentageOfCardiacPhase") or 0,
+        number(dataset, "TemporalPositionIdentifier") or 0,
+        int(label[1]) if label else 0,
+    )
+    if per_frame := items(dataset, "PerFrameFunctionalGroupsSequence"):
+        return [_enhanced_time(dataset, own, whole) for own in per_frame]
+    # A header can promise any number of frames. The geometry refuses too many.
+    frames = min(max(header.frames, 1), limits.FILES.most)
+    slots = numbers(dataset, "TimeSlotVector")
+    return [whole._replace(slot=s) for s in slots] if len(slots) == frames else [whole] * frames
+
+
+def _enhanced_time(dataset: Dataset, frame: Dataset, whole: FrameTime) -> FrameTime:
+    heart = functional_group(dataset, frame, "CardiacSynchronizationSequence")
+    content = functional_group(dataset, frame, "FrameContentSequence")
+    return whole._replace(
+        trigger=number(heart, "NominalCardiacTriggerDelayTime") or whole.trigger,
+        cardiac_phase=number(heart, "NominalPercentageOfCardiacPhase") or 0,
+        index=number(content, "TemporalPositionIndex") or whole.index,
+    )
