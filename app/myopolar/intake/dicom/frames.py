@@ -17,7 +17,7 @@ class FrameTime(NamedTuple):
     slot: float
     trigger: float
     cardiac_phase: float
-    index: float
+    temporal_position: float
     labelled: float  # as in "Stress gate 3"
 
 
@@ -51,5 +51,5 @@ def _enhanced_time(dataset: Dataset, frame: Dataset, whole: FrameTime) -> FrameT
     return whole._replace(
         trigger=number(heart, "NominalCardiacTriggerDelayTime") or whole.trigger,
         cardiac_phase=number(heart, "NominalPercentageOfCardiacPhase") or 0,
-        index=number(content, "TemporalPositionIndex") or whole.index,
+        temporal_position=number(content, "TemporalPositionIndex") or whole.index,
     )

@@ -125,7 +125,7 @@ def _gate_fault(order: Order, times: Sequence[Time]) -> str | None:
         if gaps.max() > _LONGEST_GATE_GAP * np.median(gaps):
             return "is missing gates: the gaps between them are uneven"
     start = FrameTime(*times[order[0, 0]][: len(FrameTime._fields)])
-    return "is missing its first gate" if max(start.slot, start.index) > 1 else None
+    return "is missing its first gate" if max(start.slot, start.temporal_position) > 1 else None
 
 
 def _check_concatenation(headers: Sequence[Header]) -> None:

@@ -9,7 +9,7 @@ from pydicom import Dataset
 
 from myopolar.intake.dicom.conditions import conditions_of
 from myopolar.intake.dicom.frames import frame_times, functional_group
-from myopolar.intake.dicom.header import Header, UnusableError, items, numbers, text
+from myopolar.intake.dicom.header import Header, UnusableError, items, text, texts
 from myopolar.intake.dicom.perfusion import is_dynamic, is_gated, is_reconstruction, label_of
 from myopolar.intake.labels import words
 
@@ -134,7 +134,7 @@ def _frames_held(header: Header) -> frozenset[tuple[Hashable, Hashable]]:
     """The time and the slice number of each frame, as far as they are stated."""
     dataset = header.dataset
     with suppress(UnusableError):  # reported later, with the geometry
-        slices = numbers(dataset, "SliceVector") or [
+        slices: Sequence[Hashable] = texts(dataset, "SliceVector") or [
             text(functional_group(dataset, own, "FrameContentSequence"), "InStackPositionNumber")
             for own in items(dataset, "PerFrameFunctionalGroupsSequence")
         ]

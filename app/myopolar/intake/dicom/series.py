@@ -179,7 +179,7 @@ def _is_one_of_many(candidate: Candidate, time: FrameTime) -> bool:
         number(dataset, key) or 0 for key in ("NumberOfTimeSlices", "NumberOfTemporalPositions")
     )
     return bool(
-        max(time.slot, time.index, *counts) > 1
+        max(time.slot, time.temporal_position, *counts) > 1
         or time.labelled
         or (time.trigger and is_gated(dataset))
         or (is_pet_gate and number(dataset, "NumberOfTimeSlots") != 1)
