@@ -51,7 +51,6 @@ def survey_export(members: Sequence[Member], found: Contents, statements: Statem
     """Add the volumes that will be used, and note every other series."""
     # Sorted, so that nothing depends on the order in which the files were sent.
     groups = grouped(_sound(sorted(members, key=lambda member: member.name), found))
-    limits.SERIES.check(len(groups), "The study")
     witnesses = _witnesses(groups)
     if not found.assembled:
         check_one_patient(witnesses)

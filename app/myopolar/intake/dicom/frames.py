@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from pydicom import Dataset
 
-from myopolar.intake import limits
 from myopolar.intake.dicom.header import Header, first, items, number, numbers, text
 
 _NUMBERED = re.compile(r"(?i)(?<![a-z])(?:gate|bin|frame|slot)[ _#.-]*(\d{1,2})(?![\dx])")
@@ -27,7 +26,7 @@ def functional_group(dataset: Dataset, frame: Dataset, keyword: str) -> Dataset:
 
 
 def frame_times(header: Header) -> list[FrameTime]:
-    """One for each frame."""
+    """One for each frame, or one for all if the header does not tell them apart."""
     dataset = header.dataset
     label = _NUMBERED.search(f"{text(dataset, 'ImageID')}; {text(dataset, 'SeriesDescription')}")
     whole = FrameTime(
@@ -39,10 +38,8 @@ def frame_times(header: Header) -> list[FrameTime]:
     )
     if per_frame := items(dataset, "PerFrameFunctionalGroupsSequence"):
         return [_enhanced_time(dataset, own, whole) for own in per_frame]
-    # A header can promise any number of frames. The geometry refuses too many.
-    frames = min(max(header.frames, 1), limits.FILES.most)
     slots = numbers(dataset, "TimeSlotVector")
-    return [whole._replace(slot=s) for s in slots] if len(slots) == frames else [whole] * frames
+    return [whole._replace(slot=s) for s in slots] if len(slots) == header.frames else [whole]
 
 
 def _enhanced_time(dataset: Dataset, frame: Dataset, whole: FrameTime) -> FrameTime:
@@ -51,5 +48,5 @@ def _enhanced_time(dataset: Dataset, frame: Dataset, whole: FrameTime) -> FrameT
     return whole._replace(
         trigger=number(heart, "NominalCardiacTriggerDelayTime") or whole.trigger,
         cardiac_phase=number(heart, "NominalPercentageOfCardiacPhase") or 0,
-        temporal_position=number(content, "TemporalPositionIndex") or whole.index,
+        temporal_position=number(content, "TemporalPositionIndex") or whole.temporal_position,
     )

@@ -71,7 +71,7 @@ def geometry_of(headers: Sequence[Header], name: str) -> Geometry:
     sizes = {(number(h.dataset, "Rows"), number(h.dataset, "Columns")) for h in headers}
     rows, columns = (int(size or 0) for size in next(iter(sizes)))
     frames = sum(header.frames for header in headers)
-    if len(sizes) > 1 or min(rows, columns, frames) < 1:
+    if len(sizes) > 1 or min(rows, columns, *(header.frames for header in headers)) < 1:
         raise UnusableError("has a missing or changing image size. Export it again")
     limits.VOLUME_VOXELS.check(rows * columns * frames, name)
     limits.FILES.check(frames, f"{name}, counted in frames,")
@@ -108,10 +108,11 @@ def _times(header: Header) -> list[Time]:
         for own in items(dataset, "PerFrameFunctionalGroupsSequence")
     ]
     # At one place only the index of time varies, so the sum orders them.
-    return [
+    times = [
         (*time, sum(indices), *numbering)
         for time, indices in zip_longest(frame_times(header), dimensions, fillvalue=())
     ]
+    return times * header.frames if len(times) == 1 else times
 
 
 def _gate_fault(order: Order, times: Sequence[Time]) -> str | None:

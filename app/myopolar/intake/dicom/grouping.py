@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
+from itertools import cycle
 from typing import TypeVar
 
 from pydicom import Dataset
 
+from myopolar.intake import limits
 from myopolar.intake.dicom.conditions import conditions_of
 from myopolar.intake.dicom.frames import frame_times, functional_group
-from myopolar.intake.dicom.header import Header, UnusableError, items, text, texts
+from myopolar.intake.dicom.header import Header, UnusableError, items, numbers, text
 from myopolar.intake.dicom.perfusion import is_dynamic, is_gated, is_reconstruction, label_of
 from myopolar.intake.labels import words
 
@@ -23,6 +25,7 @@ _MOST_VERSIONS = 2  # more numbered images under one label are the frames of a f
 
 def grouped(headers: Sequence[Header]) -> list[Group]:
     """Nuclear medicine files several images under one series, and PET one image as many files."""
+    limits.SERIES.check(sum(map(_is_stack, headers)), "The study")
     groups: list[Group] = []
     for files in _by(headers, _series_key):
         if _is_stack(files[0]):
@@ -30,6 +33,7 @@ def grouped(headers: Sequence[Header]) -> list[Group]:
         else:
             once = _newest_by(files, lambda h: text(h.dataset, "SOPInstanceUID") or h)
             groups.append(_newest_by(once, _place, keep_ties=True))
+    limits.SERIES.check(len(groups), "The study")
     return [group for alike in _by(groups, _gate_key) for group in _join_across_series(alike)]
 
 
@@ -134,13 +138,13 @@ def _frames_held(header: Header) -> frozenset[tuple[Hashable, Hashable]]:
     """The time and the slice number of each frame, as far as they are stated."""
     dataset = header.dataset
     with suppress(UnusableError):  # reported later, with the geometry
-        slices: Sequence[Hashable] = texts(dataset, "SliceVector") or [
+        slices: Sequence[Hashable] = [*numbers(dataset, "SliceVector")] or [
             text(functional_group(dataset, own, "FrameContentSequence"), "InStackPositionNumber")
             for own in items(dataset, "PerFrameFunctionalGroupsSequence")
         ]
         since = text(dataset, "FrameReferenceTime")
         times = [(*time, since) for time in frame_times(header)]
-        return frozenset(zip(times, slices or [0] * len(times), strict=False))
+        return frozenset(zip(cycle(times), slices or [0] * len(times)))
     return frozenset()
 
 
