@@ -40,6 +40,7 @@ def person(site, role):
     """An HTTP client that is signed in. Its `submit` posts a form as a page would."""
     client, token = site.client(), new_session(site, role)
     client.cookies.set(COOKIE, token)
+    client.proof = {"X-CSRF-Token": proof_for(token)}
     client.submit = lambda path, **form: client.post(path, data={"csrf": proof_for(token), **form})
     return client
 

@@ -22,6 +22,7 @@ ROLES = {
     "GET /session": EVERYONE,
     "POST /session": EVERYONE,
     "POST /studies": {"submit", "admin"},
+    "POST /uploads/{key}/cancel": {"submit", "admin"},
     "GET /studies/{study_id}": EVERYONE,
     "GET /studies/{study_id}/ending": EVERYONE,
     "GET /studies/{study_id}/report.pdf": EVERYONE,

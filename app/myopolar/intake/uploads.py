@@ -1,14 +1,16 @@
 """Sort a submission's files and hand each kind to its reader."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from myopolar.domain.errors import RefusedError
+from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import limits
 from myopolar.intake.archives import Member, unpack
 from myopolar.intake.contents import Contents
+from myopolar.intake.errors import unknown_phase
 from myopolar.intake.file_types import FileType, file_type
 from myopolar.intake.identity import Witness, check_one_patient, combine, identify
 from myopolar.intake.map_files import maps_of_request, read_map_file, request_in, source_of
@@ -58,6 +60,8 @@ def survey_uploads(submission: Submission, request: StudyRequest) -> tuple[Conte
             del others[member]
             raw_maps += maps
             limits.VIEWS.check(len(raw_maps), "The study")
+    if is_export:
+        _ask_of_spare_maps(others, found)
     left = [(member.name, _why_left(kind, is_export)) for member, kind in others.items()]
     left += [(source.name, _NOT_STATED_RAW) for source, member in pictures if not wanted(member)]
     pictures = [(source, member) for source, member in pictures if wanted(member)]
@@ -110,6 +114,31 @@ def _read_maps(member: Member, kind: FileType, cells: Allowance) -> list[RawMap]
             f"{member.name} holds no map. Give rings by sectors, or 17 segments, as numbers."
         )
     return maps
+
+
+def _ask_of_spare_maps(spare: dict[Member, FileType], found: Contents) -> None:
+    """Ask the phase of a map beside DICOM that was sent on its own, or may be the missing one."""
+    complete = found.has_phase("stress") and found.has_phase("rest")
+    unknown, spent = [], 0
+    for member in sorted(spare, key=lambda member: member.size):
+        if spare[member] in _NO_MAPS or member.phase or source_of(member).phase:
+            continue
+        if complete and "/" in member.name:
+            continue
+        if (spent := spent + member.size) > limits.MAP_BYTES.most:
+            break  # maps are small, and a disc's viewer is not
+        if _holds_map(member, spare[member]):
+            unknown.append(member.name)
+    if unknown:
+        raise unknown_phase(sorted(unknown), "a map lies beside DICOM, and its name does not say")
+
+
+def _holds_map(member: Member, kind: FileType) -> bool:
+    """Whether it would be read as a map if it were sent as one."""
+    trial = Contents(StudyIdentity())
+    with suppress(RefusedError, TooLargeError):
+        add_maps(trial, read_map_file(member, kind), Statements(StudyRequest(phase="stress")))
+    return bool(trial.maps)
 
 
 def _why_left(kind: FileType, is_export: bool) -> str:

@@ -22,7 +22,7 @@ from myopolar.service.batcher import Batcher
 from myopolar.service.studies import Studies
 from myopolar.service.waiting import Waiters
 from myopolar.settings import Settings
-from myopolar.store import audit, images, queue, studies
+from myopolar.store import audit, cancellations, images, queue, studies
 from myopolar.store.database import Database
 from myopolar.store.studies import Draft, NewStudy
 
@@ -90,6 +90,12 @@ class Submissions:
         earlier_id = await asyncio.to_thread(self._earlier, new)
         return await self._stored.fetch_when_ended(caller, earlier_id, None, wait_s)
 
+    def cancel(self, caller: Caller, idempotency_key: str) -> str | None:
+        """Store nothing under this key from now on. If it is too late, return the study's id."""
+        authorize(caller, "submit")
+        with self._database.write() as connection:
+            return cancellations.cancel(connection, caller.name, idempotency_key)
+
     def reanalyse(
         self,
         caller: Caller,
@@ -140,7 +146,8 @@ class Submissions:
     def _add(self, items: list[tuple[NewStudy, audit.Entry]]) -> list[bool]:
         with self._database.write() as connection:
             self.admit(connection, len(items))
-            added = {new.id: new for new in studies.add(connection, [new for new, _ in items])}
+            taken = studies.add(connection, [new for new, _ in items])
+            added = {new.id: new for new in cancellations.undo_cancelled(connection, taken)}
             audit.record(connection, *(entry for new, entry in items if new.id in added))
         for alone in {new.draft.alone for new in added.values()}:
             self._dispatch.wake(alone)
@@ -150,7 +157,9 @@ class Submissions:
         with self._database.read() as connection:
             found = studies.keyed(connection, new.owner, new.idempotency_key or "")
         if found is None:
-            raise ConflictError("The study under this Idempotency-Key was just erased. Try again.")
+            raise ConflictError(
+                "The study under this Idempotency-Key was cancelled or just erased. Send it again."
+            )
         study_id, content_digest = found
         if content_digest != new.content_digest:
             raise RefusedError(

@@ -111,6 +111,25 @@ def keyed(connection: Connection, owner: str, idempotency_key: str) -> tuple[str
     return (row.id, row.content_digest) if row else None
 
 
+def hold_key(connection: Connection, owner: str, idempotency_key: str) -> str | None:
+    """The id of the study that holds this key. If none does, none can during this transaction."""
+    moment, study_id = now(), new_study_id()
+    row = {"id": study_id, "owner": owner, "idempotency_key": idempotency_key, "revision": 1}
+    # The unique index makes rivals wait for this row's transaction, even once the row is gone.
+    connection.execute(
+        _insert_unless_keyed(connection.dialect.name),
+        row | {"created_at": moment, "day": moment.date()},
+    ).all()
+    take_back(connection, study_id)
+    found = keyed(connection, owner, idempotency_key)
+    return found[0] if found else None
+
+
+def take_back(connection: Connection, study_id: str) -> None:
+    """Delete a study that this same transaction added."""
+    connection.execute(studies.delete().where(studies.c.id == study_id))
+
+
 def revise(connection: Connection, study_id: str, after: int, draft: Draft) -> bool:
     """Add the revision that follows `after`. False if `after` is no longer the latest."""
     change = (

@@ -1,5 +1,6 @@
 """The list of studies, and uploading to it."""
 
+import re
 from functools import partial
 from typing import Any, Literal
 from urllib.parse import urlencode
@@ -76,8 +77,9 @@ async def _upload(asked: PageRequest) -> Response:
     if asked.fields:
         raise RefusedError("Send the files with “Upload a study” on the worklist.")
     kind: Kind = "mde" if asked.request.query_params.get("kind") == "mde" else "perfusion"
+    key = asked.request.headers.get("idempotency-key")
     try:
-        study = await submit_body(asked.request, asked.caller, kind)
+        study = await submit_body(asked.request, asked.caller, kind, _checked(key) if key else None)
     except UnknownPhaseError as error:
         if not error.names:
             raise
@@ -85,9 +87,22 @@ async def _upload(asked: PageRequest) -> Response:
     return JSONResponse({"id": study.id}, 202)
 
 
+def _cancel(asked: PageRequest) -> Response:
+    key = _checked(asked.request.path_params["key"])
+    return JSONResponse({"id": asked.service.submissions.cancel(asked.caller, key)})
+
+
+def _checked(key: str) -> str:
+    """The dialog's keys are random digits, so one that is audited says nothing of a patient."""
+    if not re.fullmatch("[0-9a-f]{32}", key):
+        raise RefusedError("That is not the key of an upload. Reload the worklist.")
+    return key
+
+
 ROUTES = [
     route("GET", "/", _worklist),
     route("GET", "/rows", _rows, active=False),
     route("GET", "/next", _next_unread, "read"),
     route("POST", "/studies", _upload, "submit"),
+    route("POST", "/uploads/{key}/cancel", _cancel, "submit"),
 ]
