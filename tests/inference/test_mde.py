@@ -20,7 +20,7 @@ from myopolar_train.core.mri_cases import ring_of
 from myopolar_train.simulation.mri.studies import simulate
 from myopolar_train.site.cohort.mri_folders import LabelledFolder, read_folder
 from myopolar_train.site.evaluation.mde import evaluate
-from tests.mri import healthy, infarct
+from tests.mri import healthy, infarct, other_contrast
 
 
 @cache
@@ -106,6 +106,22 @@ def test_a_stack_with_no_readable_ventricle_gets_no_probability(kind):
     outcome = analysed(healthy(), pixels)
     assert (outcome.status, outcome.report) == ("nondiagnostic", None)
     assert "cannot be read" in outcome.reason
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("wall", "blood"), [(0.6, 1), (0.85, 1), (1, 0.15)])
+def test_a_stack_whose_wall_is_not_nulled_gets_no_opinion_on_any_scale(seed, wall, blood):
+    stack = other_contrast(seed, wall, blood)
+    for pixels in (stack.pixels, 40 * stack.pixels + 2048):
+        outcome = analysed(stack, pixels)
+        assert (outcome.status, outcome.report) == ("nondiagnostic", None)
+        assert "the wall is not nulled" in outcome.reason
+
+
+def test_padding_round_a_phase_sensitive_image_is_not_taken_for_air():
+    stored = 2048 + 200 * infarct().pixels
+    padded = np.pad(stored, ((0, 0), (0, 40), (0, 40)))
+    assert analysed(infarct(), padded).report.abnormal.positive
 
 
 def test_an_abdomen_with_no_heart_is_seldom_reported_on(real_data):

@@ -95,12 +95,54 @@ def test_magnitude_and_real_images_in_one_series_are_told_apart():
     assert is_same(study_of(real + modulus).stack.pixels, infarct())
 
 
-def test_an_enhanced_multi_frame_file_gives_the_same_stack():
-    def item(**elements):
-        (dataset := Dataset()).update(elements)
-        return [dataset]
+def philips(kind):
+    return {"ImageType": ["ORIGINAL", "PRIMARY", kind, *kind.split("_")]}
 
-    images = series(SeriesDescription="SA", ScanningSequence=None, InversionTime=None)
+
+def reference(**attributes):
+    """Acquired after the inverted image, and with no scar to see."""
+    return series(replace(healthy(), spacing_mm=infarct().spacing_mm), tag=2, **attributes)
+
+
+@pytest.mark.parametrize("one_series", [True, False])
+@pytest.mark.parametrize("label", ["PSIR_TFE_BH SA", "LGE SA"])
+@pytest.mark.parametrize(
+    ("inverted", "not_inverted"),
+    [
+        (philips("M_IR"), philips("M_FFE")),
+        ({"FlipAngle": 25}, {"FlipAngle": 5}),
+        ({}, {"InversionTime": None}),
+        ({}, {"InversionTime": 1200}),
+    ],
+)
+def test_the_reference_of_a_psir_scan_is_never_read(inverted, not_inverted, label, one_series):
+    images = series(tag=1, SeriesDescription=label, **inverted)
+    images += reference(SeriesDescription=label, **not_inverted)
+    for image in images if one_series else ():
+        image.SeriesInstanceUID = "1.2.1"
+    study = study_of(images)
+    assert is_same(study.stack.pixels, infarct())
+    [left] = [choice for choice in study.series if not choice.used]
+    assert "reference images" in left.reason
+
+
+def test_philips_late_enhancement_with_no_reference_is_read():
+    images = series(SeriesDescription="IR_TFE_BH SA LGE", **philips("M_FFE"))
+    assert is_same(study_of(images).stack.pixels, infarct())
+
+
+@pytest.mark.parametrize("label", ["sax", "DB PSIR SA"])
+def test_named_bright_blood_late_enhancement_outranks_a_longer_stack(label):
+    study = study_of(series(tag=1)[:6] + reference(SeriesDescription=label))
+    assert is_same(study.stack.pixels, infarct().pixels[:6])
+
+
+def item(**elements):
+    (dataset := Dataset()).update(elements)
+    return [dataset]
+
+
+def enhanced(images):
     whole = copy.deepcopy(images[0])
     whole.SOPClassUID = uid.EnhancedMRImageStorage
     frames = np.stack([image.pixel_array for image in images])
@@ -114,6 +156,21 @@ def test_an_enhanced_multi_frame_file_gives_the_same_stack():
         item(PlanePositionSequence=item(ImagePositionPatient=image.ImagePositionPatient))[0]
         for image in images
     ]
+    return whole
+
+
+def test_an_enhanced_multi_frame_file_gives_the_same_stack():
+    images = series(SeriesDescription="SA", ScanningSequence=None, InversionTime=None)
+    assert is_same(study_of([enhanced(images)]).stack.pixels, infarct())
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_the_reference_in_an_enhanced_philips_file_is_not_taken_for_a_repeat(syntax):
+    whole = enhanced(series() + reference())
+    whole.file_meta.TransferSyntaxUID = syntax
+    for index, own in enumerate(whole.PerFrameFunctionalGroupsSequence):
+        block = own.private_block(0x2005, "Philips MR Imaging DD 005", create=True)
+        block.add_new(0x0F, "SQ", item(**philips("M_IR" if index < 8 else "M_FFE")))
     assert is_same(study_of([whole]).stack.pixels, infarct())
 
 
@@ -145,6 +202,17 @@ def test_late_enhancement_is_known_by_name_or_by_inversion(attributes):
         ({"SeriesDescription": "TI-Scout"}, "another sequence"),
         ({"SeriesDescription": "sax", "EchoTime": 60, "InversionTime": 170}, "echo time 60"),
         ({"SeriesDescription": "sax", "InversionTime": 2500}, "inversion time 2500"),
+        (philips("M_FFE"), "reference images"),
+        ({"SeriesDescription": "DE_tfl_psir_REF"}, "another sequence"),
+        ({"SeriesDescription": "t1_tse_db_sax"}, "another sequence"),
+        ({"SeriesDescription": "SA T1 Double IR", "InversionTime": 550}, "dark blood"),
+        ({"SeriesDescription": "sax", "ScanOptions": ["DB", "CT"]}, "dark blood"),
+        ({"ScanningSequence": ["SE", "IR"]}, "spin echo"),
+        ({"SequenceName": "*tir2d1_15"}, "spin echo"),
+        ({"EchoPulseSequence": "SPIN"}, "spin echo"),
+        (philips("M_SE"), "spin echo"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "T2 MAP"]}, "a T2 map"),
+        ({"CardiacNumberOfImages": 25}, "25 frames of a cine"),
         ({"SeriesDescription": "LGE 2CH"}, "long-axis"),
         ({"SeriesDescription": "sax", "ImageType": ["ORIGINAL", "PRIMARY", "P"]}, "phase image"),
         ({"BodyPartExamined": "BRAIN"}, "another body part"),

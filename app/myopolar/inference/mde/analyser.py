@@ -13,7 +13,7 @@ from myopolar.imaging.mde import resampling
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.gpu import choose_processor
 from myopolar.inference.manifest import CLASSIFIER, LOCATOR, READER
-from myopolar.inference.mde.impression import UNREADABLE_CAUSES, findings, impression
+from myopolar.inference.mde.impression import findings, impression, why_unread
 from myopolar.inference.mde.opinions import Opinions, opine
 from myopolar.inference.mde.scoring import Network, Networks, score
 from myopolar.inference.runtime import open_session
@@ -56,10 +56,7 @@ class MdeAnalyser:
         display = _display(study.stack, scores.rings)
         positive = opinions.study >= self.calibration.study.threshold
         if not is_diagnostic(opinions.patterns, positive):
-            reason = (
-                f"{opinions.patterns.count('nondiagnostic')} of {len(opinions.patterns)} slices "
-                f"cannot be read: {UNREADABLE_CAUSES}. Send a short-axis late-enhancement stack."
-            )
+            reason = why_unread(opinions.patterns, scores.wrong_contrast)
             return Outcome("nondiagnostic", reason=reason, display=display)
         slices = self._slices(study.stack, scores.rings, opinions)
         of_study, classes = self.calibration.study, self.calibration.classes

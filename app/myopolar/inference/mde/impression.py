@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from myopolar.domain.findings import FindingCode
 from myopolar.domain.mde import ENHANCED, ISCHAEMIC, MdePattern, SliceReport
 from myopolar.domain.report import Finding
+from myopolar.imaging.mde.nulling import Contrast
 from myopolar.inference.manifest import Classes
 
-UNREADABLE_CAUSES = "noise, ghosts, motion, a wrong inversion time, or no ventricle in short axis"
+_UNREADABLE_CAUSES = "noise, ghosts, motion, a wrong inversion time, or no ventricle in short axis"
 
 _FEWEST_SLICES = 5  # at the usual 10 mm, about half a ventricle
 
@@ -27,7 +28,7 @@ def impression(slices: Sequence[SliceReport], positive: bool, classes: Classes) 
 def findings(slices: Sequence[SliceReport], classes: Classes) -> Iterator[Finding]:
     """What limits the opinion."""
     if unread := _with(slices, "nondiagnostic"):
-        message = f"{unread.capitalize()} cannot be read: {UNREADABLE_CAUSES}."
+        message = f"{unread.capitalize()} cannot be read: {_UNREADABLE_CAUSES}."
         yield Finding(code=FindingCode.NONDIAGNOSTIC_SLICES, message=message)
     if len(slices) < _FEWEST_SLICES:
         message = f"The stack has fewer than {_FEWEST_SLICES} slices, so coverage is partial."
@@ -35,6 +36,25 @@ def findings(slices: Sequence[SliceReport], classes: Classes) -> Iterator[Findin
     if unknown := _unknown(classes):
         message = f"The model's training slices had no {unknown} enhancement."
         yield Finding(code=FindingCode.UNTRAINED_PATTERNS, message=message)
+
+
+def why_unread(patterns: Sequence[MdePattern], wrong_contrast: Contrast | None) -> str:
+    """Why a study gets no opinion."""
+    if wrong_contrast is None:
+        return (
+            f"{patterns.count('nondiagnostic')} of {len(patterns)} slices cannot be read: "
+            f"{_UNREADABLE_CAUSES}. Send a short-axis late-enhancement stack."
+        )
+    seen = (
+        "it is about as bright as the blood, or brighter"
+        if wrong_contrast.dark_blood
+        else f"even its darker parts have {wrong_contrast.wall:.0%} of the blood's signal"
+    )
+    return (
+        f"The stack cannot be read, because the wall is not nulled: {seen}. It may be a reference, "
+        "T1, T2 or dark-blood image, or have a wrong inversion time. If it is late enhancement, "
+        "diffuse disease such as amyloid also looks like this, and a physician must read it."
+    )
 
 
 def _found(slices: Sequence[SliceReport]) -> Iterator[str]:

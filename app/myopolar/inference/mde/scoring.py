@@ -11,6 +11,7 @@ from myopolar.domain.mde import Stack
 from myopolar.domain.study import Floats
 from myopolar.imaging.mde import resampling
 from myopolar.imaging.mde.locating import is_found, locate, overview, recentre
+from myopolar.imaging.mde.nulling import Contrast, contrast_of
 from myopolar.imaging.mde.resampling import Ring
 
 Network = Callable[[NDArray[np.float32]], Sequence[Floats]]
@@ -33,13 +34,15 @@ class SliceScores(NamedTuple):
     rings: list[Ring]
     logits: Floats
     reader_logits: Floats
-    absent: NDArray[np.bool_]  # slices that are blank, or all if no ventricle was found
+    absent: NDArray[np.bool_]  # slices that are blank, or all with no ventricle or no nulling
+    wrong_contrast: Contrast | None = None
 
 
 def score(stack: Stack, networks: Networks) -> SliceScores:
     """Find the ventricle, centre on it, and read each slice."""
     [votes] = networks.locator(overview(stack)[:, None])
     rings = locate(votes)
+    contrast = contrast_of(stack, rings)  # before the reader, whose outline fails on dark blood
     for _ in range(_RECENTRINGS):
         _, tissues = networks.reader(_channels(resampling.unroll(stack, rings)))
         inside = 1 - softmax(tissues, axis=1)[:, 0]
@@ -53,8 +56,10 @@ def score(stack: Stack, networks: Networks) -> SliceScores:
         squares = resampling.squares(stack, rings, resampling.PAPER_SIDE)[:, None]
         batches = np.split(squares, range(_CLASSIFIER_BATCH, len(squares), _CLASSIFIER_BATCH))
         logits = np.concatenate([networks.classifier(batch)[0] for batch in batches], dtype=float)
-    absent = (np.ptp(unrolled, axis=(1, 2)) == 0) | (not is_found(votes))
-    return SliceScores(rings, logits, reader_logits, absent)
+    found = is_found(votes)
+    absent = (np.ptp(unrolled, axis=(1, 2)) == 0) | (not (found and contrast.nulled))
+    wrong_contrast = contrast if found and not contrast.nulled else None
+    return SliceScores(rings, logits, reader_logits, absent, wrong_contrast)
 
 
 def _channels(unrolled: Floats) -> NDArray[np.float32]:

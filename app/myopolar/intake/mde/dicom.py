@@ -90,7 +90,7 @@ class MrStack:
 
     @property
     def preference(self) -> tuple[object, ...]:
-        """The greatest is used: short axis, then coverage, then the phase-sensitive image."""
+        """The greatest is used: short axis, bright blood, named, longer, then phase-sensitive."""
         first = self.frames[0]
         tilt = abs(in_plane(first.plane)[1] @ _USUAL_LONG_AXIS)
         short_axis = labels.says_short_axis(first.label) or tilt > _SHORT_AXIS_COSINE
@@ -98,6 +98,8 @@ class MrStack:
             text(first.header.dataset, "StudyDate"),
             len(self.frames) >= _FEWEST_FOR_A_STACK,
             bool(short_axis),
+            not first.dark_blood,
+            first.named_late,
             round(float(np.ptp(self.depths_mm)) / 10),
             first.phase_sensitive,
             max(frame.acquired for frame in self.frames),

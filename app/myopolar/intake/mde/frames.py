@@ -1,6 +1,9 @@
 """The frames of MR files, classic or enhanced, and whether each is late enhancement."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pydicom import Dataset, uid
@@ -10,6 +13,7 @@ from myopolar.intake.dicom.frames import functional_group
 from myopolar.intake.dicom.geometry import Plane, enhanced_plane, plane_of
 from myopolar.intake.dicom.header import Header, UnusableError, first, items, number, text, texts
 from myopolar.intake.dicom.perfusion import other_body_part
+from myopolar.intake.labels import words
 from myopolar.intake.mde import labels
 
 MR_CLASSES = (
@@ -23,6 +27,14 @@ _LONGEST_ECHO_MS = 15
 _REAL = frozenset({"R", "CR", "R_IR", "REAL", "PSIR"})
 _MODULUS = frozenset({"M_IR", "M_FFE", "MAGNITUDE"})  # a bare M is also put on derived images
 _PHASE = frozenset({"P", "PHASE", "I", "IMAGINARY"})
+# Philips files a PSIR scan as M_IR, a real image and M_FFE, the reference from the heartbeat with
+# no inversion. But its plain late enhancement is M_FFE too.
+_PHILIPS_INVERTED = frozenset({"M_IR", "R_IR", "CR"})
+_PHILIPS_FRAME = (0x2005, 0x0F, "Philips MR Imaging DD 005")  # a frame's classic attributes
+_REFERENCE_FLIP = 0.6  # of the inverted image's angle; a reference is usually read at a fifth
+_SPIN_ECHO_NAME = re.compile(r"\*?(se|tse|tir|h|hir)[23]d")  # Siemens: *tse2d1_15, *h2d1_96
+_DARK_BLOOD_OPTIONS = frozenset({"DB", "BSP"})  # Siemens, GE
+_MOST_PHASES = 4  # of the heartbeat; a PSIR scan may count two
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,10 +46,29 @@ class Frame:
     plane: Plane
     image_type: frozenset[str]
     inversion_ms: float | None
+    flip_degrees: float | None
 
     @property
     def label(self) -> str:
         return label_of(self.header.dataset)
+
+    @property
+    def named_late(self) -> bool:
+        protocol = text(self.header.dataset, "ProtocolName")
+        return labels.says_late(self.label) or labels.says_late(protocol)
+
+    @property
+    def nulls_muscle(self) -> bool:
+        return _INVERSION_MS[0] <= (self.inversion_ms or 0) <= _INVERSION_MS[1]
+
+    @property
+    def dark_blood(self) -> bool:
+        dataset = self.header.dataset
+        return (
+            labels.says_dark_blood(self.label)
+            or not _DARK_BLOOD_OPTIONS.isdisjoint(texts(dataset, "ScanOptions"))
+            or text(_shared(dataset, "MRImagingModifierSequence"), "BloodSignalNulling") == "YES"
+        )
 
     @property
     def phase_sensitive(self) -> bool:
@@ -66,16 +97,63 @@ def frames_of(header: Header) -> Iterator[Frame]:
     if header.frames != max(len(per_frame), 1):
         raise UnusableError("has frames that its header does not describe. Export it again")
     if not per_frame:
-        yield Frame(header, 0, plane_of(dataset), image_type, number(dataset, "InversionTime"))
+        inversion_ms, flip = (number(dataset, name) for name in ("InversionTime", "FlipAngle"))
+        yield Frame(header, 0, plane_of(dataset), image_type, inversion_ms, flip)
     for index, own in enumerate(per_frame):
         kind = functional_group(dataset, own, "MRImageFrameTypeSequence")
         own_type = frozenset([*texts(kind, "FrameType"), *texts(kind, "ComplexImageComponent")])
         inversion_ms = number(
             functional_group(dataset, own, "MRModifierSequence"), "InversionTimes"
         )
+        timing = functional_group(dataset, own, "MRTimingAndRelatedParametersSequence")
         yield Frame(
-            header, index, enhanced_plane(dataset, own), own_type or image_type, inversion_ms
+            header,
+            index,
+            enhanced_plane(dataset, own),
+            (own_type or image_type) | _philips_type(own),
+            inversion_ms,
+            number(timing, "FlipAngle"),
         )
+
+
+def _philips_type(own: Dataset) -> frozenset[str]:
+    """The standard attributes call both an inverted image and its reference MAGNITUDE."""
+    with suppress(Exception):  # absent, or damaged
+        return frozenset(texts(own.get_private_item(*_PHILIPS_FRAME).value[0], "ImageType"))
+    return frozenset()
+
+
+def references(frames: Sequence[Frame]) -> set[Frame]:
+    """The frames that a phase-sensitive scan took with no inversion.
+
+    They carry the scan's name, and often its inversion time, so only their companions tell.
+    """
+    scans: dict[object, list[Frame]] = defaultdict(list)
+    for frame in frames:
+        scans[text(frame.header.dataset, "StudyInstanceUID"), words(frame.label)].append(frame)
+    found = []
+    for scan in scans.values():
+        if labels.says_phase_sensitive(scan[0].label) or any(
+            frame.image_type & _PHILIPS_INVERTED for frame in scan
+        ):
+            found += [frame for frame in scan if "M_FFE" in frame.image_type]
+        slices: dict[object, list[Frame]] = defaultdict(list)
+        for frame in scan:
+            if frame.image_type.isdisjoint(_REAL | _PHASE):
+                slices[tuple(frame.plane.position)].append(frame)
+        for images in slices.values():
+            inverted = any(frame.nulls_muscle for frame in images)
+            least_flip = _REFERENCE_FLIP * max(frame.flip_degrees or 0 for frame in images)
+            found += [
+                frame
+                for frame in images
+                if frame.image_type.isdisjoint(_PHILIPS_INVERTED)
+                and (
+                    (inverted and not frame.nulls_muscle)
+                    or 0 < (frame.flip_degrees or 0) < least_flip
+                )
+            ]
+    return set(found)
 
 
 def why_not_late(frame: Frame, stated: bool) -> str | None:
@@ -84,8 +162,7 @@ def why_not_late(frame: Frame, stated: bool) -> str | None:
     `stated` is the caller's word for it, which counts only where the header says nothing against.
     """
     dataset, label = frame.header.dataset, frame.label
-    named = labels.says_late(label) or labels.says_late(text(dataset, "ProtocolName"))
-    if other := labels.other_sequence(label) or _other_by_timing(frame, named):
+    if other := labels.other_sequence(label) or _other_by_header(frame):
         return f"is another sequence ({other}), not late enhancement"
     if part := other_body_part(dataset):
         return f"shows another body part ({part}), not the heart"
@@ -95,7 +172,8 @@ def why_not_late(frame: Frame, stated: bool) -> str | None:
         return "is a colour rendering"
     if frame.image_type & _PHASE and not frame.phase_sensitive:
         return "is a phase image, not a magnitude or phase-sensitive one"
-    if named or stated or frame.inversion_ms or "IR" in texts(dataset, "ScanningSequence"):
+    inverted = frame.inversion_ms or "IR" in texts(dataset, "ScanningSequence")
+    if frame.named_late or stated or inverted:
         return None
     return (
         "shows no sign of late enhancement: no inversion pulse, and no such name. If it is, "
@@ -103,16 +181,39 @@ def why_not_late(frame: Frame, stated: bool) -> str | None:
     )
 
 
-def _other_by_timing(frame: Frame, named: bool) -> str | None:
+def _other_by_header(frame: Frame) -> str | None:
     dataset = frame.header.dataset
-    if "T1 MAP" in frame.image_type:
-        return "a T1 map"
-    own = first(dataset, "PerFrameFunctionalGroupsSequence")
-    echo = functional_group(dataset, own, "MREchoSequence")
+    if kind := min((t for t in frame.image_type - {"PHASE MAP"} if t.endswith(" MAP")), default=""):
+        return f"a {kind.removesuffix(' MAP')} map"
+    echo = _shared(dataset, "MREchoSequence")
     echo_ms = number(dataset, "EchoTime") or number(echo, "EffectiveEchoTime") or 0
     if echo_ms > _LONGEST_ECHO_MS:
         return f"echo time {echo_ms:g} ms"
-    inversion_ms = frame.inversion_ms
-    if inversion_ms and not named and not _INVERSION_MS[0] <= inversion_ms <= _INVERSION_MS[1]:
-        return f"inversion time {inversion_ms:g} ms"
+    if _is_spin_echo(frame):
+        return "spin echo"
+    if (phases := number(dataset, "CardiacNumberOfImages") or 0) > _MOST_PHASES:
+        return f"one of {phases:g} frames of a cine"
+    if frame.named_late:
+        return None
+    if frame.dark_blood:  # its inversion pulse nulls the blood
+        return "dark blood"
+    if frame.inversion_ms and not frame.nulls_muscle:
+        return f"inversion time {frame.inversion_ms:g} ms"
     return None
+
+
+def _is_spin_echo(frame: Frame) -> bool:
+    """Late enhancement is read out with gradient echoes."""
+    dataset = frame.header.dataset
+    scanning = texts(dataset, "ScanningSequence")
+    return (
+        ("SE" in scanning and "GR" not in scanning)
+        or "M_SE" in frame.image_type
+        or text(dataset, "EchoPulseSequence") == "SPIN"
+        or bool(_SPIN_ECHO_NAME.match(text(dataset, "SequenceName")))
+    )
+
+
+def _shared(dataset: Dataset, keyword: str) -> Dataset:
+    """A functional group that is the same for every frame of a scan."""
+    return functional_group(dataset, first(dataset, "PerFrameFunctionalGroupsSequence"), keyword)

@@ -10,8 +10,9 @@ _LATE = re.compile(
 _OTHER = re.compile(
     r"\b(cine\w*|scout|locali[sz]er|survey|stir|tirm|flair|haste|(sh)?molli|maps?|mapping|ecv"
     r"|perf\w*|flow|angio\w*|mra|tagg\w*|look ?locker|early|ege|native|pre ?(contrast|gad\w*|gd)"
-    r"|dwi|diffusion|mprage)\b"
+    r"|dwi|diffusion|mprage|ref|reference|pdw?|proton density|[tf]se|spin echo)\b"
 )
+_DARK_BLOOD = re.compile(r"\b((dark|black) ?blood|db|bb|dir|(double|triple) ir)\b")
 _T2 = re.compile(r"(?<![a-z])t2(?![ _-]?prep)", re.IGNORECASE)
 _LONG_AXIS = re.compile(
     r"(?<![a-z\d])([234][ _-]?(c|ch|cv|chamber|k|kb)|[hv]la|lax|lvot|rvot|long[ _-]?axis)(?![a-z])",
@@ -31,6 +32,11 @@ def other_sequence(label: str) -> str | None:
     """The word by which a label names another sequence."""
     match = _OTHER.search(words(label)) or _T2.search(label)
     return match[0] if match else None
+
+
+def says_dark_blood(label: str) -> bool:
+    """Whether a label says that the blood was suppressed."""
+    return bool(_DARK_BLOOD.search(words(label)))
 
 
 def says_long_axis(label: str) -> bool:

@@ -20,10 +20,11 @@ from myopolar.intake.file_types import file_type
 from myopolar.intake.identity import check_one_patient, identify
 from myopolar.intake.mde import labels
 from myopolar.intake.mde.dicom import MrStack, headers_of, parallel_groups
-from myopolar.intake.mde.frames import MR_CLASSES, Frame, frames_of, why_not_late
+from myopolar.intake.mde.frames import MR_CLASSES, Frame, frames_of, references, why_not_late
 from myopolar.intake.mde.stacks import EncodedStack
 from myopolar.intake.request import MdeRequest, parse_as
 
+_REFERENCE = "holds the reference images of a phase-sensitive scan, which show no enhancement"
 _SEND = "Send a short-axis late-enhancement stack, as MR DICOM or NIfTI."
 
 
@@ -103,8 +104,11 @@ def _choose_dicom(
             frames += _late_frames(headers, request)
         except UnusableError as error:
             note(headers, str(error))
+    left = references(frames)
+    for group in parallel_groups([frame for frame in frames if frame in left]):
+        note(headers_of(group), _REFERENCE)
     stacks = []
-    for group in parallel_groups(frames):
+    for group in parallel_groups([frame for frame in frames if frame not in left]):
         try:
             stacks.append(MrStack.of(group))
         except UnusableError as error:
