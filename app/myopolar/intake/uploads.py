@@ -1,6 +1,6 @@
 """Sort a submission's files and hand each kind to its reader."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -116,7 +116,7 @@ def _read_maps(member: Member, kind: FileType, cells: Allowance) -> list[RawMap]
     return maps
 
 
-def _ask_of_spare_maps(spare: dict[Member, FileType], found: Contents) -> None:
+def _ask_of_spare_maps(spare: Mapping[Member, FileType], found: Contents) -> None:
     """Ask the phase of a map beside DICOM that was sent on its own, or may be the missing one."""
     complete = found.has_phase("stress") and found.has_phase("rest")
     unknown, spent = [], 0
