@@ -61,7 +61,7 @@ def survey_uploads(submission: Submission, request: StudyRequest) -> tuple[Conte
             raw_maps += maps
             limits.VIEWS.check(len(raw_maps), "The study")
     if is_export:
-        _ask_of_spare_maps(others, found)
+        _ask_of_spare_maps(others, found, cells)
     left = [(member.name, _why_left(kind, is_export)) for member, kind in others.items()]
     left += [(source.name, _NOT_STATED_RAW) for source, member in pictures if not wanted(member)]
     pictures = [(source, member) for source, member in pictures if wanted(member)]
@@ -116,7 +116,7 @@ def _read_maps(member: Member, kind: FileType, cells: Allowance) -> list[RawMap]
     return maps
 
 
-def _ask_of_spare_maps(spare: Mapping[Member, FileType], found: Contents) -> None:
+def _ask_of_spare_maps(spare: Mapping[Member, FileType], found: Contents, cells: Allowance) -> None:
     """Ask the phase of a map beside DICOM that was sent on its own, or may be the missing one."""
     complete = found.has_phase("stress") and found.has_phase("rest")
     unknown, spent = [], 0
@@ -127,17 +127,19 @@ def _ask_of_spare_maps(spare: Mapping[Member, FileType], found: Contents) -> Non
             continue
         if (spent := spent + member.size) > limits.MAP_BYTES.most:
             break  # maps are small, and a disc's viewer is not
-        if _holds_map(member, spare[member]):
+        if _holds_map(member, spare[member], cells):
             unknown.append(member.name)
     if unknown:
         raise unknown_phase(sorted(unknown), "a map lies beside DICOM, and its name does not say")
 
 
-def _holds_map(member: Member, kind: FileType) -> bool:
+def _holds_map(member: Member, kind: FileType, cells: Allowance) -> bool:
     """Whether it would be read as a map if it were sent as one."""
     trial = Contents(StudyIdentity())
     with suppress(RefusedError, TooLargeError):
-        add_maps(trial, read_map_file(member, kind), Statements(StudyRequest(phase="stress")))
+        add_maps(
+            trial, read_map_file(member, kind, cells), Statements(StudyRequest(phase="stress"))
+        )
     return bool(trial.maps)
 
 
