@@ -78,6 +78,9 @@ GRIDS = {
     "rings downwards, named": BASE_FIRST,
     "levels, base first": beside(LEVELS, STRESS)[::-1],
     "only the ends named": beside(["apex", *[""] * 21, "base"], STRESS)[::-1],
+    "one end named": beside([f"Ring {n}" + " (base)" * (n == 1) for n in RINGS], STRESS[::-1]),
+    "totals, pushed aside": [*STRESS, ["Total", *STRESS.sum(axis=0)]],
+    "NumPy's heading": table([["# ring", *ANGLES], *RINGED], " "),
     "ring 1 is the base": beside(["1 (base)", *range(2, 23), "23 (apex)"], STRESS[::-1]),
     "title says base first": [["Rings run from base to apex"], *STRESS[::-1]],
     "title says where to start": [
@@ -231,6 +234,14 @@ def test_a_workbook_with_words_on_every_row_is_within_the_limit():
     rows = [*long(STRESS, "stress"), *long(REST, "rest")]
     rows = [[phase, f"ring {i}", f"sector {j}", value] for phase, i, j, value in rows]
     np.testing.assert_allclose(maps_in(workbook(Maps=rows), "a.xlsx")["rest"], REST)
+
+
+@pytest.mark.parametrize("digits", [0, 1])
+@pytest.mark.parametrize(("down", "across"), [(1, 1), (2, 1), (2, 2), (4, 4), (8, 5)])
+def test_no_part_of_a_clean_map_is_taken_for_a_summary(down, across, digits):
+    for turn in range(20):
+        grid = np.roll(GRID, turn, axis=1)[::down, ::across].round(digits)
+        np.testing.assert_allclose(maps_in(grid)["stress"], resample(grid, Layout()))
 
 
 def test_arcs_are_centred():

@@ -99,6 +99,8 @@ class BlockFinder:
             return
         run, section = _Run(), None
         for line, count in zip(lines, counts, strict=True):
+            if len(run.body) > 1 and self._is_value(run.body[-1][0]) and self._sums_up(line):
+                continue  # its label may stand in a column of values, or push them aside
             holds_values = self._holds_values(line, count, widest)
             if not holds_values and (subheading := self._subheading(line)):
                 section = subheading
@@ -140,6 +142,13 @@ class BlockFinder:
         placed = first.says("ring", "sector", "segment", "level") and first.is_understood
         heads = any(label.says(*PLACE, "index") or label.counts for label in others)
         return placed and not heads and (count > 0 or first.says("ring", "segment", "wall"))
+
+    def _sums_up(self, line: Line) -> bool:
+        """Such as `Total, 1520, 1498`."""
+        if self._is_value(line[0]) or len(line) < 2 or not self._is_value(line[1]):
+            return False
+        label = self._label(line[0])
+        return bool(label.roles & {"mean", "aside"}) and label.is_understood and not label.facts
 
     def _is_note(self, line: Line) -> bool:
         """Such as `Age, 64`."""

@@ -286,6 +286,11 @@ def _ring_order(labels: list[Label]) -> tuple[list[int], Headed]:
         order = (None if counted_by_level else _number_order(labels, "ring", "index")) or given
         if not levels and order == given:
             return order, {}
+        ends = [levels.get(place) for place in (order[0], order[-1])]
+        if len(levels) == 1 and {*ends} & {0, len(LEVELS) - 1}:  # one end says what the other is
+            levels[order[0] if ends[0] is None else order[-1]] = (
+                len(LEVELS) - 1 - max(levels.values())
+            )
         ranks = [levels[place] for place in order if place in levels]
         if ranks and ranks[0] > ranks[-1]:
             order, ranks = order[::-1], ranks[::-1]

@@ -86,14 +86,15 @@ def _rises_evenly(line: Floats) -> bool:
 
 
 def _sums_up(line: Floats, others: Floats) -> bool:
-    rounding = max(_rounding(line), np.abs(line).max() * 1e-5)
-    spread = others.std(axis=0)
-    if spread.max() <= 2 * rounding:
-        return False  # where all are alike, each is their mean
-    summaries = [others.mean(axis=0), others.sum(axis=0), spread, others.std(axis=0, ddof=1)]
-    if min(len(line), len(others)) >= _LONG_RUN and len(np.unique(line)) > len(line) / 2:
-        summaries += [np.median(others, axis=0), others.min(axis=0), others.max(axis=0)]
-    return any(np.abs(line - summary).max() <= rounding * 0.6 for summary in summaries)
+    count, total = len(others), others.sum(axis=0)
+    spread = np.sqrt(np.square(others - total / count).sum(axis=0) / count)
+    summaries = np.array([total, total / count, spread, spread * math.sqrt(count / (count - 1))])
+    error = np.abs(summaries - line).max(axis=1).min()
+    if error > max(1, line.max() * 1e-5):
+        return False
+    rounding = max(_rounding(line), line.max() * 1e-5)
+    # Where all are alike, each is their mean.
+    return bool(error <= rounding * 0.6 and spread.max() > 2 * rounding)
 
 
 def _rounding(line: Floats) -> float:

@@ -84,7 +84,7 @@ def read_sheets(data: bytes, name: str, cells: Allowance, *, spaces: bool = Fals
     lines = io.StringIO(text, newline=None)
     if delimiter is None:
         most = cells.limit.most + 1
-        spaced = (islice(_SPACED_CELL.finditer(line), most) for line in lines)
+        spaced = (islice(_SPACED_CELL.finditer(line.removeprefix("#")), most) for line in lines)
         return [Sheet("", tidy((cell[0].strip('"') for cell in row) for row in spaced))]
     # A row is built whole before it can be counted. Half of the commas may be decimal.
     cells.limit.check(text.count(delimiter) // 2, name)
