@@ -3,7 +3,7 @@
 import click
 
 from myopolar.cli.classify import classify
-from myopolar.cli.database import audit, backup, export, migrate, reanalyse
+from myopolar.cli.database import audit, backup, export, ledger, migrate, reanalyse
 from myopolar.cli.doctor import doctor
 from myopolar.cli.exchange import deliveries, listen, pairs
 from myopolar.cli.group import Commands
@@ -22,6 +22,6 @@ def main() -> None:
 for _command in (
     *(classify, serve, worker, listen, doctor),
     *(keys, users, models, reanalyse, deliveries, pairs),
-    *(export, migrate, backup, audit),
+    *(export, migrate, backup, ledger, audit),
 ):
     main.add_command(_command)

@@ -1,6 +1,8 @@
-"""Commands on the stored data: migrate, backup, export, reanalyse and audit."""
+"""Commands on the stored data: migrate, backup, ledger, export, reanalyse and audit."""
 
+from contextlib import closing
 from pathlib import Path
+from typing import TextIO
 
 import click
 
@@ -14,16 +16,46 @@ def migrate() -> None:
     from myopolar.store.bundles import install_starters
     from myopolar.store.schema import VERSION
 
-    install_starters(open_database())
+    install_starters(open_database(create=True))
     click.echo(f"The database has schema {VERSION}.")
 
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
-    """Copy the embedded database to a new FILE. The service may be running."""
-    open_database().back_up(file)
-    click.echo(f"Wrote {file}. To restore it, put it in an empty data folder as myopolar.db.")
+    """Copy the embedded database to a new FILE, as it is. The service may be running."""
+    from myopolar.settings import load_settings
+    from myopolar.store.database import Database
+
+    with closing(Database(load_settings(), migrate=False, create=False)) as database:
+        database.back_up(file)
+    click.echo(
+        f"Wrote {file}. To restore it, stop the service, delete myopolar.db* from the data folder, "
+        "and put this there as myopolar.db. Keep the folder `ledger`."
+    )
+
+
+@click.command()
+@click.option(
+    "--repeat",
+    "copy",
+    type=click.File(encoding="utf-8-sig", errors="replace"),
+    help="Make the changes in this copy of the ledger again. `-` is standard input.",
+)
+def ledger(copy: TextIO | None) -> None:
+    """Print the erasures, revocations and changes of accounts that a restore must not undo."""
+    from myopolar.store.ledger import lines
+    from myopolar.store.restoring import repeat
+
+    database = open_database()
+    if copy is None:
+        with database.read() as connection:
+            click.echo("".join(f"{line}\n" for line in lines(connection)), nl=False)
+        return
+    repeated, damaged = repeat(database, copy.read().splitlines())
+    click.echo(f"Changes repeated: {repeated}.")
+    if damaged:
+        raise click.ClickException(f"Lines that are not a ledger's, or are damaged: {damaged}.")
 
 
 @click.command()

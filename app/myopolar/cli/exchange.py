@@ -25,7 +25,7 @@ def listen(host: str, port: int) -> None:
 
     configure_logs()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with listening(open_service(), host, port) as server:
+    with listening(open_service(create=True), host, port) as server:
         logging.getLogger(__name__).info("listening", extra={"facts": {"host": host, "port": port}})
         server.serve_forever()
 

@@ -25,21 +25,23 @@ class Commands(click.Group):
             raise click.ClickException(f"{error.filename}: {error.strerror}.") from None
 
 
-def open_database() -> "Database":
+def open_database(create: bool = False) -> "Database":
     """The database that the settings name, closed when the command ends."""
     from myopolar.settings import load_settings
     from myopolar.store.database import Database
+    from myopolar.store.restoring import catch_up
 
-    database = Database(load_settings())
+    database = Database(load_settings(), create=create)
     click.get_current_context().call_on_close(database.close)
+    catch_up(database)
     return database
 
 
-def open_service() -> "Service":
+def open_service(create: bool = False) -> "Service":
     """The service without its workers, closed when the command ends."""
     from myopolar.service.core import Service
     from myopolar.settings import load_settings
 
-    service = Service(load_settings())
+    service = Service(load_settings(), create)
     click.get_current_context().call_on_close(service.database.close)
     return service

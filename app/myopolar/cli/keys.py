@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from myopolar.service.keys import Keys
 
 
-def _keys() -> "Keys":
+def _keys(create: bool = False) -> "Keys":
     from myopolar.service.keys import Keys
 
-    return Keys(open_database())
+    return Keys(open_database(create))
 
 
 @click.group()
@@ -30,7 +30,7 @@ def create(name: str, role: Role) -> None:
 
     Keys of one NAME are one caller, and share their studies.
     """
-    click.echo(_keys().create(name, role))
+    click.echo(_keys(create=True).create(name, role))
 
 
 @keys.command("list")

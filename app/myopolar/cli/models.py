@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from myopolar.service.models import Models
 
 
-def _models() -> "Models":
+def _models(create: bool = False) -> "Models":
     from myopolar.service.models import Models
 
-    return Models(open_database())
+    return Models(open_database(create))
 
 
 def _bundle(folder_or_hash: str) -> "Bundle":
@@ -31,7 +31,7 @@ def _title(bundle: "Bundle") -> str:
 
 
 def _use(bundle: "Bundle") -> None:
-    _models().use(bundle)
+    _models(create=True).use(bundle)
     click.echo(f"{_title(bundle)} now analyses {bundle.manifest.kind} studies.")
 
 

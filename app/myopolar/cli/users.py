@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 _ROLE = click.Choice(get_args(Role))
 
 
-def _accounts() -> "Accounts":
+def _accounts(create: bool = False) -> "Accounts":
     from myopolar.service.accounts import Accounts
 
-    return Accounts(open_database())
+    return Accounts(open_database(create))
 
 
 def _password() -> str:
@@ -39,7 +39,7 @@ def users() -> None:
 @click.option("--role", type=_ROLE, required=True)
 def create(name: str, role: Role) -> None:
     """Make an account. `read` reads studies, `submit` uploads them, and `admin` does both."""
-    _accounts().create(name, role, _password())
+    _accounts(create=True).create(name, role, _password())
     click.echo(f"{name} can now sign in.")
 
 

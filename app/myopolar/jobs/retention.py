@@ -1,19 +1,37 @@
-"""Erasing studies that have outlived the operator's retention period."""
+"""Erasing studies that have outlived the retention period, and seeing that erasures last."""
 
 from datetime import timedelta
 
-from myopolar.store import audit, erasure
+from myopolar.store import erasure, ledger
 from myopolar.store.columns import now
 from myopolar.store.database import Database
+from myopolar.store.ledger import Change
+from myopolar.store.restoring import keep_ledger
 
 _AT_A_TIME = 200  # keeps each transaction short, so that new studies do not wait for it
 
 
 def erase_expired(database: Database, retention_days: int) -> None:
     """Erase some of the studies whose last analysis ended more than this many days ago."""
-    with database.write() as connection:
+    with ledger.recording(database) as (connection, changes):
         expired = erasure.expired(connection, now() - timedelta(retention_days), _AT_A_TIME)
         erased = [gone for study_id in expired for gone in erasure.erase(connection, study_id)]
-        audit.record(connection, *(audit.Entry("retention", "erase", s) for s in erased))
-    if erased:
-        database.scrub()
+        changes += (Change(actor="retention", action="erase", subject=s) for s in erased)
+
+
+class LedgerKeeper:
+    """Finishes what an erasure in any process could not: the ledger's file, and the scrubbing."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._copied: int | None = None  # the ledger's length when each was last done
+        self._scrubbed: int | None = None
+
+    def __call__(self) -> None:
+        database = self._database
+        with database.read() as connection:
+            length = ledger.length(connection)
+        if length != self._scrubbed and database.scrub():
+            self._scrubbed = length
+        if length != self._copied and keep_ledger(database):
+            self._copied = length

@@ -1,6 +1,7 @@
 """Managing the accounts with which people sign in."""
 
 import unicodedata
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -8,7 +9,7 @@ from myopolar.domain.caller import OPERATOR, Caller, Role
 from myopolar.domain.errors import ConflictError, NotFoundError
 from myopolar.service import passwords
 from myopolar.service.keys import check_name, digest
-from myopolar.store import accounts, audit, sessions, sign_in_attempts
+from myopolar.store import accounts, audit, ledger, sessions, sign_in_attempts
 from myopolar.store.database import Database
 
 
@@ -43,26 +44,37 @@ class Accounts:
     def set_password(self, name: str, password: str, by: Caller = OPERATOR) -> None:
         """Also signs the account out everywhere, enables it, and forgives failed attempts."""
         name, password_hash = account_name(name), passwords.hashed(password)
-        with self._database.write() as connection:
-            _change(connection, by, "set password", name, password_hash=password_hash)
+        with ledger.recording(self._database) as (connection, changes):
+            changes.append(
+                _change(connection, by, "set password", name, password_hash=password_hash)
+            )
             sessions.end_all(connection, name)
             sign_in_attempts.forget(connection, digest(name))
 
     def set_role(self, name: str, role: Role) -> None:
-        with self._database.write() as connection:
-            _change(connection, OPERATOR, f"set role {role}", account_name(name), role=role)
+        with ledger.recording(self._database) as (connection, changes):
+            changes.append(_change(connection, OPERATOR, "set role", account_name(name), role=role))
 
     def disable(self, name: str) -> None:
         """Takes effect with the next request, on every replica."""
         name = account_name(name)
-        with self._database.write() as connection:
-            _change(connection, OPERATOR, "disable account", name, password_hash=None)
+        with ledger.recording(self._database) as (connection, changes):
+            changes.append(
+                _change(connection, OPERATOR, "disable account", name, password_hash=None)
+            )
             sessions.end_all(connection, name)
 
 
 def _change(
-    connection: Connection, by: Caller, action: str, name: str, **values: str | None
-) -> None:
-    if not accounts.change(connection, name, **values):
+    connection: Connection, by: Caller, action: ledger.Action, name: str, **values: Any
+) -> ledger.Change:
+    if (account := accounts.one(connection, name)) is None:
         raise NotFoundError("No such account. `myopolar users list` shows them.")
-    audit.record(connection, audit.Entry(by.name, action, actor(name)))
+    accounts.change(connection, name, **values)
+    return ledger.Change(
+        actor=by.name,
+        action=action,
+        subject=actor(name),
+        account_made=account.created_at,
+        role=values.get("role"),
+    )

@@ -16,6 +16,7 @@ from myopolar.settings import Settings
 from myopolar.store import bundles, deliveries, incoming_studies, workers
 from myopolar.store.bundles import install_starters
 from myopolar.store.database import Database
+from myopolar.store.restoring import catch_up, keep_ledger
 
 
 class Service:
@@ -24,9 +25,10 @@ class Service:
     A service that is not entered still stores work, which workers find on their timer.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, create: bool = True) -> None:
         self.settings = settings
-        self.database = database = Database(settings)
+        self.database = database = Database(settings, create=create)
+        catch_up(database)
         waiters = Waiters(database)
         self.dispatch = open_dispatch(settings, database, waiters.announce)
         self._deliveries = Chores()
@@ -37,6 +39,7 @@ class Service:
         self.reads = Reads(database, self.studies)
 
     def __enter__(self) -> Self:
+        keep_ledger(self.database)
         install_starters(self.database)
         with self.database.write() as connection:  # before any result is saved
             deliveries.set_destinations(connection, self.settings.destinations.keys())

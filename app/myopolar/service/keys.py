@@ -7,7 +7,7 @@ import secrets
 from myopolar.domain.caller import OPERATOR, Caller, Role
 from myopolar.domain.errors import NotFoundError, RefusedError, UnauthenticatedError
 from myopolar.service.batcher import Batcher
-from myopolar.store import audit, keys
+from myopolar.store import audit, keys, ledger
 from myopolar.store.database import Database
 
 
@@ -44,11 +44,15 @@ class Keys:
 
     def revoke(self, name: str, key_id: int | None = None) -> int:
         """Takes effect with the next request, on every replica."""
-        with self._database.write() as connection:
-            if not (count := keys.revoke(connection, name, key_id)):
+        with ledger.recording(self._database) as (connection, changes):
+            if not (digests := keys.revoke(connection, name, key_id)):
                 raise NotFoundError("No such live key. `myopolar keys list` shows them.")
-            audit.record(connection, audit.Entry(OPERATOR.name, "revoke key", f"key:{name}"))
-        return count
+            by, subject = OPERATOR.name, f"key:{name}"
+            changes += (
+                ledger.Change(actor=by, action="revoke key", subject=subject, key_digest=revoked)
+                for revoked in digests
+            )
+        return len(digests)
 
     async def authenticate(self, key: str | None) -> Caller:
         if not key:

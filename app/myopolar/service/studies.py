@@ -14,7 +14,7 @@ from myopolar.domain.stored import STUDY_ID_PATTERN, Images, Page, StoredStudy, 
 from myopolar.service.access import authorize, only_owner
 from myopolar.service.waiting import Waiters
 from myopolar.settings import Settings
-from myopolar.store import audit, erasure, incoming_studies, reads, search, studies
+from myopolar.store import audit, erasure, incoming_studies, ledger, reads, search, studies
 from myopolar.store.database import Database
 
 
@@ -85,7 +85,7 @@ class Studies:
     def erase(self, caller: Caller, study_id: str, revision: int | None = None) -> None:
         """Remove the study, its files, revisions and reads. Only our own id stays, in the audit."""
         authorize(caller, "erase")
-        with self._database.write() as connection:
+        with ledger.recording(self._database) as (connection, changes):
             incoming_studies.lock(connection)  # before any row's, as assembly takes them
             study = self.held(connection, caller, study_id, revision)
             if study.revision != study.latest_revision:
@@ -94,8 +94,7 @@ class Studies:
                     "To erase them all, leave out `revision`."
                 )
             erased = erasure.erase(connection, study.id)
-            audit.record(connection, *(audit.Entry(caller.name, "erase", s) for s in erased))
-        self._database.scrub()
+            changes += (ledger.Change(actor=caller.name, action="erase", subject=s) for s in erased)
 
     def blinds(self, caller: Caller) -> bool:
         """Whether this caller must read a study before seeing the opinion on it."""

@@ -11,6 +11,7 @@ from myopolar.store.columns import now
 from myopolar.store.tables import audit
 
 _INSERT = audit.insert().inline()
+_PAGE = 1000
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,23 @@ def carry_sightings(connection: Connection, from_id: str, to_id: str) -> None:
     )
 
 
+def actions_since(connection: Connection, subject: str, moment: datetime) -> set[str]:
+    """What has been done to the subject after this moment."""
+    query = select(audit.c.action).where(audit.c.subject == subject, audit.c.at > moment)
+    return set(connection.scalars(query.distinct()))
+
+
 def trail(connection: Connection, subject: str | None, actor: str | None) -> Iterator[Entry]:
-    """Entries, oldest first, for one subject or actor if given."""
-    query = select(*audit.c["actor", "action", "subject", "revision", "opinion_shown", "at"])
+    """Entries, oldest first, for one subject or actor if given.
+
+    No query is open between entries, since SQLite keeps erased bytes for as long as one is.
+    """
+    query = select(*audit.c["id", "actor", "action", "subject", "revision", "opinion_shown", "at"])
     if subject:
         query = query.where(audit.c.subject == subject)
     if actor:
         query = query.where(audit.c.actor == actor)
-    return (Entry(*row) for row in connection.execute(query.order_by(audit.c.id)))
+    query, last = query.order_by(audit.c.id).limit(_PAGE), 0
+    while rows := connection.execute(query.where(audit.c.id > last)).all():
+        yield from (Entry(*row[1:]) for row in rows)
+        last = rows[-1].id

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,31 +14,37 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from myopolar.domain.errors import RefusedError, UnavailableError
 from myopolar.settings import Settings
-from myopolar.store.schema import upgrade
+from myopolar.store.schema import upgrade, version_of
 
 _WAIT_S = 30
+_SCRUB_WAIT_MS = 100
 _SQLITE_PRAGMAS = "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
 
 
 class Database:
-    """Opens the database that the settings name, and brings its schema up to date."""
+    """Opens the database that the settings name, and brings its schema up to date.
+
+    Without `create`, it refuses one that is missing or that has never been used.
+    """
 
     def __init__(self, settings: Settings, migrate: bool = True, create: bool = True) -> None:
-        url = _url(settings)
+        self._url = url = _url(settings)
         self._sqlite = url.get_backend_name() == "sqlite"
+        # Named for the database's address, since two databases may share a data folder.
+        address = sha256(f"{url.host} {url.port} {url.database}".encode()).hexdigest()[:12]
+        self.ledger_file = settings.data_dir.resolve() / "ledger" / f"{address}.jsonl"
         if self._sqlite and create:
             _create_sqlite_file(Path(str(url.database)))
         elif self._sqlite and not Path(str(url.database)).exists():
-            raise UnavailableError(
-                f"There is no database at {url.database}. Set MYOPOLAR_DATA_DIR or "
-                "MYOPOLAR_DATABASE_URL as the service has it; `myopolar serve` makes a new one."
-            )
+            raise self._missing()
         # SQLite's writers queue for one connection here, rather than sleep in its busy handler.
         self._writer = _engine(url, pool_size=1 if self._sqlite else 8)
         self._reader = _engine(url, pool_size=8, isolation_level="AUTOCOMMIT")
         if migrate:
             with self.write() as connection:
+                if not (create or version_of(connection)):
+                    raise self._missing()
                 upgrade(connection)
 
     @contextmanager
@@ -55,11 +62,17 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def scrub(self) -> None:
-        """Drop erased bytes from SQLite's write-ahead log."""
-        if self._sqlite:
-            with self.read() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self) -> bool:
+        """Drop erased bytes from SQLite's files. False if a reader still has need of them."""
+        if not self._sqlite:
+            return True
+        with _outages_named(), self._writer.connect() as connection:
+            # Writers wait for as long as this waits for readers.
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_WAIT_MS}")
+            try:
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={_WAIT_S * 1000}")
 
     def back_up(self, path: Path) -> None:
         """Copy a SQLite database, consistently even while it is in use, to a new file."""
@@ -67,11 +80,28 @@ class Database:
             raise RefusedError(
                 "This copies the embedded database. Back up PostgreSQL with pg_dump."
             )
-        path.touch(mode=0o600, exist_ok=False)
-        with self.read() as connection, closing(sqlite3.connect(path)) as copy:
+        if path.exists():
+            raise RefusedError(f"{path} exists. Name a new file.")
+        # Made aside, so that a copy that is cut short is never taken for a backup.
+        with self.read() as connection, TemporaryDirectory(dir=path.parent) as folder:
+            if not version_of(connection):
+                raise self._missing()
             source = connection.connection.driver_connection
             assert isinstance(source, sqlite3.Connection)
-            source.backup(copy)
+            (partial := Path(folder, "partial")).touch(mode=0o600)
+            try:
+                with closing(sqlite3.connect(partial)) as copy:
+                    source.backup(copy)
+            except sqlite3.Error as error:
+                raise UnavailableError(f"Cannot write {path}: {error}.") from None
+            partial.rename(path)
+
+    def _missing(self) -> UnavailableError:
+        place = self._url.database if self._sqlite else "MYOPOLAR_DATABASE_URL"
+        return UnavailableError(
+            f"There is no database at {place}. Set MYOPOLAR_DATA_DIR or "
+            "MYOPOLAR_DATABASE_URL as the service has it; `myopolar serve` makes a new one."
+        )
 
     def close(self) -> None:
         self._writer.dispose()

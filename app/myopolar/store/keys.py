@@ -47,9 +47,15 @@ def every(connection: Connection) -> list[KeyRecord]:
     return [KeyRecord(*row) for row in connection.execute(query)]
 
 
-def revoke(connection: Connection, name: str, key_id: int | None) -> int:
-    """Revoke the live keys with this name, or one of them. Returns how many."""
+def revoke(connection: Connection, name: str, key_id: int | None) -> list[str]:
+    """Revoke the live keys with this name, or one of them. Returns their digests."""
     change = api_keys.update().where(api_keys.c.name == name, _LIVE).values(revoked_at=now())
     if key_id is not None:
         change = change.where(api_keys.c.id == key_id)
-    return connection.execute(change).rowcount
+    return list(connection.scalars(change.returning(api_keys.c.digest)))
+
+
+def revoke_again(connection: Connection, digest: str | None, at: datetime) -> bool:
+    """Revoke a key that a restore has brought back. False if there is no such live key."""
+    change = api_keys.update().where(api_keys.c.digest == digest, _LIVE).values(revoked_at=at)
+    return bool(connection.execute(change).rowcount)

@@ -155,6 +155,10 @@ audit = Table(
     Index(None, "subject", "actor"),
 )
 
+ledger = Table("ledger", metadata, Column("line", Key, primary_key=True))
+
+ledger_files = Table("ledger_files", metadata, Column("path", Key, primary_key=True))
+
 bundles = Table(
     "bundles",
     metadata,
