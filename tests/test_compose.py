@@ -239,13 +239,17 @@ def test_the_stack_serves_over_tls_and_comes_back_from_a_backup(stack):
     association.release()
 
     stack.documented("pg_dump")
+    client.delete(by_address.headers["location"]).raise_for_status()
+    stack.documented("myopolar ledger")
     later = client.post("/classify", json=request_of()).headers["location"]
     for process in ours:
         process.stop()
     assert client.get("/studies?patient=ZZPRIVATE").status_code == 502
     stack.documented("pg_restore")
+    assert stack.documented("myopolar ledger --repeat").startswith("Changes repeated")
     stack.up("api")
     assert client.get(f"/studies/{study['id']}").json() == study
     assert client.get(later).status_code == 404
+    assert client.get(by_address.headers["location"]).status_code == 404
     assert "502" in (proxy_log := (stack.folder / "proxy.log").read_text())
     assert "ZZPRIVATE" not in proxy_log
