@@ -188,6 +188,15 @@ def test_an_answer_is_as_confidential_as_the_opinion(tmp_path, hook):
                 assert audit.saw_opinion(connection, caller.name, study_id) == sees
 
 
+def test_an_answer_goes_with_the_images_that_it_may_describe(desk, hook):
+    hook.answers = [(422, {})] * 9
+    stress, rest = desk.done(volume("Stress")), desk.done(volume("Rest", "1.2.4"))
+    work(desk)
+    desk.pairing.undo(OPERATOR, stress)
+    desk.service.studies.erase(OPERATOR, rest)
+    assert [bool(delivery.answer) for delivery in desk.deliveries()] == [True, False]
+
+
 def test_it_gives_up_visibly_and_can_be_told_to_try_again(desk, hook, monkeypatch):
     monkeypatch.setattr(delivering, "MAX_ATTEMPTS", 1)
     hook.answers = [(503, {})]

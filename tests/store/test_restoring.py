@@ -23,7 +23,9 @@ from myopolar.service.accounts import Accounts
 from myopolar.service.core import Service
 from myopolar.settings import Settings
 from myopolar.store import audit, schema, studies
+from myopolar.store.bundles import install_starters
 from myopolar.store.database import Database
+from tests.exchange.desk import QUIET_S, Desk, volume
 
 PASSWORD = "the words of a simulated account"
 
@@ -33,7 +35,7 @@ class Installation:
 
     def __init__(self, folder, url=None):
         self.folder, self.url = folder, url
-        self.settings = Settings(data_dir=folder, database_url=url)
+        self.settings = Settings(data_dir=folder, database_url=url, quiet_s=QUIET_S)
         self._opened = []
 
     def start(self):
@@ -121,6 +123,21 @@ def test_an_erased_study_stays_erased_however_many_start_at_once(install, tmp_pa
         assert list(pool.map(lambda _: patients(site.start()), range(3))) == [["KEPT"]] * 3
     assert site.run("audit", "--study", study_id).stdout.count('"erase"') == 1
     assert site.files_with("ZZERASED") == []
+
+
+@pytest.mark.parametrize(("parted", "erased"), [(False, 0), (True, 0), (True, 1)])
+def test_a_pair_goes_whole_unless_it_had_been_parted(install, tmp_path, parted, erased):
+    desk = Desk((site := install()).start())
+    install_starters(desk.database)
+    ids = [desk.done(volume("Stress")), desk.done(volume("Rest", "1.2.4"))]
+    backup = site.back_up(tmp_path / "backup")
+    if parted:
+        desk.pairing.undo(OPERATOR, ids[0])
+    desk.service.studies.erase(OPERATOR, ids[erased])
+    site.restore(backup)
+    (desk := Desk(site.start())).finish()
+    left = [(ids[1 - erased], "done")] if parted else []
+    assert [(study.id, study.status) for study in desk.listed()] == left
 
 
 def test_keys_and_accounts_get_back_no_more_than_they_last_had(install, tmp_path):

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, exists, or_, select, tuple_
 from myopolar.domain.outcome import ENDED
 from myopolar.store import incoming_studies
 from myopolar.store.columns import now
-from myopolar.store.tables import images, revision_images, revisions, studies, uploads
+from myopolar.store.tables import deliveries, images, revision_images, revisions, studies, uploads
 from myopolar.store.tables import incoming_studies as incoming
 
 _s, _r = studies.c, revisions.c
@@ -28,6 +28,14 @@ def erase(connection: Connection, study_id: str) -> list[str]:
         incoming_studies.assemble_at(connection, others, now())
     connection.execute(studies.delete().where(_s.id.in_(erased)))
     return erased
+
+
+def erase_alone(connection: Connection, study_id: str) -> list[str]:
+    """Spares the other half: a restored database may hold a pair that has since been parted."""
+    incoming_studies.lock(connection)
+    linked = studies.update().where(or_(_s.id == study_id, _s.paired_into == study_id))
+    connection.execute(linked.values(paired_into=None))
+    return erase(connection, study_id)
 
 
 def expired(connection: Connection, before: datetime, most: int) -> list[str]:
@@ -61,6 +69,9 @@ def _erase_traces(connection: Connection, erased: list[str]) -> None:
             .values(identity=identity.order_by(latest.c.revision.desc()).limit(1).scalar_subquery())
             .values(display=None, updated_at=now())
         )
+        blanked = select(_r.id).where(tuple_(_r.study_id, _r.revision).in_(spoilt))
+        quoting = deliveries.update().where(deliveries.c.revision_id.in_(blanked))
+        connection.execute(quoting.values(answer=None))
         current = select(_s.id).where(tuple_(_s.id, _s.revision).in_(spoilt))
         incoming_studies.update(connection, connection.scalars(current).all(), fingerprint=None)
     connection.execute(uploads.delete().where(uploads.c.id.in_(older)))

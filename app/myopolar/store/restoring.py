@@ -90,7 +90,7 @@ def _files_in(folder: Path) -> list[Path]:
 def _make(connection: Connection, change: Change) -> bool:
     """False if the database never had the subject, or has had a later word on it."""
     if change.action == "erase":
-        return bool(erasure.erase(connection, change.subject))
+        return bool(erasure.erase_alone(connection, change.subject))
     if change.action == "revoke key":
         return keys.revoke_again(connection, change.key_digest, change.at)
     account = accounts.one(connection, change.subject.partition(":")[2])
