@@ -142,6 +142,10 @@ def test_an_ambiguous_pair_waits_for_a_person(desk):
     with pytest.raises(ConflictError, match="paired already"):
         desk.pairing.settle(OPERATOR, rest, stresses[0])
 
+    desk.pairing.undo(OPERATOR, rest)
+    [pair] = desk.pairing.ambiguous(OPERATOR)
+    assert {pair.study.id, *(half.id for half in pair.candidates)} == {rest, stresses[0]}
+
 
 def test_leaving_one_rival_alone_lets_the_other_pair(desk):
     rival = desk.done(volume("Stress", "1.2.1"), volume("Rest"), volume("Stress", "1.2.2"))

@@ -90,7 +90,7 @@ def is_version_of(one: Instance, other: Instance) -> bool:
 
 def _replaced(images: Images) -> dict[int, int]:
     """Of an image's versions the newest stands, unless it is a mere copy of the one before."""
-    replaced = {}
+    replaced: dict[int, int] = {}
     for versions in _joined(images, _same_image(images)):
         current, *later = sorted(versions)
         for number in later:
@@ -179,10 +179,12 @@ def _pairs(
     possible = [pair for pair in combinations(visits, 2) if _could_pair(*pair)]
     confirmed = [p for p in possible if any(own.with_uid == uid for own, uid in said(p))]
     pairs = _unrivalled(confirmed)
-    open_ = [p for p in possible if not any(o.alone or o.not_with_uid == u for o, u in said(p))]
+    parted = [p for p in possible if any(own.not_with_uid == uid for own, uid in said(p))]
+    open_ = [p for p in possible if p not in parted and not any(own.alone for own, _ in said(p))]
     for days in (0, pairing_days):
         candidates = _free([pair for pair in open_ if within(days, pair)], pairs)
-        pairs += [pair for pair in _unrivalled(candidates) if _is_certain(*pair)]
+        # Once a person has parted a pair, its halves' other candidates are for a person too.
+        pairs += [pair for pair in _free(_unrivalled(candidates), parted) if _is_certain(*pair)]
     return pairs, _free(candidates, pairs)
 
 

@@ -222,6 +222,6 @@ def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draf
     for study_id, revision, draft in drafts:
         own = {"study_id": study_id, "revision": revision}
         if files := draft.submission.uploads:
-            rows = [own | {"name": f.name, "phase": f.phase, "data": f.data} for f in files]
-            connection.execute(uploads.insert(), rows)
+            sent = [own | {"name": f.name, "phase": f.phase, "data": f.data} for f in files]
+            connection.execute(uploads.insert(), sent)
         images.name(connection, study_id, revision, draft.images)

@@ -128,7 +128,7 @@ def _planned(
 ) -> _Plan:
     plan = _Plan(assembly, _studies_of(assembly.visits, related, stored))
     for pair in assembly.pairs:
-        halves = _whole_first(pair, plan.study_of, ruling and ruling.whole_id)
+        halves = _whole_first(pair, plan.study_of, ruling.whole_id if ruling else None)
         (whole, _), (half, visit) = halves
         # Files that cannot be read together must not spoil a phase that can be read alone.
         with suppress(RefusedError, TooLargeError):
@@ -190,7 +190,7 @@ def _store_studies(
         state = {"partner_uid": partner_uids.get(study.id), "lone_phase": phases.get(study.id)}
         incoming_studies.update(connection, [study.id], **state, quiet_at=None, due_at=None)
         whole = plan.whole_of.get(study.id)
-        if (whole_id := whole and whole.id) != study.paired_into:
+        if (whole_id := whole.id if whole else None) != study.paired_into:
             _link(connection, study, whole_id, actor)
     questions = [(plan.study_of[a].id, plan.study_of[b].id) for a, b in plan.assembly.questions]
     incoming_studies.set_questions(connection, every, questions)
