@@ -184,6 +184,8 @@ def posture(value, modifier):
         ({"label": "DELAY"}, ("rest", None, None)),
         ({"label": "Stress Delayed"}, ("stress", None, None)),
         ({"label": "STOMO_IRAC"}, ("stress", None, True)),
+        ({"label": "EFFORT_DV"}, ("stress", "prone", None)),
+        ({"label": "Stress DV"}, ("stress", None, None)),
         ({"label": "RTOMO"}, ("rest", None, None)),
         ({"label": "STRESSAC"}, ("stress", None, True)),
         ({"label": "RESTNC"}, ("rest", None, False)),

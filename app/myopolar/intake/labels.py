@@ -35,13 +35,15 @@ _PHASES: dict[Phase, re.Pattern[str]] = {
     "rest": re.compile(rf"\b({_REST}|redist\w*|reinj\w*)\b"),
 }
 _DELAYED = re.compile(r"\bdelay(ed)?\b")
+_IN_FRENCH = r"(?:(?<=effort )|(?<=repos ))"  # elsewhere these may be a name or initials
 _POSITIONS: dict[Position, re.Pattern[str]] = {
     "prone": re.compile(
-        r"pron[eoa]?\b|\b(bauchlage|procub\w*|(decub\w* )?ventral|dv|yuz ?ustu|yuzukoyun)\b"
+        r"pron[eoa]?\b|\b(bauchlage|procub\w*|(decub\w* )?ventral|yuz ?ustu|yuzukoyun"
+        rf"|{_IN_FRENCH}dv)\b"
     ),
-    "upright": re.compile(r"upright|\b(upr|sitting|seated|erect|assise?|oturarak)\b"),
+    "upright": re.compile(rf"upright|\b(upr|sitting|seated|erect|oturarak|{_IN_FRENCH}assise?)\b"),
     "supine": re.compile(
-        r"supin[eoa]?\b|\b(sup|ruckenlage|(decub\w* )?dorsal|dd|s[iy]rt ?ustu)\b"
+        rf"supin[eoa]?\b|\b(sup|ruckenlage|(decub\w* )?dorsal|s[iy]rt ?ustu|{_IN_FRENCH}dd)\b"
         r"|(?<!lateral )\bdecub(itus)?\b(?! (ventral|pron|lat))"
     ),
 }
