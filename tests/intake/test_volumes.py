@@ -231,7 +231,8 @@ def test_the_patient_comes_from_the_header_unless_the_request_says():
     assert (patient.id, patient.sex, patient.age, patient.bmi) == ("P1", "F", 63, 25)
     assert (identity.accession, identity.study_uid, identity.origin) == ("7781", "1.2.3", "patient")
     study = read([dataset], patient={"id": "pseudonym", "age": 70})
-    assert study.identity.patient == patient.model_copy(update={"id": "pseudonym", "age": 70})
+    stated = {"id": "pseudonym", "age": 70, "name": None, "birth_date": None}
+    assert study.identity.patient == patient.model_copy(update=stated)
     assert [finding.code for finding in study.findings] == ["patient-overridden"]
 
 
@@ -395,8 +396,9 @@ def test_one_instance_is_described_for_a_listener():
     dataset = pet()[0]
     instance = describe_instance(encoded(dataset))
     assert (instance.sop_instance_uid, instance.study_uid) == (dataset.SOPInstanceUID, "1.2.3")
-    assert (instance.usable, instance.phase, instance.identity.patient.id) == (True, "rest", "P1")
-    assert not describe_instance(encoded(spect(ImageType=kind("TOMO")))).usable
+    assert (instance.role, instance.phase) == ("perfusion", "rest")
+    assert instance.identity.patient.id == "P1"
+    assert describe_instance(encoded(spect(ImageType=kind("TOMO")))).role == "cardiac"
     with pytest.raises(RefusedError):
         describe_instance(b"not DICOM")
 
