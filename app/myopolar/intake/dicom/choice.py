@@ -59,12 +59,15 @@ def report_loss(found: Contents, cause: str) -> None:
 
 
 def _whole(candidate: Candidate, found: Contents) -> Series:
-    """With no caller to tell, damaged pixels are found now, so that the rest can be read."""
+    """With no caller to tell, missing pixels are found now, so that the rest can be read.
+
+    None is decoded: codecs run only in the analysis process, which may crash.
+    """
     if not found.assembled:
         return Series.of(candidate)
     try:
         series = Series.of(candidate)
-        series.voxels()
+        _ = series.fingerprint
     except (RefusedError, TooLargeError) as error:
         raise UnusableError(f"cannot be read: {str(error).rstrip('.')}") from None
     return series
