@@ -193,7 +193,7 @@ def json_of(value: bytes, place: bytes = b'{"maps":[{"phase":"rest","values":[%s
 
 def json_of_keys(count: int) -> bytes:
     """One object."""
-    return json.dumps(dict.fromkeys(map(str, range(count)), 0), separators=(",", ":")).encode()
+    return ('{"' + '":0,"'.join(map(str, range(count))) + '":0}').encode()
 
 
 def picture(kind: str, inserted: bytes = b"") -> bytes:

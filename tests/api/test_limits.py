@@ -1,11 +1,16 @@
 import io
+import random
+import re
 import zipfile
 
 import psutil
 import pydicom
 import pytest
 
+from benchmarks.speed import costly_inputs as inputs
+from benchmarks.speed.limits import as_body, as_stow, as_upload
 from harness import servers
+from tests.intake.test_fuzz import damage, swell
 from tests.sites import SAMPLES, Site, request_of
 
 HEADROOM_BYTES = 400_000_000
@@ -63,6 +68,68 @@ def test_input_past_a_limit_is_refused_within_a_memory_cap(capped, make, cause):
     assert answer.status_code == 413, answer.text
     assert cause in answer.json()["detail"]
     assert capped.analysed()["status"] == "done"
+
+
+COSTLY = {
+    **{name: (as_upload, make) for name, make in inputs.UPLOADS.items()},
+    **{name: (as_body, make) for name, make in inputs.BODIES.items()},
+    **{
+        name: (lambda files: as_upload(files, "/classify/mde"), make)
+        for name, make in inputs.MRI_UPLOADS.items()
+    },
+    **{
+        name: (lambda data: as_upload({"a.dcm": data}), make)
+        for name, make in inputs.INSTANCES.items()
+        if "pixel" not in name  # a lone slice is refused before its pixels are looked at
+    },
+}
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_costly_input_is_refused_within_a_memory_cap(capped, name):
+    as_post, make = COSTLY[name]
+    answer = capped.admin.post(**as_post(make()))
+    cause = {413: "past the limit", 422: "damaged|needs correcting"}.get(answer.status_code)
+    assert cause, answer.text
+    assert re.search(cause, answer.json()["detail"])
+
+
+@pytest.mark.parametrize("name", inputs.INSTANCES)
+def test_a_costly_instance_is_refused_over_stow(capped, name):
+    answer = capped.admin.post(**as_stow(inputs.INSTANCES[name]()))
+    assert answer.status_code == 409
+    assert ("damaged" if "pixel" in name else "past the limit") in answer.text
+
+
+def test_every_route_refuses_costly_json(capped):
+    paths = capped.admin.get("/openapi.json").json()["paths"]
+    routes = [
+        (method, re.sub("{.*?}", "a", path))
+        for path, methods in paths.items()
+        for method, described in methods.items()
+        if "application/json" in described.get("requestBody", {}).get("content", ())
+    ]
+    assert len(routes) >= 4
+    for body in (inputs.json_of_keys(99_000), inputs.json_of(b"[],")):
+        for method, url in [*routes, ("post", "/classify/mde")]:
+            assert capped.admin.request(method, **as_body(body, url)).status_code == 413, url
+        assert capped.admin.post("/classify", files={"metadata": body}).status_code == 413
+
+
+def test_text_parts_cannot_pile_up_in_memory(capped):
+    answer = capped.admin.post("/classify", files=[("metadata", (None, "{}"))] * 100)
+    assert (answer.status_code, "Too many fields" in answer.text) == (422, True)
+
+
+@pytest.mark.parametrize("url", ["/classify", "/dicomweb/studies"])
+def test_any_multipart_body_gets_an_answer(capped, url):
+    part = b'--B\r\nContent-Disposition: form-data; name="%s"%s\r\n\r\n%s\r\n'
+    body = part % (b"metadata", b"", b"{}") + part % (b"rest", b'; filename="a"', b"1,2") + b"--B--"
+    kind = "form-data" if url == "/classify" else "related"
+    headers, rng = {"Content-Type": f"multipart/{kind}; boundary=B"}, random.Random(0)
+    for alter in [damage] * 60 + [swell] * 30:
+        answer = capped.admin.post(url, content=alter(body, rng), headers=headers)
+        assert answer.status_code in (409, 413, 422), answer.text
 
 
 def test_a_full_temporary_folder_is_an_outage(capped):

@@ -6,6 +6,7 @@ from socketserver import BaseServer
 
 import pytest
 
+from benchmarks.speed.costly_inputs import dicom, with_items
 from myopolar.domain.errors import RefusedError
 from myopolar.exchange import listener as module
 from myopolar.exchange.listener import admits, listening
@@ -143,3 +144,11 @@ def test_large_instances_take_turns_in_memory(tmp_path, monkeypatch):
     with listener(tmp_path) as (desk, call), ThreadPoolExecutor(3) as pool:
         list(pool.map(call, [large_volume(PatientID=f"P{number}") for number in range(3)]))
         assert desk.states() == [(1, "receiving", 1)] * 3
+
+
+@pytest.mark.parametrize("syntax", ["-xe", "-xd"], ids=["plain", "deflated"])
+def test_a_header_of_empty_items_is_refused(tmp_path, syntax):
+    with listener(tmp_path) as (desk, call):
+        answer = call(dicom(with_items(40_000)), options=[syntax])
+        assert "past the limit of 300,000 DICOM" in answer.stderr
+        assert desk.states() == []

@@ -1,10 +1,15 @@
+import gzip
 import struct
 import zipfile
+from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.intake import limits, perfusion
+from myopolar.intake.archives import inflate
 from myopolar.intake.paths import read_paths
 from tests.intake.exports import encoded, inspect, read, spect, zipped
 
@@ -67,3 +72,22 @@ def test_paths_are_checked_before_they_are_read(tmp_path):
         file.truncate(limits.UNZIPPED_BYTES.most + 1)
     with pytest.raises(TooLargeError):
         read_paths([tmp_path])
+
+
+def test_inner_zips_count_together_beyond_what_was_sent(monkeypatch):
+    monkeypatch.setattr(limits, "INNER_ZIP_BYTES", replace(limits.INNER_ZIP_BYTES, most=150_000))
+    padded = b"PK\x03\x04" + bytes(100_000) + zipped({"a.txt": "a"})
+    assert inspect([zipped({"a": padded, "b": spect()})]).heavy
+    with pytest.raises(TooLargeError, match="inner zips"):
+        inspect([zipped({"a": padded}), zipped({"a": padded, "b": spect()})])
+    assert inspect([zipped({"a": padded, "b": padded, "c": spect()}, zipfile.ZIP_STORED)]).heavy
+
+
+@given(
+    st.lists(st.binary(max_size=9).map(lambda piece: piece * 3000), min_size=1), st.integers(0, 99)
+)
+def test_gzip_of_any_members_inflates_whole(pieces, kept):
+    data, whole = b"".join(map(gzip.compress, pieces)), b"".join(pieces)
+    assert inflate(data + bytes(kept), "a", kept * 999) == (whole[: kept * 999], len(whole))
+    with pytest.raises(ValueError, match="cut short"):
+        inflate(data[:-1], "a", kept)

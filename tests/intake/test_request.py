@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from myopolar.domain.submission import Submission
 from myopolar.intake import perfusion
 from myopolar.intake.request import StudyRequest
 from tests.intake.drawing import truth, uptake
-from tests.intake.exports import inspect, read
+from tests.intake.exports import inspect, read, spect, zipped
 
 GRID = truth()
 SEGMENTS = [70.0 + number for number in range(17)]
@@ -106,6 +107,29 @@ def test_what_is_no_heart_is_left_to_the_analysis():
 def test_map_size_is_limited():
     with pytest.raises(TooLargeError, match="values in a map"):
         inspect(maps=[{"phase": "rest", "values": [[1] * 513] * 512}])
+
+
+def test_the_most_views_of_the_finest_grid_are_read():
+    views = itertools.product(("stress", "rest"), ("supine", "prone", "upright"), (True, False))
+    maps = [
+        {"phase": phase, "position": position, "attenuation_corrected": corrected}
+        | {"values": [[85] * 512] * 512}
+        for phase, position, corrected in views
+    ]
+    assert len(inspect(maps=maps).acquisitions) == 12
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"), [(b'"phas": 1}', "phas: Extra"), (b'"phase": }', "Invalid JSON.*column")]
+)
+def test_a_long_request_is_corrected_like_a_short_one(ending, cause):
+    for spaces in (0, 100_000):
+        with pytest.raises(RefusedError, match=cause):
+            perfusion.inspect(Submission(b"{" + b" " * spaces + ending))
+
+
+def test_a_viewers_vast_json_does_not_spoil_an_export():
+    assert inspect([zipped({"a": spect(), "viewer.json": json.dumps([[]] * 60_000)})]).heavy
 
 
 def test_a_byte_order_mark_is_ignored():
