@@ -15,6 +15,7 @@ from pydicom import uid
 from pydicom.datadict import dictionary_VR
 from pydicom.tag import Tag
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
+from scipy.spatial.transform import Rotation
 
 MB = 1_000_000
 EMPTY_ITEM = b"\xfe\xff\x00\xe0\0\0\0\0"
@@ -104,16 +105,16 @@ def pet_export(slices: int) -> Files:
     return {"pet.zip": zipped({f"{n}": dicom(pet_slice(n, more)) for n in range(slices)})}
 
 
-def enhanced_pet(frames: int) -> Files:
-    """Sixteen gates, with fourteen functional groups for each frame."""
+def enhanced_pet(frames: int, gates: int = 16) -> Files:
+    """With fourteen functional groups for each frame."""
     filler = elements(FrameLaterality="U", StackID=1, WindowCenter=500, WindowWidth=1000)
     others = b"".join(sequence(0x00189700 + n, [filler]) for n in range(0x32, 0x3B))
 
     def groups(number: int) -> bytes:
-        delay = element("NominalCardiacTriggerDelayTime", struct.pack("<d", number % 16 * 50))
+        delay = element("NominalCardiacTriggerDelayTime", struct.pack("<d", number % gates * 50))
         own = {
             "CardiacSynchronizationSequence": delay,
-            "PlanePositionSequence": elements(ImagePositionPatient=rf"0\0\{number // 16}"),
+            "PlanePositionSequence": elements(ImagePositionPatient=rf"0\0\{number // gates}"),
             "PlaneOrientationSequence": elements(ImageOrientationPatient=r"1\0\0\0\1\0"),
             "PixelMeasuresSequence": elements(PixelSpacing=r"5\5"),
             "PixelValueTransformationSequence": elements(RescaleIntercept=0, RescaleSlope=2),
@@ -143,6 +144,11 @@ def fine_maps() -> Files:
 def with_items(count: int, item: bytes = EMPTY_ITEM, undefined: bool = True, at: int = 0) -> bytes:
     """The items are in a sequence that is read for the phase."""
     return pet_slice(at, element("AcquisitionContextSequence", item * count, undefined=undefined))
+
+
+def _series(count: int, name: str, items: int) -> Files:
+    more = element(f"{name}Sequence", EMPTY_ITEM * items)
+    return {f"{n}": dicom(pet_slice(n, more, SeriesInstanceUID=f"1.{n}")) for n in range(count)}
 
 
 def padded_zips() -> Files:
@@ -215,6 +221,18 @@ def nifti() -> bytes:
     return nibabel.Nifti1Image(counts, np.diag([2, 2, 8, 1])).to_bytes()  # type: ignore[no-untyped-call]
 
 
+def mri_in_every_direction() -> Files:
+    """No two of its frames are parallel."""
+    turns = Rotation.random(10_000, rng=0).as_matrix()[:, :2].reshape(-1, 6).round(5)
+    spacing = sequence("PixelMeasuresSequence", [elements(PixelSpacing=r"2\2")])
+    planes = (elements(ImageOrientationPatient="\\".join(map(str, turn))) for turn in turns)
+    frames = (sequence("PlaneOrientationSequence", [plane]) for plane in planes)
+    more = sequence("SharedFunctionalGroupsSequence", [spacing])
+    more += sequence("PerFrameFunctionalGroupsSequence", frames)
+    mri = {"SOPClassUID": uid.EnhancedMRImageStorage, "SeriesDescription": "LGE"}
+    return {"a": dicom(pet_slice(0, more, 1, NumberOfFrames=len(turns), **mri))}
+
+
 def _in_zip(name: str, make: Callable[[], bytes]) -> Callable[[], Files]:
     return lambda: {"a.zip": zipped({name: make()})}
 
@@ -251,6 +269,10 @@ UPLOADS: dict[str, Callable[[], Files]] = {
     "1,000 DICOM files of 4,000 empty items": lambda: {
         "a.zip": zipped({f"{n}": dicom(with_items(4000, at=n)) for n in range(1000)})
     },
+    "16 DICOM series of 29,000 empty items": lambda: _series(16, "AcquisitionContext", 29_000),
+    "45 DICOM series of 10,000 empty frames": lambda: _series(
+        45, "PerFrameFunctionalGroups", 10_000
+    ),
     "A JSON file of 15 MB of empty lists": _in_zip("rest.json", BODIES["15 MB of empty lists"]),
     "A PNG of 5 million chunks": _in_zip(
         "rest.png", lambda: picture("PNG", png_chunk(b"abCd") * 5 * MB)
@@ -262,6 +284,7 @@ UPLOADS: dict[str, Callable[[], Files]] = {
     "A JPEG with 60 MB of filler": _in_zip("rest.jpg", lambda: picture("JPEG", bytes(60 * MB))),
 }
 MRI_UPLOADS: dict[str, Callable[[], Files]] = {
+    "MRI of 10,000 frames in as many directions": mri_in_every_direction,
     "NIfTI behind 2 million empty gzip members": _in_zip(
         "a.nii.gz", lambda: gzip.compress(b"") * 2 * MB + gzip.compress(nifti())
     ),

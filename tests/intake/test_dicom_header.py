@@ -2,6 +2,7 @@
 
 import random
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import pydicom
@@ -11,6 +12,7 @@ from pydicom import uid
 from benchmarks.speed import costly_inputs as inputs
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.submission import Upload
+from myopolar.intake import limits
 from myopolar.intake.archives import as_member
 from myopolar.intake.dicom.header import first, read_header, read_with_pixels
 from myopolar.intake.dicom.structure import Walk
@@ -83,9 +85,18 @@ def test_a_file_is_allowed_more_for_each_frame_that_it_describes():
 def test_no_file_is_parsed_until_all_have_passed(monkeypatch):
     parsed = []
     monkeypatch.setattr(pydicom.filereader, "read_sequence_item", lambda *_: parsed.append(1))
-    with pytest.raises(TooLargeError, match=r"The study .* DICOM attributes"):
+    with pytest.raises(TooLargeError, match=r"The study .* sequence items"):
         inspect(inputs.UPLOADS["1,000 DICOM files of 4,000 empty items"]())
     assert not parsed
+
+
+def test_all_files_count_together_and_leave_room_for_wordy_slices(monkeypatch):
+    slices = 48
+    share = limits.STUDY_ATTRIBUTES.most * slices // limits.FILES.most
+    monkeypatch.setattr(limits, "STUDY_ATTRIBUTES", replace(limits.STUDY_ATTRIBUTES, most=share))
+    assert inspect(inputs.pet_export(slices)).heavy
+    with pytest.raises(TooLargeError, match=r"The study .* DICOM attributes"):
+        inspect(inputs.pet_export(2 * slices))
 
 
 def test_what_follows_the_pixels_is_not_parsed():

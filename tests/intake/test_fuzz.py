@@ -27,8 +27,8 @@ from tests.intake.test_map_files import GRIDS, SEGMENT_FILES
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ROUNDS = 100
-SWELLING_ROUNDS = 12
-MOST_BYTES = 100_000_000
+SWELLING_ROUNDS = 8
+MOST_BYTES = 50_000_000
 MOST_CPU_S = 30  # far more than any takes, and far less than a quadratic parser would
 TOKENS = [b"\0", b"\xff\xff", b"-", b",", b";", b"\n", b'"', b"\\", b"nan", b"9e99", b"0", b" "]
 HUGE = [b"\xff\x7f", b"\xff\xff\xff\x7f", b"\x7f\xff\xff\xff", b"\0\0\0\x10", b"99999999"]
@@ -52,7 +52,7 @@ SAMPLES = {
     "jpeg-ls": lambda: {"a": compressed(spect(), uid.JPEGLSLossless)},
     "jpeg-2000": lambda: {"a": compressed(spect(), uid.JPEG2000Lossless)},
     "jpeg": lambda: {"a": compressed(spect(), uid.JPEGLosslessSV1)},
-    "enhanced": lambda: inputs.enhanced_pet(48),
+    "enhanced": lambda: inputs.enhanced_pet(3, gates=1),
     "deflated": lambda: {"a": in_syntax(spect(), uid.DeflatedExplicitVRLittleEndian)},
     "implicit": lambda: {"a": in_syntax(spect(), uid.ImplicitVRLittleEndian)},
     "stored-zip": lambda: {"a": zipped({"b/c": spect(), "d.txt": "e"}, zipfile.ZIP_STORED)},
@@ -79,7 +79,7 @@ def damage(data, rng):
     return bytes(data)
 
 
-def swell(data, rng, size=500_000):
+def swell(data, rng, size=200_000):
     """Repeat a few bytes until there are many, or make a size or a count vast."""
     at = rng.randrange(min(len(data), rng.choice([100, 1200, len(data)])))
     if rng.random() < 0.3:

@@ -54,7 +54,7 @@ class Member:
 
 def unpack(uploads: Iterable[Upload]) -> list[Member]:
     """Every file, without the operating system's own. Limits are checked before unzipping."""
-    files = total_bytes = listed = 0
+    files = total_bytes = listed = inner_bytes = 0
 
     def count(sizes: list[int]) -> None:
         nonlocal files, total_bytes
@@ -64,14 +64,15 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
         limits.UNZIPPED_BYTES.check(total_bytes, "The study")
 
     def expand(member: Member, depth: int) -> Iterator[Member]:
-        nonlocal listed, added_bytes
+        nonlocal listed, inner_bytes
         if not _is_archive(member):
             yield member
             return
         limits.NESTING.check(depth + 1, member.name)
         if depth:  # an inner zip stays in memory, whatever it turns out to hold
             limits.FILE_BYTES.check(member.size, member.name)
-            limits.INNER_ZIP_BYTES.check(added_bytes := added_bytes + member.size, "The study")
+            inner_bytes += member.size
+            limits.INNER_ZIP_BYTES.check(inner_bytes - sent_bytes, "The study")
         data = member.read(limits.UNZIPPED_BYTES)
         listed += _directory_size(data, member.name)
         limits.ZIP_ENTRIES.check(listed, "The study")
@@ -90,7 +91,7 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
 
     outer = [as_member(upload) for upload in uploads if not is_system_file(upload.name)]
     count([member.size for member in outer])
-    added_bytes = -total_bytes  # an honest inner zip is about as large as what was sent
+    sent_bytes = total_bytes  # an honest inner zip is about as large as what was sent
     return [inner for member in outer for inner in expand(member, 0)]
 
 

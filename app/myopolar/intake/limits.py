@@ -37,6 +37,11 @@ FRAME_ATTRIBUTES = 400  # added to FILE_ATTRIBUTES for each frame that a file de
 FILE_ATTRIBUTES = Limit(
     300_000, f"DICOM attributes, and {FRAME_ATTRIBUTES} more for each frame", _EXPORT_AGAIN
 )
+USUAL_ITEMS = 50
+STUDY_ITEMS = Limit(
+    50_000, f"DICOM sequence items, and {USUAL_ITEMS} more for each file and frame", _ONE_STUDY
+)
+STUDY_FRAMES = Limit(20_000, "frames in enhanced DICOM files", _ONE_STUDY)
 STUDY_ATTRIBUTES = Limit(5_000_000, "DICOM attributes", _ONE_STUDY)
 NESTING = Limit(3, "zips inside one another", _UNPACK)
 VOLUME_VOXELS = Limit(2**26, "voxels in a series", "Export a smaller matrix or fewer gates.")

@@ -1,5 +1,6 @@
 """Lay the caller's statements over what files say of themselves."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -97,13 +98,11 @@ def _covered(entry: MapEntry, sources: Sequence[Source]) -> list[Source]:
 
 def _state(name: str, value: object, covered: Sequence[Source]) -> None:
     """Override one fact, unless it is what tells these images apart: then only fill the gaps."""
-    for source in [s for s in covered if name not in s.facts or not _differ(name, s, covered)]:
-        source.facts[name] = value
-
-
-def _differ(name: str, source: Source, covered: Sequence[Source]) -> bool:
-    return name in _TELLING_APART and any(
-        other.facts.get(name) != source.facts[name]
-        for other in covered
-        if name == "phase" or other.phase == source.phase
-    )
+    scopes = [None if name == "phase" else source.phase for source in covered]
+    said = defaultdict(set)
+    if name in _TELLING_APART:
+        for source, scope in zip(covered, scopes, strict=True):
+            said[scope].add(source.facts.get(name))
+    for source, scope in zip(covered, scopes, strict=True):
+        if name not in source.facts or len(said[scope]) < 2:
+            source.facts[name] = value

@@ -62,14 +62,19 @@ def read_header(member: Member) -> Header:
 def read_headers(members: Iterable[Member]) -> Iterator[Header]:
     """Many headers, none of which is parsed until together they have passed the limits."""
     waiting: deque[tuple[Member, _Encoded]] = deque()
-    attributes = inflated_bytes = 0
+    attributes = unusual_items = frames = inflated_bytes = 0
     for member in members:
         with refusing(damaged(member.name)):
             encoded = _encoded_header(member)
         waiting.append((member, encoded))
-        attributes += encoded.cost + len(encoded.body.kept) // _BYTES_AN_ATTRIBUTE
+        body = encoded.body
+        attributes += encoded.meta_cost + body.cost + len(body.kept) // _BYTES_AN_ATTRIBUTE
+        unusual_items += max(body.items - limits.USUAL_ITEMS * (1 + body.frames), 0)
+        frames += body.frames
         inflated_bytes += encoded.inflated_bytes
         limits.STUDY_ATTRIBUTES.check(attributes, "The study")
+        limits.STUDY_ITEMS.check(unusual_items, "The study")
+        limits.STUDY_FRAMES.check(frames, "The study")
         limits.UNZIPPED_BYTES.check(inflated_bytes, "The study")
     while waiting:
         member, encoded = waiting.popleft()
@@ -102,7 +107,7 @@ class _Encoded:
 
     meta: Dataset
     body: Walk
-    cost: int = 0  # in attributes
+    meta_cost: int = 0  # in attributes
     inflated_bytes: int = 0  # of a file in the deflated transfer syntax
 
     def parse(self) -> Dataset:
@@ -117,15 +122,13 @@ def _encoded_header(member: Member) -> _Encoded:
     meta, at, cost = _meta(start, name)
     if _is_deflated(meta):
         data, size = inflate(member.read(limits.FILE_BYTES), name, _LONGEST_HEADER_BYTES, at)
-        body = _body(data, 0, meta, name)
-        return _Encoded(meta, body, cost + body.cost, size)
+        return _Encoded(meta, _body(data, 0, meta, name), cost, size)
     if member.size > _USUAL_HEADER_BYTES:
         with contextlib.suppress(ValueError, struct.error):
             if (body := _body(start, at, meta, name)).reaches_pixels:
-                return _Encoded(meta, body, cost + body.cost)
+                return _Encoded(meta, body, cost)
         start = member.head(_LONGEST_HEADER_BYTES)
-    body = _body(start, at, meta, name)
-    return _Encoded(meta, body, cost + body.cost)
+    return _Encoded(meta, _body(start, at, meta, name), cost)
 
 
 def _meta(start: bytes, name: str) -> tuple[Dataset, int, int]:

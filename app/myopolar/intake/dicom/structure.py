@@ -8,7 +8,7 @@ import io
 import struct
 
 from pydicom import Dataset
-from pydicom.datadict import DicomDictionary, repeater_has_tag
+from pydicom.datadict import DicomDictionary, repeater_has_tag  # type: ignore[attr-defined]
 from pydicom.filereader import read_dataset
 from pydicom.uid import UncompressedTransferSyntaxes
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
@@ -28,7 +28,6 @@ _ITEM_COST = 10
 _CHARACTER_SET_COST = 100  # an unknown one is searched for on disk
 _SHORT_BYTES = 16
 _LEAST_FRAGMENT_BYTES = 500
-_MOST_IN_A_FILE = limits.FILE_ATTRIBUTES.most + limits.FILES.most * limits.FRAME_ATTRIBUTES
 
 
 class Walk:
@@ -51,6 +50,7 @@ class Walk:
         self.little_endian, self.implicit = little_endian, self._is_implicit(at)
         self.kept = bytearray()
         self.cost = 0  # in attributes
+        self.items = self.frames = 0
         self.reaches_pixels = False
         self.end = self._top_level(at, group)
         self._data = b""  # thousands of walks may wait to be parsed
@@ -136,7 +136,6 @@ class Walk:
             self._charge(more * (_CHARACTER_SET_COST if tag == _CHARACTER_SET else 1))
 
     def _items(self, owner: int, at: int, end: int, implicit: bool, undefined: bool) -> int:
-        count = 0
         while undefined or at < end:
             if at + 8 > end:
                 raise ValueError("the sequence does not end")
@@ -145,8 +144,10 @@ class Walk:
             if tag == _SEQUENCE_END:
                 break
             if owner == _PER_FRAME:
-                limits.FILES.check(count := count + 1, f"{self._name}, counted in frames,")
-                self._allowed = min(self._allowed + limits.FRAME_ATTRIBUTES, _MOST_IN_A_FILE)
+                self.frames += 1
+                limits.FILES.check(self.frames, f"{self._name}, counted in frames,")
+                self._allowed += limits.FRAME_ATTRIBUTES
+            self.items += 1
             self._charge(_ITEM_COST)
             item_end, item_is_implicit = at + length, implicit or self._is_implicit(at)
             while at < item_end and at + 8 <= end:

@@ -45,6 +45,7 @@ def parallel_groups(frames: Sequence[Frame]) -> list[list[Frame]]:
         group = next((g for first, g in alike if first @ cosines > 2 * _PARALLEL_COSINE), None)
         if group is None:
             alike.append((cosines, group := []))
+            limits.ENTRIES.check(len(alike), "The study")
         group.append(frame)
     return [group for alike in groups.values() for _, group in alike]
 
