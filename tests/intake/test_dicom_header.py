@@ -99,6 +99,15 @@ def test_all_files_count_together_and_leave_room_for_wordy_slices(monkeypatch):
         inspect(inputs.pet_export(2 * slices))
 
 
+@pytest.mark.parametrize("tag", [0x2005140F, 0x50002600, 0x00180001], ids=hex)
+@pytest.mark.parametrize("vr", ["SQ", "UC"])
+def test_philips_repeating_and_unknown_attributes_count_too(tag, vr):
+    inner = inputs.element(tag, bytes(400_000) if vr == "SQ" else b"\\" * 400_000, vr)
+    more = inputs.sequence("PerFrameFunctionalGroupsSequence", [inner])
+    with pytest.raises(TooLargeError, match="DICOM attributes"):
+        read_header(member(inputs.dicom(inputs.pet_slice(0, more))))
+
+
 def test_what_follows_the_pixels_is_not_parsed():
     trailer = inputs.element("DigitalSignaturesSequence", inputs.EMPTY_ITEM * 9, undefined=True)
     dataset = read_with_pixels(member(inputs.dicom(inputs.pet_slice() + trailer)))

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ROUNDS = 100
 SWELLING_ROUNDS = 8
-MOST_BYTES = 50_000_000
+MOST_BYTES = 100_000_000
 MOST_CPU_S = 30  # far more than any takes, and far less than a quadratic parser would
 TOKENS = [b"\0", b"\xff\xff", b"-", b",", b";", b"\n", b'"', b"\\", b"nan", b"9e99", b"0", b" "]
 HUGE = [b"\xff\x7f", b"\xff\xff\xff\x7f", b"\x7f\xff\xff\xff", b"\0\0\0\x10", b"99999999"]
@@ -52,7 +52,7 @@ SAMPLES = {
     "jpeg-ls": lambda: {"a": compressed(spect(), uid.JPEGLSLossless)},
     "jpeg-2000": lambda: {"a": compressed(spect(), uid.JPEG2000Lossless)},
     "jpeg": lambda: {"a": compressed(spect(), uid.JPEGLosslessSV1)},
-    "enhanced": lambda: inputs.enhanced_pet(3, gates=1),
+    "enhanced": lambda: inputs.enhanced_pet(12, gates=4),
     "deflated": lambda: {"a": in_syntax(spect(), uid.DeflatedExplicitVRLittleEndian)},
     "implicit": lambda: {"a": in_syntax(spect(), uid.ImplicitVRLittleEndian)},
     "stored-zip": lambda: {"a": zipped({"b/c": spect(), "d.txt": "e"}, zipfile.ZIP_STORED)},

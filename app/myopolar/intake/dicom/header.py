@@ -55,7 +55,7 @@ def damaged(name: str) -> str:
 
 
 def read_header(member: Member) -> Header:
-    """Parse up to the pixels. Private attributes are left out."""
+    """Parse up to the pixels. Private attributes outside sequences are left out."""
     return next(read_headers([member]))
 
 

@@ -8,7 +8,7 @@ import io
 import struct
 
 from pydicom import Dataset
-from pydicom.datadict import DicomDictionary, repeater_has_tag  # type: ignore[attr-defined]
+from pydicom.datadict import DicomDictionary, dictionary_VR  # type: ignore[attr-defined]
 from pydicom.filereader import read_dataset
 from pydicom.uid import UncompressedTransferSyntaxes
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
@@ -16,6 +16,9 @@ from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 from myopolar.intake import limits
 
 _VRS = {tag: entry[0][-2:].encode() for tag, entry in DicomDictionary.items()}
+# Of private attributes only Philips's sequence for a frame is read, in whichever block it lies.
+_VRS |= {0x20050000 | block: b"LO" for block in range(0x10, 0x100)}
+_VRS |= {0x2005000F | block << 8: b"SQ" for block in range(0x10, 0x100)}
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
 _BYTES_VRS = frozenset(b"OB OD OF OL OV OW UN".split())
 _NUMBER_VRS = frozenset(b"AT FD FL SL SS SV UL US UV".split())
@@ -109,19 +112,25 @@ class Walk:
             return tag, at, self._items(tag, at, end, implicit, undefined=True), True
         else:
             after = self._fragments(at, end)
-        if tag in _VRS:
-            vr = _VRS[tag] if vr in (b"", b"UN") else vr
+        if tag in _VRS or (not group % 2 and (length > _SHORT_BYTES or vr == b"SQ")):
+            vr = self._usual_vr(tag) if vr in (b"", b"UN") else vr
             if length > _SHORT_BYTES or vr == b"SQ" or tag == _CHARACTER_SET:
                 self._count_values(tag, vr, at, min(after, end), implicit)
         return tag, at, after, False
 
+    def _usual_vr(self, tag: int) -> bytes:
+        if tag in _VRS:
+            return _VRS[tag]
+        self._charge(_ITEM_COST)  # repeating groups are searched one by one
+        try:
+            return dictionary_VR(tag)[-2:].encode()
+        except KeyError:
+            return b"UN"
+
     def _is_sequence(self, tag: int, vr: bytes, at: int) -> bool:
-        if vr or tag in _VRS:
-            return vr == b"UN" or (vr or _VRS[tag]) == b"SQ"
-        self._charge(_ITEM_COST)
-        if repeater_has_tag(tag):
-            raise ValueError("an overlay or curve of undefined length")
-        return self._data.startswith(self._item_tag, at)
+        if not vr and (tag >> 16 & 1 or (vr := self._usual_vr(tag)) == b"UN"):
+            return self._data.startswith(self._item_tag, at)
+        return vr in (b"SQ", b"UN")
 
     def _count_values(self, tag: int, vr: bytes, at: int, end: int, implicit: bool) -> None:
         if vr == b"SQ":
