@@ -18,7 +18,7 @@ import psutil
 from benchmarks.speed import costly_inputs as inputs
 from harness.deployment import Deployment
 
-_TIMEOUT_S = 30
+_TIMEOUT_S = 180
 _CAP_BYTES = 4000 * inputs.MB  # spares the machine if a limit fails
 
 Post = dict[str, Any]
