@@ -27,6 +27,7 @@ ROLES = {
     "POST /deliveries/{delivery_id}/retry": {"admin"},
     "GET /pairs": {"read", "admin"},
     "PUT /pairs/{study_id}": {"read", "admin"},
+    "DELETE /pairs/{study_id}": {"read", "admin"},
     "DELETE /studies/{study_id}": {"admin"},
 }
 

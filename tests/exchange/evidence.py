@@ -52,5 +52,5 @@ def mde_report(evidence, unseen_class_evidence):
 LONG_NAMES = (
     "МОДЕЛИРОВАННАЯ-ФАНТОМНАЯ^ИСКУССТВЕННАЯ^СИНТЕТИЧЕСКАЯ",
     "ผู้ป่วยจำลองสำหรับทดสอบ^หุ่นจำลอง",
-    "SIMULATED^PHANTOM=模擬患者^試験用模型=もぎかんじゃ^しけんようもけい",
+    "SIMULATED^PHANTOM=模擬\u3000患者^試験用模型=もぎかんじゃ^しけんようもけい",
 )

@@ -32,6 +32,7 @@ ROLES = {
     "POST /studies/{study_id}/read": READERS,
     "POST /studies/{study_id}/angiography": READERS,
     "POST /studies/{study_id}/pair": READERS,
+    "POST /studies/{study_id}/unpair": READERS,
     "GET /pairs": READERS,
     "GET /performance": READERS,
     "POST /sign-out": EVERYONE,

@@ -74,7 +74,7 @@ def _name_words(patient: Patient) -> set[str]:
     letters = unicodedata.normalize("NFKD", (patient.name or "").casefold()).translate(
         _PLAIN_LETTERS
     )
-    plain = re.sub("[\u0300-\u036f'’]", "", letters)
+    plain = re.sub("[\u0300-\u036f\u200c\u200d'’]", "", letters)
     return set(re.findall(r"\w+", re.sub(r"(?<=[aou])e|(?<=a)a", "", plain)))
 
 

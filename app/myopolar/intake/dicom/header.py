@@ -180,7 +180,12 @@ def texts(dataset: Dataset, keyword: str) -> list[str]:
         values = [str(value)[:_LONGEST_TEXT] for value in _values(dataset, keyword)[:_MOST_VALUES]]
     except Exception:
         return []
-    return ["".join(filter(str.isprintable, value)).strip() for value in values]
+    return ["".join(filter(_is_text, value)).strip() for value in values]
+
+
+def _is_text(character: str) -> bool:
+    """Japanese and Persian names hold spaces and joiners that Python calls unprintable."""
+    return character.isprintable() or character in "\u00a0\u3000\u200c\u200d"
 
 
 def text(dataset: Dataset, keyword: str) -> str:
