@@ -42,6 +42,10 @@ def _create_tables() -> None:
     op.add_column(
         "studies", sa.Column("images_revision", sa.Integer(), nullable=False, server_default="1")
     )
+    op.add_column("revisions", sa.Column("recalled_in", sa.Integer()))
+    op.add_column(
+        "reads", sa.Column("restored", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
     _index("studies", "other_accession", "id", partial=True)
     _index("studies", "paired_into", partial=True)
 
@@ -55,10 +59,8 @@ def _create_tables() -> None:
         sa.Column("due_at", INSTANT),
         sa.Column("fingerprint", sa.Text()),
         sa.Column("lone_phase", sa.Text()),
-        sa.Column("partner_uid", sa.Text()),
-        sa.Column("alone", sa.Boolean(), nullable=False, server_default=sa.false()),
-        sa.Column("with_uid", sa.Text()),
-        sa.Column("not_with_uid", sa.Text()),
+        sa.Column("examined", sa.Text()),
+        sa.Column("is_pair", sa.Boolean(), nullable=False, server_default=sa.false()),
         sa.PrimaryKeyConstraint("study_id", name="pk_incoming_studies"),
     )
     _index("incoming_studies", "study_uid")
@@ -73,10 +75,12 @@ def _create_tables() -> None:
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("replaced_by", SERIAL),
         sa.Column("instance", sa.Text()),
+        sa.Column("scan", KEY),
         sa.PrimaryKeyConstraint("id", name="pk_images"),
     )
     _index("images", "sop_instance_uid")
     _index("images", "replaced_by", partial=True)
+    _index("images", "scan", partial=True)
 
     op.create_table(
         "revision_images",
@@ -87,6 +91,21 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("study_id", "revision", "image_id", name="pk_revision_images"),
     )
     _index("revision_images", "image_id")
+
+    op.create_table(
+        "pair_decisions",
+        *_reference("pair_decisions", "image_id", SERIAL, "images"),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("other_image_id", SERIAL),
+        sa.ForeignKeyConstraint(
+            ["other_image_id"],
+            ["images.id"],
+            "fk_pair_decisions_other_image_id",
+            ondelete="SET NULL",
+        ),
+        sa.PrimaryKeyConstraint("image_id", name="pk_pair_decisions"),
+    )
+    _index("pair_decisions", "other_image_id")
 
     op.create_table(
         "pair_questions",
@@ -155,7 +174,8 @@ def _carry_over(old: _Release, gathering: Row) -> None:
     half = old.halves.get(study_id)
     originals = _files_by_name(old, half.subject) if half else {}
 
-    held, held_by_half = [], []
+    held: list[tuple[int, int, Row]] = []
+    held_by_half = []
     for instance in instances:
         name = re.sub(r"^\.|[^\w.]", "-", instance.sop_instance_uid) + ".dcm"
         file = files[name].pop(0)
@@ -170,7 +190,8 @@ def _carry_over(old: _Release, gathering: Row) -> None:
         old.insert("images", {"id": file.id, **described})
     status = _name_images(old, study_id, held)
 
-    uids = list(dict.fromkeys(instance.study_uid for instance in instances)) or [""]
+    held.sort(key=lambda image: image[0] in {own[0] for own in held_by_half})  # its own first
+    uids = list(dict.fromkeys(instance.study_uid for *_, instance in held)) or [""]
     usable = [instance for instance in instances if instance.usable]
     again = status == "receiving" or (status == "failed" and any(i.phase for i in usable))
     due_at = gathering.due_at or (
@@ -180,9 +201,8 @@ def _carry_over(old: _Release, gathering: Row) -> None:
     old.insert(
         "incoming_studies",
         visit
-        | {"study_id": study_id, "study_uid": uids[0], "partner_uid": next(iter(uids[1:]), None)}
-        | {"quiet_at": due_at, "due_at": due_at, "fingerprint": None if again else ""}
-        | {"alone": gathering.pairing == "alone"},
+        | {"study_id": study_id, "study_uid": uids[0], "is_pair": len(uids) > 1}
+        | {"quiet_at": due_at, "due_at": due_at, "fingerprint": None if again else ""},
     )
     accessions = _accessions(old, held) - {study.accession, ""} if uids[1:] else set()
     old.update_study(
@@ -190,11 +210,15 @@ def _carry_over(old: _Release, gathering: Row) -> None:
         other_accession=min(accessions, default=None),
         images_revision=max((instance.revision for instance in usable), default=1),
     )
+    if gathering.pairing == "alone" and held:
+        old.insert("pair_decisions", {"image_id": held[0][0], "kind": "alone"})
     if half and held_by_half:
         _name_images(old, half.subject, held_by_half)
         own = {"study_id": half.subject, "study_uid": held_by_half[0][2].study_uid}
-        confirmed = None if half.actor == "pairing" else uids[0]
-        old.insert("incoming_studies", visit | own | {"fingerprint": "", "with_uid": confirmed})
+        old.insert("incoming_studies", visit | own | {"fingerprint": ""})
+        if half.actor != "pairing":
+            together = {"image_id": held_by_half[0][0], "other_image_id": held[0][0]}
+            old.insert("pair_decisions", together | {"kind": "together"})
         old.update_study(half.subject, paired_into=study_id)
 
 

@@ -170,7 +170,7 @@ def test_an_opinion_on_another_patients_heart_is_withdrawn_everywhere(lab, tmp_p
         pypdfium2.PdfDocument(notice["DOC"].EncapsulatedDocument)[0].get_textpage().get_text_range()
     )
     for text in (page, str([item.value for item in notice["SR"].iterall() if item.VR == "UT"])):
-        assert "do not use the opinion of revision 1" in text
+        assert f"Study {reported.id}, revision 1”" in " ".join(text.split())
         assert right.identity.patient.id not in text
 
 

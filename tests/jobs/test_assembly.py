@@ -2,8 +2,10 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from io import BytesIO
 from itertools import count
 
+import pydicom
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -13,7 +15,7 @@ from sqlalchemy import select
 from myopolar.domain.caller import OPERATOR
 from myopolar.store import tables
 from tests.exchange.desk import open_desk, volume
-from tests.intake.exports import encoded
+from tests.intake.exports import compressed, encoded
 
 PATIENTS = st.sampled_from(["P1", "P1", "P1", "P2"])
 # Two visits on one day, one within the pairing window, one long before, and one with no date.
@@ -81,9 +83,11 @@ class Pacs(RuleBasedStateMachine):
         self.folders, self.stack = folders, ExitStack()
         self.desk = self.stack.enter_context(open_desk(folders.mktemp("sent"), server))
         self.images, self.erased_pixels, self.numbers = [], set(), count(1)
+        self.stale = []
 
     def send_again(self, which, **changes):
         image = self.images.pop(which % len(self.images))
+        self.stale += [image] * ("uid" in changes)
         self.images.append(image := replace(image, **changes))
         self.desk.send(image.file)
 
@@ -113,6 +117,15 @@ class Pacs(RuleBasedStateMachine):
         other = patient != self.images[which % len(self.images)].patient
         self.send_again(which, patient=patient, **self.new_uids(how * other))
 
+    @precondition(lambda self: self.images)
+    @rule(which=WHICH, compress=st.booleans())
+    def forward_again(self, which, compress):
+        """As an archive sends what it holds, which includes what was replaced under a new UID."""
+        held = [*self.images, *self.stale]
+        dataset = pydicom.dcmread(BytesIO(held[which % len(held)].file), force=True)
+        dataset.RetrieveAETitle = "PACS"
+        self.desk.send(compressed(dataset, pydicom.uid.RLELossless) if compress else dataset)
+
     @rule()
     def pause(self):
         self.desk.finish()
@@ -128,6 +141,7 @@ class Pacs(RuleBasedStateMachine):
         self.desk.service.studies.erase(OPERATOR, study.id)
         self.erased_pixels |= {image.pixels for image in self.images if image.name in names}
         self.images = [image for image in self.images if image.name not in names]
+        self.stale = []  # what has been erased would be new again
 
     def teardown(self):
         with self.stack, open_desk(self.folders.mktemp("at-once")) as at_once:

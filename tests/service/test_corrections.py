@@ -1,6 +1,7 @@
 """Images that a PACS sends again, corrected, late or by mistake; and erasing them."""
 
 import copy
+import json
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from myopolar.domain.errors import ConflictError, NotFoundError
 from myopolar.domain.read import Read
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import perfusion
+from myopolar.jobs.delivery.attempts import deliver_next
 from myopolar.store import reads, tables
 from tests.exchange.desk import ct, open_desk, volume
+from tests.exchange.peers import Hook
 from tests.intake.exports import COUNTS, compressed, encoded, pet
 
 READER = Caller("user:reader", "read")
@@ -202,3 +205,132 @@ def test_another_id_in_the_request_takes_nothing_that_identifies_the_patient():
         "study_date": "2026-01-05",
     }
     assert [finding.code for finding in study.findings] == ["patient-overridden"]
+
+
+ALL_UIDS = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
+TIMED = {"AcquisitionDate": "20260105", "AcquisitionTime": "101500"}
+
+
+def rle(dataset):
+    return compressed(copy.deepcopy(dataset), uid.RLELossless)
+
+
+def test_pixels_are_compared_whatever_their_encoding(desk):
+    read(desk, desk.done(first := volume("Rest")))
+    desk.done(rle(changed(first, NEW_UIDS[2])))
+    desk.done(rle(changed(first, PatientName="SIMULATED^CORRECTED")))
+    assert [(study.revision, study.read) for study in desk.listed()] == [(2, True)]
+    desk.done(rle(relabelled := changed(first, SOPInstanceUID="1.5", SeriesDescription="Stress")))
+    assert desk.used() == [("P1", {"1.5": "stress"})]
+    desk.send(changed(relabelled, PixelData=COUNTS.tobytes()))
+    [job] = desk.finish()
+    assert (perfusion.read(job.submission).volumes[0].summed.counts == COUNTS).all()
+
+
+def test_an_encoding_neither_hides_a_wrong_patient_nor_makes_one(desk):
+    desk.done(first := volume("Stress", SOPInstanceUID="1.9"))
+    desk.done(rle(volume("Stress", "1.2.4", SOPInstanceUID="1.9", PatientID="P2")))
+    desk.done(rle(changed(first, SOPInstanceUID="1.8", PatientID="P3")))
+    assert [patient for patient, _ in desk.used()] == ["P2", "P3"]
+
+
+@pytest.mark.parametrize("correction", [{"PatientID": "P2"}, {"SeriesDescription": "Rest"}])
+def test_a_stale_file_that_an_archive_has_touched_undoes_no_correction(desk, correction):
+    desk.done(wrong := volume("Stress"))
+    desk.done(changed(wrong, NEW_UIDS[1], **correction))
+    corrected, states = desk.used(), desk.states()
+    desk.done(changed(wrong, RetrieveAETitle="PACS"))
+    assert (desk.used(), desk.states()) == (corrected, states)
+
+
+@pytest.mark.parametrize("for_research", [False, True])
+def test_a_patient_corrected_under_all_new_uids_takes_the_projections_too(desk, for_research):
+    raw = volume("Stress raw", "1.2.30", ImageType=["ORIGINAL", "PRIMARY", "TOMO"], **TIMED)
+    desk.done(*(files := [raw, volume("Stress", "1.2.30", **TIMED)]))
+    marked = {"PatientIdentityRemoved": "YES"} if for_research else {}
+    other = desk.done(*(changed(file, ALL_UIDS, PatientID="P2", **marked) for file in files))
+    assert [s.status for s in desk.listed()] == ["done" if for_research else "withdrawn", "done"]
+    desk.service.studies.erase(OPERATOR, other)
+    assert len(stored_files(desk)) == (2 if for_research else 0)
+
+
+@pytest.mark.parametrize("new_uids", NEW_UIDS[:2])
+def test_erasing_while_a_correction_arrives_still_recalls_the_wrong_report(tmp_path, new_uids):
+    with Hook() as chart:
+        destinations = {"out": {"kind": "fhir", "url": chart.url, "research": True}}
+        with open_desk(tmp_path, destinations=destinations) as desk:
+            desk.done(wrong := volume("Stress"))
+            assert deliver_next(desk.service.settings, desk.database, "out")
+            desk.service.studies.erase(
+                OPERATOR, desk.send(changed(wrong, new_uids, PatientID="P2"))
+            )
+            desk.finish()
+            assert deliver_next(desk.service.settings, desk.database, "out")
+            assert (desk.used(), stored_files(desk)) == ([], [])
+    sent, recalled = (
+        json.loads(request.body)["entry"][0]["resource"] for request in chart.requests
+    )
+    assert (recalled["id"], recalled["status"]) == (sent["id"], "entered-in-error")
+
+
+def test_a_report_whose_images_were_replaced_before_it_went_is_not_sent(tmp_path):
+    with Hook() as hook:
+        destinations = {"out": {"kind": "webhook", "url": hook.url, "secret": "k" * 32}}
+        with open_desk(tmp_path, destinations=destinations) as desk:
+            desk.done(first := volume("Stress"))
+            desk.done(changed(first, PixelData=COUNTS.tobytes()))
+            desk.done(volume("Rest"))
+            while deliver_next(desk.service.settings, desk.database, "out"):
+                pass
+            assert [one.status for one in desk.deliveries()] == ["skipped", "sent", "sent"]
+
+
+def test_a_copy_that_a_workstation_saved_without_labels_changes_nothing(desk):
+    desk.done(stress := volume("Stress", AccessionNumber="A7", **TIMED))
+    bare = {"SeriesDescription": "Saved volume", "AccessionNumber": "", "AcquisitionTime": ""}
+    desk.done(changed(stress, NEW_UIDS[2], **bare))
+    assert desk.states() == [(1, "done", 1)]
+
+
+def test_a_study_keeps_its_id_reads_and_parting_under_new_uids(desk):
+    stress_id = desk.done(stress := volume("Stress", "1.2.30"))
+    desk.pairing.undo(OPERATOR, desk.done(rest := volume("Rest", "1.2.40")))
+    desk.finish()
+    read(desk, stress_id)
+    before = [study.id for study in desk.listed()]
+    desk.done(*(changed(file, ALL_UIDS, AccessionNumber="FIXED") for file in (stress, rest)))
+    found = desk.listed(patient="P1")
+    assert [(s.id, s.identity.accession, s.read) for s in found] == [
+        (before[0], "FIXED", True),
+        (before[1], "FIXED", False),
+    ]
+
+
+def test_a_pair_that_the_pacs_merges_stays_one_study(desk):
+    whole = desk.done(rest := volume("Rest", "1.2.4", StudyDate="20260102", **TIMED))
+    desk.done(stress := volume("Stress", AcquisitionDate="20260107"))
+    moved = {keyword: stress.get(keyword) for keyword in ("StudyInstanceUID", "StudyDate")}
+    desk.done(changed(rest, NEW_UIDS[2], **moved))
+    assert [study.id for study in desk.listed(patient="P1")] == [whole]
+    assert sorted(desk.used()[0][1].values()) == ["rest", "stress"]
+
+
+def test_a_read_counts_again_when_a_passing_pair_is_parted(desk):
+    read(desk, desk.done(volume("Stress", "1.2.1")))
+    desk.done(volume("Rest", "1.2.5", StudyDate="20260109"))
+    assert [study.read for study in desk.listed()] == [False]
+    desk.done(volume("Stress", "1.2.5", StudyDate="20260109"))
+    assert [study.read for study in desk.listed()] == [True, False]
+
+
+def test_a_series_that_is_corrected_by_a_shift_replaces_itself(desk):
+    slices = [changed(one, ImageIndex=number) for number, one in enumerate(pet(), 1)]
+    desk.done(*slices)
+    shifted = [[*one.ImagePositionPatient[:2], one.ImagePositionPatient[2] + 2] for one in slices]
+    desk.done(
+        *(
+            changed(s, NEW_UIDS[1], ImagePositionPatient=at)
+            for s, at in zip(slices, shifted, strict=True)
+        )
+    )
+    assert desk.states() == [(2, "done", 8)]

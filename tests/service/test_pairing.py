@@ -179,16 +179,23 @@ def test_a_pairing_is_undone_by_either_id_and_stays_so_until_a_person_pairs_agai
     assert [study.id for study in desk.listed()] == [ids[1 - by]]
 
 
-def test_a_corrected_fit_lasts_until_its_phase_gets_another_volume(desk):
+def test_a_corrected_fit_lasts_until_its_own_volume_is_replaced(desk):
+    def poses():
+        [job] = [job for job in desk.finish() if job.study_id == holder]
+        return [volume.pose for volume in perfusion.read(job.submission).volumes]
+
     pose = Pose(centre_mm=(0, 0, 90), axis=(1, 0, 0), base_mm=30)
-    study_id = desk.done(stress := volume("Stress"))
-    desk.service.submissions.reanalyse(OPERATOR, study_id, [ViewPose(phase="stress", pose=pose)])
-    desk.finish()
+    holder = desk.done(volume("Rest", "1.2.4"))
+    stress_id = desk.done(stress := volume("Stress"))
+    desk.service.submissions.reanalyse(OPERATOR, holder, [ViewPose(phase="stress", pose=pose)])
+    assert poses() == [pose, None]
+    desk.send(volume("Stress prone"))
+    assert poses() == [None, pose, None]
+    desk.pairing.undo(OPERATOR, holder := stress_id)
+    assert poses() == [None, pose]
     uids = {keyword: stress.get(keyword) for keyword in ("SOPInstanceUID", "SeriesInstanceUID")}
-    for dataset, kept in ((volume("Rest", "1.2.4"), pose), (volume("Stress", **uids), None)):
-        desk.send(dataset)
-        [job] = desk.finish()
-        assert perfusion.read(job.submission).volumes[0].pose == kept
+    desk.send(volume("Stress", **uids))
+    assert poses() == [None, None]
 
 
 def test_workers_assemble_and_pair_each_study_once(desk):

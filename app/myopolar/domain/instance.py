@@ -4,7 +4,7 @@ import re
 from datetime import date
 from typing import Literal
 
-from myopolar.domain.acquisition import Phase
+from myopolar.domain.acquisition import Phase, Position
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import Part
 
@@ -24,14 +24,18 @@ class Instance(Part):
     study_uid: str
     identity: StudyIdentity
     acquired_on: date | None
+    acquired_at: str | None  # the date and time, if both are stated
+    deidentified: bool
     role: Role
     nuclear: bool
     phase: Phase | None
-    transfer_syntax: str
+    position: Position | None
     place: str | None  # of a file that is one slice: where and when in its series
+    encoding: str | None  # the transfer syntax, while `pixels` is not of the decoded values
+    to_decode: bool
     # Digests:
     header: str  # of the standard attributes
-    pixels: str | None  # of a reconstruction's, as they are encoded
+    pixels: str | None
     geometry: str  # of what places and scales the pixels
     conditions: str  # of the phase, position, correction and tracer
 
@@ -39,10 +43,21 @@ class Instance(Part):
     def patient_id(self) -> str | None:
         return self.identity.patient.id
 
+    @property
+    def scan(self) -> str | None:
+        """What tells a real patient's image under any UIDs and any name.
+
+        A phantom and a copy for research have none, as those rightly go by many names.
+        """
+        real = self.identity.origin == "patient" and not self.deidentified
+        known = (
+            self.nuclear and self.pixels and self.acquired_at and names_a_person(self.patient_id)
+        )
+        return f"{self.acquired_at} {self.pixels}" if real and known else None
+
     def has_other_pixels_than(self, other: "Instance") -> bool:
         """False when it cannot be told, as between a compressed and an uncompressed file."""
-        comparable = self.pixels and other.pixels and self.transfer_syntax == other.transfer_syntax
-        return bool(comparable) and self.pixels != other.pixels
+        return self.encoding == other.encoding and self.pixels != other.pixels
 
 
 def names_a_person(patient_id: str | None) -> bool:

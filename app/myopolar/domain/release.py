@@ -65,7 +65,7 @@ class Release:
 
     edition: Edition
     study: StoredStudy
-    model: ModelInfo
+    model: ModelInfo | None  # a notice of withdrawal has none
     outputs: Sequence[Output]
     impression: str
     quality: Sequence[Finding]
@@ -116,22 +116,23 @@ def release(study: StoredStudy, research: bool, replaces: Sequence[Edition] = ()
     return None
 
 
-def withdrawal(recalled: Sequence[Release], by: StoredStudy) -> Release:
+def withdrawal(recalled: Sequence[Edition], by: StoredStudy) -> Release:
     """A notice, filed where these were filed, that they rest on images that no longer count."""
     last = recalled[-1]
     edition = replace(
-        Edition.of(by, last.edition.research),
-        identity=last.edition.identity,
-        withdraws=last.edition.revision,
+        Edition.of(by, last.research), identity=last.identity, withdraws=last.revision
     )
     why = (
         by.reason if by.status in CLOSED else "Its images were replaced or taken out of the study."
     )
-    numbers = " and ".join(str(one.edition.revision) for one in recalled)
-    said = f"Withdrawn: do not use the opinion of revision {numbers}. {why}"
+    numbers = " and ".join(str(one.revision) for one in recalled)
+    said = (
+        f"Withdrawn: do not use the opinion marked “Study {by.id}, revision {numbers}”. {why} "
+        "No other opinion is affected."
+    )
     study = replace(by, abnormal=None, report_json=None)
     outputs = [Output("Withdrawn", Topic.MEASUREMENTS, None, Measurements())]
-    return Release(edition, study, last.model, outputs, said, [], [], [r.edition for r in recalled])
+    return Release(edition, study, None, outputs, said, [], [], recalled)
 
 
 def _of_perfusion(

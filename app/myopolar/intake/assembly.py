@@ -4,35 +4,26 @@
 is the newest, and on what people have decided. When the images came has no other part in it.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.instance import Instance, names_a_person
 from myopolar.domain.patient import Patient
 from myopolar.intake.identity import difference
-
-Images = Mapping[int, Instance]  # by numbers that rise with their arrival
-_Item = TypeVar("_Item")
-
-
-class VisitKey(NamedTuple):
-    """What the images of one visit have in common."""
-
-    patient_id: str | None
-    study_uid: str
+from myopolar.intake.versions import Images, Versions, VisitKey, grouped, versions_of, visit_of
 
 
 class Decision(NamedTuple):
-    """What a person has said of a visit. Other visits are named by their Study Instance UID."""
+    """What a person has said of a visit. Images name the visits, since a PACS may change UIDs."""
 
-    alone: bool = False
-    with_uid: str | None = None
-    not_with_uid: str | None = None
+    kind: Literal["together", "apart", "alone"]
+    image: int
+    other_image: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,86 +52,33 @@ Pair = tuple[Visit, Visit]
 
 
 class Assembly(NamedTuple):
-    """Each image is in `replaced` or in one visit. A visit is in at most one of `pairs`."""
+    """Each image is replaced, or in one visit. A visit is in at most one of `pairs`."""
 
-    replaced: dict[int, int]  # each image that is not its own current version, and the one that is
+    versions: Versions
     visits: list[Visit]
+    visit_with: dict[int, Visit]  # by every version that names the visit's patient
     pairs: list[Pair]
     questions: list[Pair]  # which only a person can make pairs
 
 
-def assemble(
-    images: Images, decisions: Mapping[VisitKey, Decision], pairing_days: float
-) -> Assembly:
+def assemble(images: Images, decisions: Sequence[Decision], pairing_days: float) -> Assembly:
     """The studies that these images make."""
-    replaced = _replaced(images)
-    visits = _visits({number: images[number] for number in sorted(images.keys() - replaced.keys())})
-    return Assembly(replaced, visits, *_pairs(visits, decisions, pairing_days))
-
-
-def visit_of(image: Instance) -> VisitKey:
-    """The visit that an image says it is from."""
-    return VisitKey(image.patient_id, image.study_uid)
-
-
-def is_version_of(one: Instance, other: Instance) -> bool:
-    """Of two files with one SOP Instance UID. Some anonymizers give one to every patient's."""
-    return visit_of(one) == visit_of(other) or not one.has_other_pixels_than(other)
-
-
-def _replaced(images: Images) -> dict[int, int]:
-    """Of an image's versions the newest stands, unless it is a mere copy of the one before."""
-    replaced: dict[int, int] = {}
-    for versions in _joined(images, _same_image(images)):
-        current, *later = sorted(versions)
-        for number in later:
-            current = current if _is_copy(images[number], images[current]) else number
-        replaced |= {number: current for number in versions if number != current}
-    return replaced
-
-
-def _same_image(images: Images) -> Iterable[Sequence[int]]:
-    """Sets of files that are one image, whichever of its UIDs, labels and pixels were corrected."""
-    for numbers in _grouped(images, lambda n: images[n].sop_instance_uid):
-        for one, other in combinations(numbers, 2):
-            if is_version_of(images[one], images[other]):
-                yield one, other
-
-    # A reconstruction is one file, or a series of slices. Filed again, it keeps its pixels.
-    recons = _grouped(
-        (number for number, image in images.items() if image.pixels),
-        lambda n: (visit_of(images[n]), images[n].series_uid) if images[n].place else n,
-    )
-    shows = [{images[number].pixels for number in recon} for recon in recons]
-    twins = [
-        (one, other)
-        for one, other in combinations(range(len(recons)), 2)
-        # Any two series may share a blank slice.
-        if len(shows[one] & shows[other]) >= (2 if images[recons[one][0]].place else 1)
-        and 2 * len(shows[one] & shows[other]) > min(len(shows[one]), len(shows[other]))
-        and _one_occasion(images[recons[one][0]], images[recons[other][0]])
-    ]
-    for same in _joined(range(len(recons)), twins):
-        yield from _grouped((n for index in same for n in recons[index]), lambda n: images[n].place)
-
-
-def _one_occasion(one: Instance, other: Instance) -> bool:
-    """Elsewhere, equal pixels are a phantom, or a copy for research under a pseudonym."""
-    same_day = one.patient_id == other.patient_id and _days_apart([one], [other]) == 0
-    return one.study_uid == other.study_uid or same_day
-
-
-def _is_copy(new: Instance, old: Instance) -> bool:
-    if new.sop_instance_uid == old.sop_instance_uid:
-        return new.header == old.header and not new.has_other_pixels_than(old)
-    same = (new.pixels, new.geometry, new.identity) == (old.pixels, old.geometry, old.identity)
-    return same and (new.conditions == old.conditions or bool(old.phase and not new.phase))
+    versions = versions_of(images)
+    visits = _visits({n: images[n] for n in sorted(images.keys() - versions.replaced.keys())})
+    visit_with = {number: visit for visit in visits for number in visit.images}
+    for old, current in versions.replaced.items():
+        if images[old].patient_id == images[current].patient_id:
+            visit_with[old] = visit_with[current]
+    said = {
+        (d.kind, visit_with.get(d.image), visit_with.get(d.other_image or 0)) for d in decisions
+    }
+    return Assembly(versions, visits, visit_with, *_pairs(visits, said, pairing_days))
 
 
 def _visits(images: Images) -> list[Visit]:
     """Files that are not nuclear count by their id alone, because converters respell names."""
     visits = []
-    for numbers in _grouped(images, lambda number: visit_of(images[number])):
+    for numbers in grouped(images, lambda number: visit_of(images[number])):
         people = _people({images[n].identity.patient for n in numbers if images[n].nuclear})
         person = {patient: index for index, same in enumerate(people) for patient in same}
         own: dict[int, dict[int, Instance]] = defaultdict(dict)
@@ -164,27 +102,25 @@ def _people(patients: Iterable[Patient]) -> list[list[Patient]]:
 
 
 def _pairs(
-    visits: Sequence[Visit], decisions: Mapping[VisitKey, Decision], pairing_days: float
+    visits: Sequence[Visit], said: set[tuple[str, Visit | None, Visit | None]], pairing_days: float
 ) -> tuple[list[Pair], list[Pair]]:
     """What people have confirmed, then what is certain on one day, then within the window."""
 
-    def said(pair: Pair) -> Iterable[tuple[Decision, str]]:
-        for own, other in (pair, pair[::-1]):
-            yield decisions.get(own.key, Decision()), other.key.study_uid
+    def is_said(kind: str, pair: Pair) -> bool:
+        return (kind, *pair) in said or (kind, *pair[::-1]) in said
 
     def within(days: float, pair: Pair) -> bool:
         apart = _days_apart(pair[0].perfusion, pair[1].perfusion)
         return pair[0].key == pair[1].key or (bool(pairing_days) and (apart or 0) <= days)
 
+    alone, parted = ({visit for own, visit, _ in said if own == k} for k in ("alone", "apart"))
     possible = [pair for pair in combinations(visits, 2) if _could_pair(*pair)]
-    confirmed = [p for p in possible if any(own.with_uid == uid for own, uid in said(p))]
-    pairs = _unrivalled(confirmed)
-    parted = [p for p in possible if any(own.not_with_uid == uid for own, uid in said(p))]
-    open_ = [p for p in possible if p not in parted and not any(own.alone for own, _ in said(p))]
+    pairs = _unrivalled([pair for pair in possible if is_said("together", pair)])
+    open_ = [pair for pair in possible if alone.isdisjoint(pair) and not is_said("apart", pair)]
     for days in (0, pairing_days):
         candidates = _free([pair for pair in open_ if within(days, pair)], pairs)
         # Once a person has parted a pair, its halves' other candidates are for a person too.
-        pairs += [pair for pair in _free(_unrivalled(candidates), parted) if _is_certain(*pair)]
+        pairs += [p for p in _unrivalled(candidates) if parted.isdisjoint(p) and _is_certain(*p)]
     return pairs, _free(candidates, pairs)
 
 
@@ -224,28 +160,10 @@ def _days_apart(one: Sequence[Instance], other: Sequence[Instance]) -> int | Non
 
 
 def _unrivalled(pairs: Sequence[Pair]) -> list[Pair]:
-    visits = [visit for pair in pairs for visit in pair]
-    return [pair for pair in pairs if all(visits.count(visit) == 1 for visit in pair)]
+    counts = Counter(visit for pair in pairs for visit in pair)
+    return [pair for pair in pairs if all(counts[visit] == 1 for visit in pair)]
 
 
 def _free(candidates: Sequence[Pair], pairs: Sequence[Pair]) -> list[Pair]:
     taken = {visit for pair in pairs for visit in pair}
     return [pair for pair in candidates if taken.isdisjoint(pair)]
-
-
-def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
-def _joined(items: Iterable[int], links: Iterable[Sequence[int]]) -> list[list[int]]:
-    """The items in groups, where whatever is linked, however indirectly, is in one group."""
-    group_of = {item: [item] for item in items}
-    for first, *others in links:
-        for other in others:
-            if (group := group_of[other]) is not group_of[first]:
-                group_of[first] += group
-                group_of |= dict.fromkeys(group, group_of[first])
-    return [group for item, group in group_of.items() if group[0] == item]

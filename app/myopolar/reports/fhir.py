@@ -1,7 +1,6 @@
 """A release as a FHIR R4 transaction: one DiagnosticReport and its Observations."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from pydicom.sr.coding import Code
@@ -54,9 +53,9 @@ def fhir_bundle(release: Release) -> Json:
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 
-def fhir_withdrawal(recalled: Sequence[Release], notice: Release) -> Json:
+def fhir_withdrawal(recalled: Release, notice: Release) -> Json:
     """The same resources again, as entered in error and with the notice in place of the results."""
-    entries = [entry for release in recalled for entry in fhir_bundle(release)["entry"]]
+    entries = fhir_bundle(recalled)["entry"]
     for resource in (entry["resource"] for entry in entries):
         for result in ("conclusionCode", "component", "valueCodeableConcept"):
             resource.pop(result, None)
@@ -102,6 +101,7 @@ def _patient_and_order(edition: Edition) -> Json:
 
 def _observation(release: Release, section: Section) -> Json:
     model = release.model
+    assert model  # only a withdrawal has none, and that is not sent as observations
     coded = [{"code": _concept(n), "valueCodeableConcept": _concept(v)} for n, v in section.coded]
     observation = {
         "category": [_term("observation-category", "imaging")],

@@ -12,8 +12,8 @@ from myopolar.domain.outcome import Status
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import Part
 from myopolar.domain.stored import StoredStudy
-from myopolar.intake.assembly import Decision
-from myopolar.jobs.assembly.reconciling import Ruling, reconcile
+from myopolar.jobs.assembly.planning import Ruling
+from myopolar.jobs.assembly.reconciling import reconcile
 from myopolar.service.access import authorize
 from myopolar.service.core import Service
 from myopolar.store import audit, incoming_studies, search
@@ -70,7 +70,7 @@ class Pairing:
     def is_pair(self, study: StoredStudy) -> bool:
         """Whether a study that the caller was shown is made of two, which `undo` would part."""
         with self._database.read() as connection:
-            return any(found.partner_uid for found in incoming_studies.some(connection, [study.id]))
+            return any(found.is_pair for found in incoming_studies.some(connection, [study.id]))
 
     def settle(self, caller: Caller, study_id: str, partner_id: str | None) -> StoredStudy:
         """Pair the study into a partner, which is returned, or with none."""
@@ -78,32 +78,20 @@ class Pairing:
         if partner_id is not None and partner_id not in related:
             raise RefusedError("That is not one of this study's candidates. GET /pairs lists them.")
         named = [related[one] for one in (study_id, partner_id) if one]
-        if any(study.paired_into or study.partner_uid for study in named):
+        if any(study.paired_into or study.is_pair for study in named):
             raise ConflictError("One of the studies is paired already. Undo that pairing first.")
-        if partner_id is None:
-            ruling = Ruling(
-                caller.name, "leave unpaired", study_id, {study_id: Decision(alone=True)}
-            )
-        else:
-            paired = Decision(with_uid=related[partner_id].key.study_uid)
-            decisions = {partner_id: Decision(), study_id: paired}
-            ruling = Ruling(caller.name, "pair", study_id, decisions, partner_id)
-        self._rule(ruling)
+        self._rule(Ruling(caller.name, "together" if partner_id else "alone", study_id, partner_id))
         return self._service.studies.fetch(caller, partner_id or study_id)
 
     def undo(self, caller: Caller, study_id: str) -> StoredStudy:
         """Part a pair, by the id of either half. Each gets a revision of its own images."""
         related = self._related(caller, study_id)
         whole = related[related[study_id].paired_into or study_id]
-        if whole.partner_uid is None:
+        if not whole.is_pair:
             raise NotFoundError(
                 "This study is no pair of two studies, so there is nothing to undo."
             )
-        decisions = {
-            one: Decision() for one, half in related.items() if half.paired_into == whole.id
-        }
-        decisions[whole.id] = Decision(not_with_uid=whole.partner_uid)
-        self._rule(Ruling(caller.name, "unpair", whole.id, decisions))
+        self._rule(Ruling(caller.name, "apart", whole.id))
         return self._service.studies.fetch(caller, study_id)
 
     def _related(self, caller: Caller, study_id: str) -> dict[str, IncomingStudy]:

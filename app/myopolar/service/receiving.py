@@ -12,9 +12,9 @@ from myopolar.domain.instance import Instance
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import limits
 from myopolar.intake.archives import as_member
-from myopolar.intake.assembly import is_version_of, visit_of
 from myopolar.intake.dicom.header import read_header, text
 from myopolar.intake.dicom.instance import describe_instance
+from myopolar.intake.versions import visit_of
 from myopolar.jobs.assembly.revisions import NO_HEART
 from myopolar.reports.dicom.dicom_header import MAKER
 from myopolar.service.access import authorize
@@ -79,9 +79,14 @@ def _earlier_versions(connection: Connection, owner: str, instance: Instance) ->
     """A correction changes the pixels or the labels. A file that changes both is another image."""
     versions = []
     for image in images.with_uid(connection, owner, instance.sop_instance_uid):
-        if (old := image.instance) is None or is_version_of(instance, old):
+        old = image.instance
+        if (
+            old is None
+            or visit_of(old) == visit_of(instance)
+            or not instance.has_other_pixels_than(old)
+        ):
             versions.append(image)
-    if versions and (old := versions[-1].instance) and old.pixels and instance.pixels:
+    if versions and (old := versions[-1].instance) and "other" not in (old.role, instance.role):
         relabelled = len({old.phase, instance.phase} - {None}) > 1
         if instance.has_other_pixels_than(old) and (
             relabelled or old.series_uid != instance.series_uid

@@ -57,7 +57,11 @@ def saw_opinion(connection: Connection, actor: str, study_id: str) -> bool:
 def carry_sightings(connection: Connection, from_id: str, to_id: str) -> None:
     """Note that whoever saw the opinion on one study has seen one on images that the other has."""
     query = select(audit.c.actor).where(audit.c.subject == from_id, audit.c.opinion_shown)
-    viewers = connection.scalars(query.distinct())
+    viewers = [
+        v
+        for v in connection.scalars(query.distinct()).all()
+        if not saw_opinion(connection, v, to_id)
+    ]
     record(
         connection, *(Entry(v, "view before pairing", to_id, opinion_shown=True) for v in viewers)
     )

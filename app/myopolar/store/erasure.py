@@ -5,9 +5,10 @@ from datetime import datetime
 from sqlalchemy import Connection, exists, or_, select, tuple_
 
 from myopolar.domain.outcome import ENDED
-from myopolar.store import incoming_studies
+from myopolar.intake.versions import versions_of
+from myopolar.store import images, incoming_studies
 from myopolar.store.columns import now
-from myopolar.store.tables import deliveries, images, revision_images, revisions, studies, uploads
+from myopolar.store.tables import deliveries, revision_images, revisions, studies, uploads
 from myopolar.store.tables import incoming_studies as incoming
 
 _s, _r = studies.c, revisions.c
@@ -24,7 +25,7 @@ def erase(connection: Connection, study_id: str) -> list[str]:
     )
     others = {s.id for s in incoming_studies.related(connection, study_id, hold=True)} - {*erased}
     if others:
-        _erase_traces(connection, erased)
+        _erase_traces(connection, erased, others)
         incoming_studies.assemble_at(connection, others, now())
     connection.execute(studies.delete().where(_s.id.in_(erased)))
     return erased
@@ -53,12 +54,14 @@ def expired(connection: Connection, before: datetime, most: int) -> list[str]:
     return list(connection.scalars(query))
 
 
-def _erase_traces(connection: Connection, erased: list[str]) -> None:
+def _erase_traces(connection: Connection, erased: list[str], others: set[str]) -> None:
     """Other studies may hold older versions of the images, or reports from a former pairing."""
     own = select(uploads.c.id).where(uploads.c.study_id.in_(erased)).correlate(None)
-    older = select(images.c.id).where(images.c.replaced_by.in_(own)).correlate(None)
+    older = _older_versions(connection, erased, others)
     named = revision_images.c
-    resting = select(named.study_id, named.revision).where(named.image_id.in_(own.union(older)))
+    resting = select(named.study_id, named.revision).where(
+        named.image_id.in_(own) | named.image_id.in_(older)
+    )
     spoilt = connection.execute(resting.where(named.study_id.not_in(erased)).distinct()).all()
     if spoilt:
         latest = revisions.alias()
@@ -67,11 +70,23 @@ def _erase_traces(connection: Connection, erased: list[str]) -> None:
         connection.execute(
             blank.values(status="withdrawn", reason=_IMAGES_ERASED, abnormal=None, report=None)
             .values(identity=identity.order_by(latest.c.revision.desc()).limit(1).scalar_subquery())
-            .values(display=None, updated_at=now())
+            .values(display=None)
         )
         blanked = select(_r.id).where(tuple_(_r.study_id, _r.revision).in_(spoilt))
         quoting = deliveries.update().where(deliveries.c.revision_id.in_(blanked))
         connection.execute(quoting.values(answer=None))
+        # Without its images it cannot be taken for a revision that still stands.
+        connection.execute(
+            revision_images.delete().where(tuple_(named.study_id, named.revision).in_(spoilt))
+        )
         current = select(_s.id).where(tuple_(_s.id, _s.revision).in_(spoilt))
         incoming_studies.update(connection, connection.scalars(current).all(), fingerprint=None)
     connection.execute(uploads.delete().where(uploads.c.id.in_(older)))
+
+
+def _older_versions(connection: Connection, erased: list[str], others: set[str]) -> list[int]:
+    """Worked out afresh, since a correction may have come that is not yet assembled."""
+    stored = images.of_studies(connection, [*erased, *others])
+    own = {image.id for image in stored if image.study_id in erased}
+    replaced = versions_of({i.id: instance for i in stored if (instance := i.instance)}).replaced
+    return [i.id for i in stored if i.id not in own and replaced.get(i.id, i.replaced_by) in own]

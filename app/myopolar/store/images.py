@@ -9,7 +9,14 @@ from sqlalchemy import Connection, Select, bindparam, exists, func, select
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.instance import Instance
 from myopolar.domain.submission import Upload
-from myopolar.store.tables import images, revision_images, revisions, studies, uploads
+from myopolar.intake.assembly import Decision
+from myopolar.store.tables import (
+    images,
+    pair_decisions,
+    revision_images,
+    studies,
+    uploads,
+)
 
 Held = Mapping[int, Phase | None]  # a revision's images, each with the phase that it was used as
 
@@ -46,8 +53,8 @@ def add(
     upload = {"study_id": study_id, "revision": 1, "name": file.name, "data": file.data}
     image_id: int = connection.execute(uploads.insert().returning(_u.id), upload).scalar_one()
     row = {"id": image_id, "sop_instance_uid": instance.sop_instance_uid, "size": len(file.data)}
-    described = {"digest": digest, "instance": instance.model_dump_json()}
-    connection.execute(images.insert(), row | described)
+    described = {"digest": digest}
+    connection.execute(images.insert(), row | described | _columns(instance))
     return image_id
 
 
@@ -90,6 +97,15 @@ def held_by(connection: Connection, study_id: str, revision: int) -> Held:
     return {row.image_id: row.used_as for row in connection.execute(query)}
 
 
+def history(connection: Connection, study_id: str) -> dict[int, Held]:
+    """The images that each of a study's revisions used."""
+    used: dict[int, dict[int, Phase | None]] = {}
+    query = select(revision_images).where(_named.study_id == study_id, _named.used_as.is_not(None))
+    for row in connection.execute(query):
+        used.setdefault(row.revision, {})[row.image_id] = row.used_as
+    return {**used}
+
+
 def name(connection: Connection, study_id: str, revision: int, held: Held) -> None:
     """Record a new revision's images."""
     if held:
@@ -98,26 +114,33 @@ def name(connection: Connection, study_id: str, revision: int, held: Held) -> No
         connection.execute(revision_images.insert(), rows)
 
 
-def first_to_drop(connection: Connection, study_id: str, revision: int) -> int | None:
-    """The first later revision that no longer uses an image that this one used."""
-
-    def used_by(number: int) -> set[int]:
-        return set(
-            connection.scalars(named_by(study_id, number).where(_named.used_as.is_not(None)))
-        )
-
-    used = used_by(revision)
-    later = select(revisions.c.revision).filter_by(study_id=study_id).order_by(revisions.c.revision)
-    later = later.where(revisions.c.revision > revision, revisions.c.status != "receiving")
-    numbers = connection.scalars(later).all() if used else ()
-    return next((number for number in numbers if not used <= used_by(number)), None)
-
-
 def describe(connection: Connection, image_id: int, instance: Instance) -> None:
     """Keep what an image's file says."""
-    connection.execute(
-        images.update().where(_i.id == image_id), {"instance": instance.model_dump_json()}
+    connection.execute(images.update().where(_i.id == image_id), _columns(instance))
+
+
+def _columns(instance: Instance) -> dict[str, str | None]:
+    return {"instance": instance.model_dump_json(), "scan": instance.scan}
+
+
+def decisions(connection: Connection, study_ids: Collection[str]) -> list[Decision]:
+    """What people have decided of these studies' pairing."""
+    query = select(*pair_decisions.c["kind", "image_id", "other_image_id"])
+    query = query.join(uploads, _u.id == pair_decisions.c.image_id).where(
+        _u.study_id.in_(study_ids)
     )
+    return [Decision(*row) for row in connection.execute(query.order_by(_u.id))]
+
+
+def replace_decisions(
+    connection: Connection, old: Collection[Decision], new: Collection[Decision]
+) -> None:
+    """Store `new` in place of `old`."""
+    overruled = pair_decisions.c.image_id.in_([decision.image for decision in old])
+    connection.execute(pair_decisions.delete().where(overruled))
+    for kind, image_id, other_id in new:
+        row = {"kind": kind, "image_id": image_id, "other_image_id": other_id}
+        connection.execute(pair_decisions.insert(), row)
 
 
 def set_replaced(connection: Connection, current: Mapping[int, int | None]) -> None:

@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.instance import names_a_person
 from myopolar.domain.outcome import Status
-from myopolar.intake.assembly import Decision, VisitKey
+from myopolar.intake.versions import VisitKey
 from myopolar.store.columns import now
 from myopolar.store.database import upsert
 from myopolar.store.tables import (
@@ -40,13 +40,13 @@ class IncomingStudy:
     id: str
     owner: str
     key: VisitKey
-    decision: Decision = field(default_factory=Decision)
     revision: int = 0  # until it is stored
     status: Status = field(default="receiving", compare=False)  # workers move it without the lock
     paired_into: str | None = None
-    partner_uid: str | None = None
+    is_pair: bool = False
     lone_phase: Phase | None = None
     fingerprint: str | None = None
+    examined: str | None = None
     arrived_at: datetime = field(default_factory=now)
     quiet_at: datetime | None = None
 
@@ -99,7 +99,7 @@ def related(connection: Connection, study_id: str, hold: bool = False) -> list[I
         sharing = select(_i.study_id).where(
             or_(_i.patient_id.in_(patients), _i.study_uid.in_({s.key.study_uid for s in found}))
         )
-        near = {*ids, *connection.scalars(sharing), *_sharing_versions(connection, ids)}
+        near = {*ids, *connection.scalars(sharing), *_sharing_images(connection, ids)}
         if hold:
             connection.execute(
                 select(_s.id).where(_s.id.in_(near)).order_by(_s.id).with_for_update()
@@ -147,31 +147,43 @@ def pairing_days(connection: Connection, otherwise: float) -> float:
     return otherwise if shared is None else shared
 
 
-def _sharing_versions(connection: Connection, study_ids: Collection[str]) -> set[str]:
-    old, new = uploads.alias(), uploads.alias()
-    replacements = (
-        select(old.c.study_id, new.c.study_id)
-        .join_from(images, old, old.c.id == images.c.id)
-        .join(new, new.c.id == images.c.replaced_by)
-        .distinct()
+def _sharing_images(connection: Connection, study_ids: Collection[str]) -> set[str]:
+    """The studies that hold another version of one of these studies' images."""
+    own, other, own_file, other_file = (
+        images.alias(),
+        images.alias(),
+        uploads.alias(),
+        uploads.alias(),
     )
     return {
         study_id
-        for side in (old, new)
-        for row in connection.execute(replacements.where(side.c.study_id.in_(study_ids)))
-        for study_id in row
+        for same in (
+            own.c.replaced_by == other.c.id,
+            other.c.replaced_by == own.c.id,
+            own.c.scan == other.c.scan,
+        )
+        for study_id in connection.scalars(
+            select(other_file.c.study_id)
+            .join_from(own_file, own, own.c.id == own_file.c.id)
+            .join(other, same)
+            .join(other_file, other_file.c.id == other.c.id)
+            .where(own_file.c.study_id.in_(study_ids))
+            .distinct()
+        )
     }
 
 
 def _load(connection: Connection, *which: ColumnElement[bool]) -> list[IncomingStudy]:
     query = (
-        select(_s.id, _s.owner, *_i["patient_id", "study_uid", "alone", "with_uid", "not_with_uid"])
+        select(_s.id, _s.owner, *_i["patient_id", "study_uid"])
         .add_columns(_s.revision, revisions.c.status, _s.paired_into)
-        .add_columns(*_i["partner_uid", "lone_phase", "fingerprint", "arrived_at", "quiet_at"])
+        .add_columns(
+            *_i["is_pair", "lone_phase", "fingerprint", "examined", "arrived_at", "quiet_at"]
+        )
         .join_from(studies, incoming_studies)
         .join(revisions, (revisions.c.study_id == _s.id) & (revisions.c.revision == _s.revision))
     )
     return [
-        IncomingStudy(row.id, row.owner, VisitKey(*row[2:4]), Decision(*row[4:7]), *row[7:])
+        IncomingStudy(row.id, row.owner, VisitKey(*row[2:4]), *row[4:])
         for row in connection.execute(query.where(*which).order_by(_s.id))
     ]

@@ -1,6 +1,6 @@
 """Clinicians' reads. Entries are only added, so a blinded read survives a change of mind."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import date
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -23,7 +23,8 @@ from myopolar.store.tables import reads, revisions, studies
 
 def _covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
     """For a query over studies: whether an entry is a read of the images as they now are."""
-    return entries.c.perfusion.is_not(None) & (entries.c.revision >= studies.c.images_revision)
+    current = (entries.c.revision >= studies.c.images_revision) | entries.c.restored
+    return entries.c.perfusion.is_not(None) & current
 
 
 def is_read(reader: str | None) -> Exists:
@@ -44,6 +45,12 @@ def add(connection: Connection, study_id: str, read: RecordedRead) -> None:
     parts = {"perfusion": read.perfusion, "angiography": read.angiography}
     row = dict(read) | {name: part and part.model_dump_json() for name, part in parts.items()}
     connection.execute(reads.insert().values(study_id=study_id, **row))
+
+
+def restore(connection: Connection, study_id: str, same: Collection[int]) -> None:
+    """Note which earlier revisions showed the images that the study now has."""
+    own = reads.update().where(reads.c.study_id == study_id)
+    connection.execute(own.values(restored=reads.c.revision.in_(same)))
 
 
 def copy_angiography(connection: Connection, from_id: str, to_id: str) -> None:

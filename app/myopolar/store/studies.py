@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -12,7 +12,7 @@ from uuid import UUID
 from sqlalchemy import Connection, Executable, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from myopolar.domain.outcome import Status
+from myopolar.domain.outcome import CLOSED, Status
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Kind, Submission, Upload
@@ -126,7 +126,7 @@ def hold_key(connection: Connection, owner: str, idempotency_key: str) -> str | 
 
 
 def take_back(connection: Connection, study_id: str) -> None:
-    """Delete a study that this same transaction added."""
+    """Delete a study that was never analysed and holds nothing that is wanted. It is no erasure."""
     connection.execute(studies.delete().where(studies.c.id == study_id))
 
 
@@ -154,6 +154,24 @@ def fill_in(connection: Connection, study_id: str, revision: int, draft: Draft) 
 def update(connection: Connection, study_id: str, **values: Any) -> None:
     """Set columns of `studies`."""
     connection.execute(studies.update().where(studies.c.id == study_id), values)
+
+
+def recall(connection: Connection, study_id: str, standing: Collection[int], by: int) -> None:
+    """Mark the earlier analyses, other than those that still stand, as recalled by a revision."""
+    r = revisions.c
+    analysed = r.status.not_in(sorted(CLOSED)) | r.bundle_sha256.is_not(None)  # or erased since
+    earlier = revisions.update().where(r.study_id == study_id, r.revision < by, analysed)
+    fallen = earlier.where(
+        r.recalled_in.is_(None), r.revision.not_in(standing), r.status != "failed"
+    )
+    connection.execute(fallen.values(recalled_in=by))
+
+
+def recalls(connection: Connection, study_id: str) -> dict[int, int]:
+    """Each revision that has been recalled, and the one that recalled it."""
+    query = select(*revisions.c["revision", "recalled_in"]).filter_by(study_id=study_id)
+    found = connection.execute(query.where(revisions.c.recalled_in.is_not(None)))
+    return {row.revision: row.recalled_in for row in found}
 
 
 def uploads_of(connection: Connection, study_id: str, revision: int) -> tuple[Upload, ...]:

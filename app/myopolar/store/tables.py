@@ -106,6 +106,7 @@ revisions = Table(
     Column("report", LargeBinary),
     Column("request", LargeBinary, nullable=False),
     Column("display", LargeBinary),
+    Column("recalled_in", Integer),  # the first later revision that dropped an image that it used
     # It ended under release 0.1.0. See `Edition`.
     Column("plain_ids", Boolean, nullable=False, default=False, server_default=true()),
     UniqueConstraint("study_id", "revision"),
@@ -139,6 +140,8 @@ reads = Table(
     Column("opinion_shown", Boolean, nullable=False),
     Column("perfusion", Text),
     Column("angiography", Text),
+    # The study's images changed after it, and have since changed back.
+    Column("restored", Boolean, nullable=False, server_default=false()),
     Index(None, "study_id", "reader"),
 )
 
@@ -231,11 +234,8 @@ incoming_studies = Table(
     Column("due_at", Instant),  # likewise. When to try, or the end of this try's lease
     Column("fingerprint", Text),  # of what its latest revision was made from; null forces a new one
     Column("lone_phase", Text),
-    Column("partner_uid", Text),  # of the study that is paired into it
-    # What a person has decided
-    Column("alone", Boolean, nullable=False, server_default=false()),
-    Column("with_uid", Text),
-    Column("not_with_uid", Text),
+    Column("examined", Text),  # a digest of the images that it had when it was last assembled
+    Column("is_pair", Boolean, nullable=False, server_default=false()),
     PrimaryKeyConstraint("study_id"),
     Index(None, "study_uid"),
     Index(None, "patient_id"),
@@ -252,7 +252,9 @@ images = Table(
     Column("digest", Text, nullable=False),
     Column("replaced_by", Serial),  # its current version, if that is another
     Column("instance", Text),  # as JSON; null until its file has been read
+    Column("scan", Key),  # copied from it
     Index(None, "sop_instance_uid"),
+    partial_index("scan", where="scan IS NOT NULL"),
     partial_index("replaced_by", where="replaced_by IS NOT NULL"),
 )
 
@@ -265,6 +267,15 @@ revision_images = Table(
     Column("used_as", Text),  # the phase; null for an image that was only listed
     PrimaryKeyConstraint("study_id", "revision", "image_id"),
     Index(None, "image_id"),
+)
+
+pair_decisions = Table(
+    "pair_decisions",
+    metadata,
+    Column("image_id", Serial, ForeignKey("images.id", ondelete="CASCADE"), primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("other_image_id", Serial, ForeignKey("images.id", ondelete="SET NULL")),
+    Index(None, "other_image_id"),
 )
 
 # Two studies that only a person can make a pair. Each is stored both ways round.

@@ -5,27 +5,33 @@ from hashlib import sha256
 
 from pydantic import TypeAdapter, ValidationError
 from pydicom import Dataset, uid
+from pydicom.pixels.utils import get_expected_length
 
+from myopolar.domain.errors import RefusedError
 from myopolar.domain.fields import OptionalDate
 from myopolar.domain.instance import Instance, Role
 from myopolar.domain.submission import Upload
+from myopolar.intake import limits
 from myopolar.intake.archives import as_member
 from myopolar.intake.dicom.conditions import conditions_of
 from myopolar.intake.dicom.header import Header, damaged, first, read_header, text
 from myopolar.intake.dicom.patient import identity_of
 from myopolar.intake.dicom.perfusion import (
     NUCLEAR_CLASSES,
-    is_reconstruction,
     why_not_heart,
     why_not_perfusion,
     why_not_tracer,
 )
-from myopolar.intake.dicom.pixels import read_whole
+from myopolar.intake.dicom.pixels import decode, fingerprint, read_whole
 from myopolar.intake.errors import refusing
 
+_SUBJECT = "The instance"
 _PLACE = (
-    *("ImageType", "ImagePositionPatient", "ImageIndex"),
-    *("TriggerTime", "FrameReferenceTime", "AcquisitionTime"),
+    "ImageType",
+    "ImageOrientationPatient",
+    "TriggerTime",
+    "FrameReferenceTime",
+    "AcquisitionTime",
 )
 _GEOMETRY = (
     *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SpacingBetweenSlices"),
@@ -40,15 +46,20 @@ _IN_TRANSIT = frozenset(
         *("DerivationCodeSequence", "LossyImageCompression", "ContributingEquipmentSequence"),
     )
 )
-_PLAIN_SYNTAXES = ("", uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
-_PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_PLAIN_SYNTAXES = (
+    "",
+    uid.ImplicitVRLittleEndian,
+    uid.ExplicitVRLittleEndian,
+    uid.DeflatedExplicitVRLittleEndian,
+)
+_DIGEST_LENGTH = 32
 _DATE: TypeAdapter[OptionalDate] = TypeAdapter(OptionalDate)
 
 
-def describe_instance(data: bytes, name: str = "The instance") -> Instance:
+def describe_instance(data: bytes, name: str = _SUBJECT) -> Instance:
     """Raises `RefusedError` for what is not DICOM, or is a perfusion image that is not whole.
 
-    Geometry is judged later, with the series.
+    Geometry is judged later, with the series. No pixel is decoded.
     """
     header = read_header(as_member(Upload(name, data)))
     with refusing(damaged(name)):
@@ -56,24 +67,42 @@ def describe_instance(data: bytes, name: str = "The instance") -> Instance:
         if not (instance_uid := text(dataset, "SOPInstanceUID")):
             raise ValueError("no SOP Instance UID")
         role = _role(header, facts.get("tracer"))
+        nuclear = header.sop_class in NUCLEAR_CLASSES or role == "perfusion"
         syntax = text(dataset.file_meta, "TransferSyntaxUID")
+        encoding = None if syntax in _PLAIN_SYNTAXES else syntax
+        acquired_on, pixels = _acquired_on(dataset), _pixels(header, role)
+        time = (text(dataset, "AcquisitionTime") or text(dataset, "AcquisitionDateTime")[8:])[:6]
         return Instance(
             sop_class_uid=header.sop_class,
             sop_instance_uid=instance_uid,
             series_uid=text(dataset, "SeriesInstanceUID"),
             study_uid=text(dataset, "StudyInstanceUID"),
             identity=identity_of(dataset),
-            acquired_on=_acquired_on(dataset),
+            acquired_on=acquired_on,
+            acquired_at=f"{acquired_on} {time}" if acquired_on and time.strip("0") else None,
+            deidentified=text(dataset, "PatientIdentityRemoved") == "YES",
             role=role,
-            nuclear=header.sop_class in NUCLEAR_CLASSES or role == "perfusion",
+            nuclear=nuclear,
             phase=facts.get("phase"),
-            transfer_syntax="" if syntax in _PLAIN_SYNTAXES else syntax,
-            place=_place(header) if is_reconstruction(header) else None,
-            header=_digest([*_standard(dataset)]) if role == "perfusion" else _digest(data),
-            pixels=_pixels(header) if role == "perfusion" else None,
-            geometry=_geometry(dataset) if role == "perfusion" else "",
+            position=facts.get("position"),
+            place=_place(dataset),
+            encoding=encoding if pixels else None,
+            to_decode=bool(nuclear and encoding and pixels),
+            header=_digest([*_standard(dataset)]),
+            pixels=pixels,
+            geometry=_geometry(dataset),
             conditions=_digest(sorted(facts.items())),
         )
+
+
+def with_decoded_pixels(instance: Instance, data: bytes) -> Instance:
+    """The same, known by its pixels' values whatever their encoding. Raises intake's refusals."""
+    dataset = read_whole(as_member(Upload(_SUBJECT, data)))
+    with refusing(damaged(_SUBJECT)):
+        limits.VOLUME_VOXELS.check(get_expected_length(dataset, "pixels"), _SUBJECT)
+    values = decode(dataset, _SUBJECT)
+    stored = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
+    return instance.model_copy(update={"pixels": _digest(stored), "encoding": None})
 
 
 def _role(header: Header, tracer: str | None) -> Role:
@@ -96,17 +125,23 @@ def _acquired_on(dataset: Dataset) -> OptionalDate:
         return None
 
 
-def _place(header: Header) -> str | None:
-    dataset = header.dataset
+def _place(dataset: Dataset) -> str | None:
     if text(dataset, "NumberOfFrames") not in ("", "1") or "ImagePositionPatient" not in dataset:
         return None
-    numbered = () if text(dataset, "ImageIndex") else ("InstanceNumber",)
-    return _digest([text(dataset, keyword) for keyword in (*_PLACE, *numbered)])
+    # PET numbers its slices, so a series that is corrected by a shift keeps its places.
+    indexed = text(dataset, "ImageIndex").strip("0")
+    where = ("ImageIndex",) if indexed else ("ImagePositionPatient", "InstanceNumber")
+    return _digest([text(dataset, keyword) for keyword in (*_PLACE, *where)])
 
 
-def _pixels(header: Header) -> str:
-    whole = read_whole(header.member)
-    return _digest(next(whole[key].value for key in _PIXEL_KEYWORDS if key in whole))
+def _pixels(header: Header, role: Role) -> str | None:
+    """Only a perfusion image is refused for want of them."""
+    try:
+        return fingerprint(header.member).hex()[:_DIGEST_LENGTH]
+    except RefusedError:
+        if role == "perfusion":
+            raise
+        return None
 
 
 def _geometry(dataset: Dataset) -> str:
@@ -132,4 +167,6 @@ def _standard(dataset: Dataset) -> Iterator[tuple[int, object]]:
 
 
 def _digest(value: object) -> str:
-    return sha256(value if isinstance(value, bytes) else repr(value).encode()).hexdigest()[:32]
+    return sha256(value if isinstance(value, bytes) else repr(value).encode()).hexdigest()[
+        :_DIGEST_LENGTH
+    ]

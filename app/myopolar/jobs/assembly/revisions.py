@@ -1,20 +1,22 @@
 """Whether a study needs a new revision, now that it has these images, and what that holds."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Final
 
-from myopolar.domain.acquisition import Phase
+from myopolar.domain.acquisition import Phase, Position
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.outcome import Closing
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission
 from myopolar.inference.pipeline import inspect
-from myopolar.intake.assembly import Images, Visit
+from myopolar.intake.assembly import Visit
+from myopolar.intake.contents import Inspection
 from myopolar.intake.identity import combine
 from myopolar.intake.request import ViewPose, parse_request, with_poses
+from myopolar.intake.versions import Images
 from myopolar.store import images, search, studies
 from myopolar.store.database import Database
 from myopolar.store.images import Held
@@ -31,7 +33,8 @@ class NewRevision:
 
     draft: Draft
     fingerprint: str
-    other_images: bool  # a read of the revision before is no read of this one
+    same_images: list[int]  # the earlier revisions that showed a reader the same
+    standing: list[int]  # those whose images it still uses
     other_accession: str | None = None
 
 
@@ -46,101 +49,104 @@ class Reviser:
         """For the first half's study. Raises intake's refusal of the two together."""
         study = halves[0][0]
         numbers = {number for _, visit in halves for number in visit.images}
-        before = self._held(study)
-        if study.fingerprint is not None and numbers == before.keys():
+        unchanged = study.examined == digest_of(numbers) or numbers == self.held(study.id).keys()
+        if unchanged and study.fingerprint is not None:
             return None
         with self._database.read() as connection:
             files = images.files(connection, numbers)
         found = inspect(Submission(uploads=files, assembled=True))
         held = {file.arrival: found.used_files.get(file.name) for file in files}
 
-        poses = [pose for own, _ in reversed(halves) for pose in self._lasting_poses(own, held)]
+        sources = [one for own, _ in halves for one in (own.id, own.paired_into) if one]
+        poses = [p for one in reversed(sources) for p in self._lasting_poses(one, held, found)]
         submission = with_poses(Submission(), poses) if poses else Submission()
-        accessions = {self._instances[n].identity.accession for n in numbers if held[n]}
-        return _if_new(
-            study,
-            Draft(submission, found.identity, alone=True, images=held),
-            [
-                sorted(number for number in held if held[number]),
-                *(f.message for f in found.findings),
-            ],
-            other_images=self._shown(held) != self._shown(before),
-            other_accession=min(
-                filter(None, accessions - {found.identity.accession}), default=None
-            ),
-        )
+        used = sorted(number for number in held if held[number])
+        others = {self._instances[n].identity.accession for n in used} - {found.identity.accession}
+        draft = Draft(submission, found.identity, alone=True, images=held)
+        basis = used, [finding.message for finding in found.findings]
+        return self._if_new(study, draft, basis, min(filter(None, others), default=None))
 
     def of_lone(self, study: IncomingStudy, visit: Visit | None) -> NewRevision | None:
         """A visit that intake refuses is queued too, so that it ends as any other failure does."""
         cardiac = [n for n, image in visit.images.items() if image.role != "other"] if visit else []
         if not (visit and cardiac):
-            before = filter(None, map(self._instances.get, self._held(study)))
+            before = filter(None, map(self._instances.get, self.held(study.id)))
             if study.status == "withdrawn" or any(image.role != "other" for image in before):
-                return _closed(study, "withdrawn", _TAKEN_BACK, self._identity(study))
-            return _closed(
+                return self._closed(study, "withdrawn", _TAKEN_BACK, self._identity(study))
+            return self._closed(
                 study, "ignored", NO_HEART if visit else _TAKEN_BACK, self._identity(study)
             )
         with suppress(RefusedError, TooLargeError):
             return self.of_pair([(study, visit)])
         draft = Draft(Submission(), _identity_of(visit), True, images=dict.fromkeys(visit.images))
-        return _if_new(study, draft, cardiac, other_images=True)
+        return self._if_new(study, draft, cardiac)
 
     def of_half(self, study: IncomingStudy, visit: Visit, whole_id: str) -> NewRevision | None:
         """For the study whose images another study now reports on."""
         if study.paired_into == whole_id and study.fingerprint is not None:
             return None
         reason = f"It is one half of the study {whole_id}, which has the report."
-        return _closed(study, "paired", reason, _identity_of(visit))
+        return self._closed(study, "paired", reason, _identity_of(visit))
 
-    def _held(self, study: IncomingStudy) -> Held:
+    def _closed(
+        self, study: IncomingStudy, status: Closing, reason: str, identity: StudyIdentity
+    ) -> NewRevision | None:
+        draft = Draft(Submission(), identity, alone=True, status=status, reason=reason)
+        return self._if_new(study, draft, (status, reason))
+
+    def _if_new(
+        self, study: IncomingStudy, draft: Draft, basis: object, other_accession: str | None = None
+    ) -> NewRevision | None:
+        if (fingerprint := digest_of(basis)) == study.fingerprint:
+            return None
         with self._database.read() as connection:
-            return images.held_by(connection, study.id, study.revision)
+            history = images.history(connection, study.id)
+        shown, used = self._shown(draft.images), {n for n, phase in draft.images.items() if phase}
+        same = [revision for revision, held in history.items() if self._shown(held) == shown]
+        standing = [revision for revision, held in history.items() if held.keys() <= used]
+        return NewRevision(draft, fingerprint, same, standing, other_accession)
+
+    def held(self, study_id: str) -> Held:
+        """The images of a study's latest revision."""
+        with self._database.read() as connection:
+            latest = search.one(connection, study_id)
+            return images.held_by(connection, study_id, latest.revision) if latest else {}
 
     def _identity(self, study: IncomingStudy) -> StudyIdentity:
         with self._database.read() as connection:
             latest = search.one(connection, study.id)
         return latest.identity if latest else StudyIdentity()
 
-    def _shown(self, held: Held, phases: Collection[Phase] = ("stress", "rest")) -> set[object]:
+    def _shown(
+        self, held: Held, phase: Phase | None = None, position: Position | None = None
+    ) -> set[object]:
         """What a reader sees of the images, which a corrected name does not change."""
         return {
-            (phase, image.pixels, image.geometry, image.conditions)
-            for number, phase in held.items()
-            if phase in phases and (image := self._instances.get(number))
+            (used_as, image.pixels, image.geometry, image.conditions)
+            for number, used_as in held.items()
+            if used_as and phase in (None, used_as) and (image := self._instances.get(number))
+            if position in (None, image.position or "supine")
         }
 
-    def _lasting_poses(self, study: IncomingStudy, held: Held) -> list[ViewPose]:
-        """A corrected fit belongs to one volume, so it lapses when its phase gets another."""
+    def _lasting_poses(self, study_id: str, held: Held, found: Inspection) -> Iterator[ViewPose]:
+        """A corrected fit belongs to one volume, so it lapses when that is replaced."""
         with self._database.read() as connection:
-            request = studies.request_of(connection, study.id, study.revision)
-        before = self._held(study)
-        return [
-            pose
-            for pose in parse_request(request or b"{}").poses
-            if self._shown(held, [pose.phase]) == self._shown(before, [pose.phase])
-        ]
+            latest = search.one(connection, study_id)
+            request = studies.request_of(connection, study_id, latest.revision) if latest else None
+        before, views = self.held(study_id), {view.view for view in found.acquisitions}
+        for pose in parse_request(request or b"{}").poses:
+            # A pose that names only its phase could mean a new volume of another position.
+            exact = (pose.phase, pose.position, pose.attenuation_corrected) in views
+            where = pose.phase, (pose.position or "supine") if exact else None
+            if self._shown(held, *where) == self._shown(before, *where) != set():
+                yield pose
+
+
+def digest_of(value: object) -> str:
+    """Of plain data, or of a set of images."""
+    return sha256(repr(sorted(value) if isinstance(value, set) else value).encode()).hexdigest()
 
 
 def _identity_of(visit: Visit) -> StudyIdentity:
     telling = sorted(visit.images.values(), key=lambda i: (i.role != "perfusion", not i.nuclear))
     return combine(*dict.fromkeys(image.identity for image in telling))
-
-
-def _closed(
-    study: IncomingStudy, status: Closing, reason: str, identity: StudyIdentity
-) -> NewRevision | None:
-    draft = Draft(Submission(), identity, alone=True, status=status, reason=reason)
-    return _if_new(study, draft, (status, reason), other_images=True)
-
-
-def _if_new(
-    study: IncomingStudy,
-    draft: Draft,
-    basis: object,
-    other_images: bool,
-    other_accession: str | None = None,
-) -> NewRevision | None:
-    fingerprint = sha256(repr(basis).encode()).hexdigest()
-    if fingerprint == study.fingerprint:
-        return None
-    return NewRevision(draft, fingerprint, other_images, other_accession)

@@ -7,7 +7,7 @@ from myopolar.domain.stored import StoredStudy
 from myopolar.intake.archives import unpack
 from myopolar.intake.dicom.header import read_header, text
 from myopolar.intake.file_types import file_type
-from myopolar.store import deliveries, images, search, studies
+from myopolar.store import deliveries, search, studies
 from myopolar.store.database import Database
 
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
@@ -21,18 +21,18 @@ def release_of(database: Database, study: StoredStudy, research: bool) -> Releas
     return release(study, research, [r.edition for r in released if r.has_opinion])
 
 
-def recalled_by(database: Database, study: StoredStudy, name: str, research: bool) -> list[Release]:
-    """Results that the destination may hold, whose images this revision is the first to drop."""
+def recalled_by(database: Database, study: StoredStudy, name: str) -> list[StoredStudy]:
+    """The reports that this revision recalls and that the destination may hold, oldest first."""
     with database.read() as connection:
-        recalled = [
+        recalls = studies.recalls(connection, study.id)
+        earlier = [
             search.one(connection, study.id, delivery.revision)
             for delivery in reversed(deliveries.of_study(connection, study.id))
-            if delivery.destination == name
+            if (delivery.destination, recalls.get(delivery.revision)) == (name, study.revision)
             and delivery.status in ("sent", "failed")
-            and images.first_to_drop(connection, study.id, delivery.revision) == study.revision
         ]
-    releases = (release_of(database, earlier, research) for earlier in recalled if earlier)
-    return [release for release in releases if release and release.has_opinion]
+    # One that is `withdrawn` itself had its report erased with its images.
+    return [one for one in earlier if one and one.status in ("done", "withdrawn")]
 
 
 def sources_of(database: Database, study: StoredStudy) -> list[Dataset]:

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import orjson
 from pydicom import Dataset
 
 from myopolar.domain.display import Display
 from myopolar.domain.errors import NotFoundError
-from myopolar.domain.release import Edition, Release, withdrawal
+from myopolar.domain.release import Edition, Release, release, withdrawal
 from myopolar.domain.stored import StoredStudy
 from myopolar.jobs.delivery.dicom_sender import store
 from myopolar.jobs.delivery.http_sender import post, signature_headers
@@ -19,7 +19,7 @@ from myopolar.reports.dicom.structured_report import structured_report
 from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle, fhir_withdrawal
 from myopolar.reports.webhook import webhook_body
 from myopolar.settings import Destination, Settings
-from myopolar.store import audit, images, search
+from myopolar.store import audit, search, studies
 from myopolar.store.database import Database
 from myopolar.store.deliveries import Attempt, DeliveryStatus
 
@@ -43,19 +43,20 @@ def deliver(settings: Settings, database: Database, name: str, attempt: Attempt)
         if (study := search.one(connection, attempt.study_id, revision)) is None:
             raise NotFoundError
         audit.record(connection, audit.sighting(f"destination:{name}", "view", study))
-        superseded = images.first_to_drop(connection, study.id, revision)
-    release = release_of(database, study, destination.research)
-    unsent = _why_unsent(study, release, destination, superseded)
+        superseded = studies.recalls(connection, study.id).get(revision)
+    released = release_of(database, study, destination.research)
+    unsent = _why_unsent(study, released, destination, superseded)
     if destination.kind == "webhook":
-        return unsent or _notify(destination, study, release)
+        return unsent or _notify(destination, study, released)
 
-    going = None if unsent else release
-    recalled = recalled_by(database, study, name, destination.research)
-    recalled = [earlier for earlier in recalled if not _lacks(earlier.study, destination)]
+    going = None if unsent else released
+    recalled = [one for one in recalled_by(database, study, name) if not _lacks(one, destination)]
     if destination.kind == "fhir":
         _post_fhir(destination, study, going, recalled)
     else:
-        notices = _notices(study, going, recalled)
+        notices = _notices(
+            study, going, [Edition.of(one, destination.research) for one in recalled]
+        )
         objects = [
             o for r in filter(None, (*notices, going)) for o in _objects(database, r, destination)
         ]
@@ -95,24 +96,33 @@ def _notify(destination: Destination, study: StoredStudy, release: Release | Non
 
 
 def _post_fhir(
-    destination: Destination, study: StoredStudy, going: Release | None, recalled: Sequence[Release]
+    destination: Destination,
+    study: StoredStudy,
+    going: Release | None,
+    recalled: Sequence[StoredStudy],
 ) -> None:
-    bundles = [fhir_withdrawal(recalled, withdrawal(recalled, study))] if recalled else []
+    bundles = []
+    for earlier in recalled:
+        edition = Edition.of(earlier, destination.research)
+        notice = withdrawal([edition], study)
+        # Of a report that has been erased, only the DiagnosticReport's id is still known.
+        bare = replace(notice, edition=edition, outputs=[], replaces=[])
+        bundles.append(fhir_withdrawal(release(earlier, destination.research) or bare, notice))
     for bundle in bundles + ([fhir_bundle(going)] if going else []):
         headers = {"content-type": MEDIA_TYPE, "accept": MEDIA_TYPE}
         post(destination, orjson.dumps(bundle), headers, TIMEOUT_S)
 
 
 def _notices(
-    study: StoredStudy, going: Release | None, recalled: Sequence[Release]
+    study: StoredStudy, going: Release | None, recalled: Sequence[Edition]
 ) -> list[Release]:
     """One for each DICOM study, unless the new report goes there and so replaces them itself."""
     by_study = defaultdict(list)
-    for release in recalled:
-        by_study[release.edition.identity.study_uid].append(release)
+    for edition in recalled:
+        by_study[edition.identity.study_uid].append(edition)
     if going:
         by_study.pop(going.edition.identity.study_uid, None)
-    return [withdrawal(releases, study) for releases in by_study.values()]
+    return [withdrawal(editions, study) for editions in by_study.values()]
 
 
 def _lacks(study: StoredStudy, destination: Destination) -> str | None:

@@ -57,13 +57,14 @@ def structured_report(release: Release, sources: Sequence[Dataset]) -> Dataset:
 
 
 def _content(release: Release) -> Dataset:
-    model = release.model
-    device = sr.DeviceObserverIdentifyingAttributes(
-        uid=f"2.25.{int(model.sha256[:32], 16)}",
-        name=MAKER,
-        model_name=f"{model.name} {model.version}",
-        serial_number=model.sha256,
-    )
+    device = sr.DeviceObserverIdentifyingAttributes(uid=codes.SCHEME_UID, name=MAKER)
+    if model := release.model:
+        device = sr.DeviceObserverIdentifyingAttributes(
+            uid=f"2.25.{int(model.sha256[:32], 16)}",
+            name=MAKER,
+            model_name=f"{model.name} {model.version}",
+            serial_number=model.sha256,
+        )
     observer = sr.ObserverContext(standard.DCM.Device, device)
     root: Dataset = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=observer),
