@@ -34,6 +34,9 @@ def upgrade() -> None:
         _carry_over(old, gathering)
     op.drop_table("instances")
     op.drop_table("gatherings")
+    # A worker of 0.1.0 that still runs would analyse half a pair, or an image that was replaced.
+    # Without this column it can neither claim, nor save, nor pass for a live worker.
+    op.alter_column("revisions", "lease_until", new_column_name="held_until")
 
 
 def _create_tables() -> None:

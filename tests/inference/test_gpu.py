@@ -14,7 +14,7 @@ from myopolar.inference.pipeline import Pipeline
 from myopolar.inference.runtime import CPU, CUDA
 from myopolar.service.models import Models
 from myopolar.store.queue import BATCH_SIZE
-from tests.sites import Site, request_of
+from tests.sites import SAMPLES, Site, request_of
 
 PERFUSION, MRI = (Bundle.read(STARTERS[kind]) for kind in ("perfusion", "mde"))
 STUDY = Submission(json.dumps(request_of()).encode(), ())
@@ -114,3 +114,22 @@ def test_a_bundle_that_is_activated_later_is_checked(mock_gpu, tmp_path, device)
             eventually(lambda: "cannot load the bundle" in site.logs())
             assert site.admin.get(location).json()["status"] in ("queued", "running")
         assert "stress.onnx differs from the CPU" in site.logs()
+
+
+def test_an_mri_bundle_that_fails_later_shows_and_holds_up_only_mri(mock_gpu, tmp_path):
+    network = MRI.files["reader.onnx"] + b"\x32\x04site"
+    mock_gpu("fails", network)
+
+    def files(folder):
+        return [("files", (file.name, file.read_bytes())) for file in (SAMPLES / folder).iterdir()]
+
+    with Site(tmp_path, device="cuda", lease_s=3) as site:
+        Models(site.database).use(Bundle.seal(MRI.manifest, {**MRI.files, "reader.onnx": network}))
+        posts = [site.admin.post("/classify/mde", files=files("mri")) for _ in range(4)]
+        assert site.analysed(files=files("dicom"))["status"] == "done"
+        assert site.logs().count("cannot load the bundle") < len(posts)
+        eventually(lambda: site.admin.get("/readyz").status_code == 503)
+        Models(site.database).use(MRI)
+        for post in posts:
+            assert site.admin.get(f"{post.headers['location']}?wait=60").json()["status"] == "done"
+        eventually(lambda: site.admin.get("/readyz").status_code == 200)

@@ -12,7 +12,8 @@ router = APIRouter(tags=["operations"])
 _CURES = {
     "database": "the database does not answer",
     "bundle": "no active bundle can be seen",
-    "workers": "no worker has been heard from (start one with `myopolar worker`)",
+    "workers": "no worker is ready (start `myopolar worker`, or see if its bundles load with "
+    "`myopolar doctor`)",
     "broker": "the broker does not answer, so studies are stored but start up to a second late",
 }
 

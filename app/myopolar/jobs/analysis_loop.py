@@ -18,6 +18,7 @@ from myopolar.store.database import Database
 log = logging.getLogger(__name__)
 
 POLL_S = 0.5  # how long a lost wake-up message can delay a study
+_RELOAD_S = 10  # between tries of a bundle that did not load
 
 Announce = Callable[[Sequence[str]], None]
 
@@ -43,7 +44,8 @@ class AnalysisLoop(threading.Thread):
         self._claim: queue.Claim | None = None
         self.bell = threading.Event()
         self.sandbox = Sandbox(settings)
-        self.broken = False  # it has work but cannot load the bundle
+        self.unloaded: dict[Kind, str] = {}  # bundles that failed to load, whose studies wait
+        self._reload_at = 0.0
 
     def run(self) -> None:
         while not self._stopping.is_set():
@@ -75,14 +77,18 @@ class AnalysisLoop(threading.Thread):
         try:
             self.sandbox.prepare(kind, sha256, self._bundle)
         except Exception:
-            self.broken = True
+            self.unloaded = self.unloaded | {kind: sha256}
+            self._reload_at = time.monotonic() + _RELOAD_S
             raise
-        self.broken = False
 
     def _take_a_turn(self) -> bool:
         with self._database.write() as connection:
-            claim = queue.claim(connection, self._alone, self._lease_s)
+            if self.unloaded:  # unless it has since been replaced
+                active = {one.sha256 for one in bundles.active(connection).values()}
+                self.unloaded = {k: sha for k, sha in self.unloaded.items() if sha in active}
+            claim = queue.claim(connection, self._alone, self._lease_s, self.unloaded)
         if not claim.jobs:
+            self._reload()
             return False
         self._claim = claim
         try:
@@ -90,6 +96,13 @@ class AnalysisLoop(threading.Thread):
         finally:
             self._claim = None
         return self._alone or len(claim.jobs) == queue.BATCH_SIZE
+
+    def _reload(self) -> None:
+        """Only when idle, since a failing GPU can take minutes to say so."""
+        if time.monotonic() > self._reload_at:
+            for kind, sha256 in self.unloaded.items():
+                self.prepare(kind, sha256)
+            self.unloaded = {}
 
     def _work(self, claim: queue.Claim) -> None:
         first = claim.jobs[0]  # only perfusion maps are batched, so one bundle serves them all

@@ -109,7 +109,7 @@ class Runner:
         batch_loop = self._loops[False]
         with self._database.write() as connection:
             recovered = queue.recover(connection)
-            if not batch_loop.broken:
+            if not any(loop.unloaded for loop in self._loops.values()):
                 heartbeat = Heartbeat(self._name, batch_loop.sandbox.provider, self._metrics.text())
                 workers.beat(connection, heartbeat)
         if recovered:

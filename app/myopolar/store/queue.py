@@ -8,9 +8,10 @@ Each move is one statement, conditional on the status that it leaves.
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 
 from sqlalchemy import (
     ColumnElement,
@@ -37,7 +38,7 @@ _r = revisions.c
 # A literal, because a bound value would keep the planner from using the partial index.
 _QUEUED = _r.status == literal_column("'queued'")
 _RUNNING = _r.status == literal_column("'running'")
-_HELD = (_RUNNING, _r.token == bindparam("held"), _r.lease_until > bindparam("now"))
+_HELD = (_RUNNING, _r.token == bindparam("held"), _r.held_until > bindparam("now"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +63,12 @@ class Claim:
     jobs: list[Job]
 
 
-def _claiming(alone: bool) -> Update:
+@cache
+def _claiming(alone: bool, but: frozenset[Kind]) -> Update:
     # Materialized, or PostgreSQL may run the limited query again and claim too many.
     oldest = (
         select(_r.id)
-        .where(_QUEUED, _r.alone == literal_column(str(alone)))
+        .where(_QUEUED, _r.alone == literal_column(str(alone)), *(_r.kind != kind for kind in but))
         .order_by(_r.updated_at)
         .limit(literal_column(str(1 if alone else BATCH_SIZE)))
         .with_for_update(skip_locked=True)
@@ -93,15 +95,15 @@ def _has_uploads() -> ColumnElement[bool]:
     return literal_column("EXISTS (SELECT 1 FROM uploads WHERE study_id = revisions.study_id)")
 
 
-_CLAIM = {alone: _claiming(alone) for alone in (False, True)}
 _SAVE = revisions.update().where(_r.id == bindparam("job"), *_HELD)
 
 
-def claim(connection: Connection, alone: bool, lease_s: float) -> Claim:
-    """Take the oldest batch of small studies, or the oldest study that must run alone."""
+def claim(connection: Connection, alone: bool, lease_s: float, but: Collection[Kind] = ()) -> Claim:
+    """Take the oldest batch of small studies, or the oldest lone one, of any kind `but` these."""
     token, moment = secrets.token_hex(16), now()
-    lease = {"token": token, "updated_at": moment, "lease_until": moment + timedelta(0, lease_s)}
-    return Claim(token, [Job(*row) for row in connection.execute(_CLAIM[alone], lease)])
+    lease = {"token": token, "updated_at": moment, "held_until": moment + timedelta(0, lease_s)}
+    rows = connection.execute(_claiming(alone, frozenset(but)), lease)
+    return Claim(token, [Job(*row) for row in rows])
 
 
 def submissions(connection: Connection, held: Claim) -> list[Submission]:
@@ -131,7 +133,7 @@ def save(connection: Connection, held: Claim, results: Sequence[Result]) -> int:
 
 def renew(connection: Connection, held: Claim, lease_s: float) -> None:
     """Extend a lease that has not run out."""
-    change = _unless_busy(*_HELD).values(lease_until=now() + timedelta(0, lease_s))
+    change = _unless_busy(*_HELD).values(held_until=now() + timedelta(0, lease_s))
     connection.execute(change, {"held": held.token, "now": now()})
 
 
@@ -148,7 +150,7 @@ def lose(connection: Connection, held: Claim) -> None:
 
 def recover(connection: Connection) -> int:
     """Give up the claims of workers that have gone quiet. Returns how many studies they held."""
-    return _lose(connection, _unless_busy(_RUNNING, _r.lease_until <= now()))
+    return _lose(connection, _unless_busy(_RUNNING, _r.held_until <= now()))
 
 
 def backlog(connection: Connection) -> tuple[int, datetime | None]:

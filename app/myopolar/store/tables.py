@@ -98,7 +98,7 @@ revisions = Table(
     Column("alone", Boolean, nullable=False),  # large, or once part of a lost batch
     Column("attempts", Integer, nullable=False, server_default="0"),  # lone ones that were lost
     Column("token", Text),
-    Column("lease_until", Instant),
+    Column("held_until", Instant),
     Column("bundle_sha256", Text),
     Column("reason", Text),
     Column("identity", Text, nullable=False),
