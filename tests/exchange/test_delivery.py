@@ -5,8 +5,10 @@ import json
 import logging
 import re
 import shutil
+import socket
 import ssl
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,15 +19,18 @@ from standardwebhooks import Webhook
 
 from harness.processes import free_port
 from myopolar.domain.caller import OPERATOR, Caller
+from myopolar.domain.errors import UndeliveredError
 from myopolar.domain.outcome import Result
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission
 from myopolar.jobs.delivery import attempts as delivering
 from myopolar.jobs.delivery.attempts import deliver_next
+from myopolar.jobs.delivery.http_sender import post
 from myopolar.jobs.delivery.releases import release_of
 from myopolar.reports.dicom.structured_report import structured_report
 from myopolar.reports.fhir import fhir_bundle
 from myopolar.service.deliveries import of_study, retry
+from myopolar.settings import Destination
 from myopolar.store import audit, deliveries, queue, studies
 from myopolar.store.columns import now
 from myopolar.store.tables import deliveries as table
@@ -324,6 +329,28 @@ def test_an_mri_report_goes_whole_or_not_at_all_and_never_as_sr(tmp_path, hook, 
     body = hook.requests[0].body
     assert (b"midwall" in body.lower()) == ("simulated" not in evidence)
     assert len(json.loads(body)["data"]["opinions"]) == ("site-trained" in evidence)
+
+
+@pytest.mark.parametrize(
+    ("start", "detail"),
+    [(b"200 OK\r\nx: ", "No answer"), (b"422 No\r\n\r\n", "It answered 422")],
+    ids=["headers", "body"],
+)
+def test_an_answer_that_comes_in_drips_is_given_up(start, detail):
+    def drip(server):
+        with server.accept()[0] as peer:
+            peer.sendall(b"HTTP/1.1 " + start)
+            for _ in range(100):
+                time.sleep(0.1)
+                peer.sendall(b"x")
+            peer.sendall(b"\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        dripping = pool.submit(drip, server)
+        destination = Destination(kind="fhir", url=f"http://127.0.0.1:{server.getsockname()[1]}")
+        with pytest.raises(UndeliveredError, match=detail):
+            post(destination, b"{}", {}, timeout_s=1)
+    assert isinstance(dripping.exception(), ConnectionError)
 
 
 def test_a_certificate_must_be_trusted(tmp_path):

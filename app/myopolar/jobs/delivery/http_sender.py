@@ -1,12 +1,13 @@
 """Sending results over HTTP, to the operator's address and to no other."""
 
+import asyncio
 import base64
 import hmac
 import re
 import ssl
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -26,28 +27,31 @@ def post(
     destination: Destination, body: bytes, headers: Mapping[str, str], timeout_s: float
 ) -> None:
     """Raises `UndeliveredError` unless it answers 2xx. Proxy variables and .netrc are ignored."""
-    sent = {"user-agent": "myopolar", "accept-encoding": "identity", **headers}
-    if destination.authorization:
-        sent["authorization"] = destination.authorization.get_secret_value()
-    url, trusted = destination.url.get_secret_value(), trust(destination.ca_file)
     try:
-        with (
-            httpx.Client(verify=trusted, trust_env=False, timeout=timeout_s) as client,
-            client.stream(
-                "POST", url, content=body, headers=sent, follow_redirects=False
-            ) as answer,
-        ):
-            if not answer.is_success:
-                raise _refusal(destination, answer, timeout_s)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        asyncio.run(_post(destination, body, headers, timeout_s))
+    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
         raise UndeliveredError(
             f"No answer ({type(error).__name__}). Check that it is up, the url and its certificate."
         ) from None
 
 
-def _refusal(
-    destination: Destination, answer: httpx.Response, timeout_s: float
-) -> UndeliveredError:
+async def _post(
+    destination: Destination, body: bytes, headers: Mapping[str, str], timeout_s: float
+) -> None:
+    """httpx times each read by itself, so only asyncio can end an answer that comes in drips."""
+    sent = {"user-agent": "myopolar", "accept-encoding": "identity", **headers}
+    if destination.authorization:
+        sent["authorization"] = destination.authorization.get_secret_value()
+    url, trusted = destination.url.get_secret_value(), trust(destination.ca_file)
+    async with httpx.AsyncClient(verify=trusted, trust_env=False, timeout=timeout_s) as client:
+        request = client.build_request("POST", url, content=body, headers=sent)
+        sending = client.send(request, stream=True, follow_redirects=False)
+        async with aclosing(await asyncio.wait_for(sending, 2 * timeout_s)) as answer:
+            if not answer.is_success:
+                raise _refusal(destination, answer, await _start_of(answer, timeout_s / 3))
+
+
+def _refusal(destination: Destination, answer: httpx.Response, said: str) -> UndeliveredError:
     status, final = answer.status_code, False
     message = f"It answered {status}."
     if answer.is_redirect:
@@ -56,21 +60,22 @@ def _refusal(
         message += " Check the destination's authorization or secret."
     elif final := answer.is_client_error and status not in _BUSY:
         message += " The same request would be refused again: mend the cause, then retry it."
-    words = _without_secrets(_start_of(answer, timeout_s), destination, answer.request)
+    words = _without_secrets(said, destination, answer.request)
     printable = "".join(c if c.isprintable() else " " for c in words[:_LONGEST_ANSWER])
     wait = answer.headers.get("retry-after", "")
     wait_s = float(wait) if wait.isdecimal() else 0
     return UndeliveredError(message, " ".join(printable.split()) or None, final, wait_s)
 
 
-def _start_of(answer: httpx.Response, timeout_s: float) -> str:
+async def _start_of(answer: httpx.Response, timeout_s: float) -> str:
     """The body could be endless, slow or broken off, and the status stands in each case."""
-    body, deadline = b"", time.monotonic() + timeout_s / 3
-    with suppress(httpx.HTTPError):
-        for chunk in answer.iter_raw():  # not inflated, since that has no bound
-            body += chunk
-            if len(body) >= _READ_BYTES or time.monotonic() > deadline:
-                break
+    body = b""
+    with suppress(httpx.HTTPError, TimeoutError):
+        async with asyncio.timeout(timeout_s):
+            async for chunk in answer.aiter_raw():  # not inflated, since that has no bound
+                body += chunk
+                if len(body) >= _READ_BYTES:
+                    break
     return body[:_READ_BYTES].decode(errors="replace")
 
 
