@@ -87,15 +87,21 @@ def test_a_file_that_is_no_database_is_named(doctor, tmp_path):
 def test_servers_that_are_down_or_refuse_are_told_apart(doctor, postgres, redis):
     nowhere = f"user:{SECRET}@127.0.0.1:{free_port()}"
     down = doctor(database_url=f"postgresql://{nowhere}/x", broker_url=f"redis://{nowhere}/0")
-    assert all(
-        down[part].startswith("fault: It does not answer") for part in ("database", "broker")
-    )
+    assert all(re.match("fault: .* does not answer", down[part]) for part in ("database", "broker"))
     wrong = doctor(
         database_url=f"{postgres.url}/{SECRET}",
         broker_url=redis.url.replace("//", f"//user:{SECRET}@"),
     )
-    assert wrong["database"].startswith("fault: It has no such database")
+    assert wrong["database"].startswith("fault: The server has no such database")
     assert wrong["broker"].startswith("fault: It refuses the password")
+    assert "database's number" in doctor(broker_url=redis.url.removesuffix("0") + "99")["broker"]
+
+
+def test_a_ledger_that_cannot_be_kept_is_a_warning(doctor, tmp_path, postgres):
+    Database(Settings(database_url=(url := servers.new_database(postgres)))).close()
+    assert doctor(database_url=url)["ledger"].startswith("ok")
+    (tmp_path / "data").write_text("A file, where the folder should be.")
+    assert re.match("warning: .*MYOPOLAR_DATA_DIR", doctor(database_url=url)["ledger"])
 
 
 def destinations(**each):

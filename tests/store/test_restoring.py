@@ -11,10 +11,12 @@ import pytest
 from alembic import command
 from alembic.config import Config
 from click.testing import CliRunner
+from sqlalchemy.exc import ProgrammingError
 
 from harness.servers import new_database, program
 from myopolar.cli import main
 from myopolar.domain.caller import OPERATOR
+from myopolar.domain.errors import UnavailableError
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.stored import StudyFilter
 from myopolar.domain.submission import Submission
@@ -323,3 +325,34 @@ def test_another_programs_read_holds_up_nothing_and_the_name_goes_after_it(insta
         assert site.files_with("ZZERASED")
     keeper()
     assert site.files_with("ZZERASED") == []
+
+
+@only_sqlite
+def test_a_backup_holds_no_trace_of_what_was_deleted(install, tmp_path):
+    add_study((site := install()).start().database)
+    with closing(sqlite3.connect(site.folder / "myopolar.db")) as other:
+        other.executescript("PRAGMA secure_delete=OFF; DELETE FROM revisions; DELETE FROM studies")
+    assert b"ZZERASED" not in site.back_up(tmp_path / "backup").read_bytes()
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    ("kept", "cause"), [(slice(50_000), "cut short"), (slice(9, None), "no SQ")]
+)
+def test_a_damaged_backup_is_named_by_any_command(install, tmp_path, kept, cause):
+    (site := install()).start()
+    backup = site.back_up(tmp_path / "backup")
+    backup.write_bytes(backup.read_bytes()[kept])
+    site.restore(backup)
+    for line in ("keys list", "migrate", f"backup {tmp_path / 'again'}"):
+        assert cause in site.run(*line.split()).stderr
+
+
+def test_a_worker_of_the_first_release_can_take_no_work_after_the_upgrade(install):
+    claim = "UPDATE revisions SET status = 'running', lease_until = created_at"
+    with as_released(site := install()) as database:
+        with database.write() as connection:
+            connection.exec_driver_sql(claim)
+        site.start()
+        with pytest.raises((UnavailableError, ProgrammingError)), database.write() as connection:
+            connection.exec_driver_sql(claim)

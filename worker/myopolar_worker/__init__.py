@@ -24,7 +24,9 @@ class RunnerStep(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, _worker: object) -> None:
         try:
-            runner = Runner(_settings, Database(_settings), _broker.announce)
+            # Otherwise a forgotten URL would leave it ready, on an empty database of its own.
+            database = Database(_settings, create=_settings.database_url is not None)
+            runner = Runner(_settings, database, _broker.announce)
             runner.start()
         except MyopolarError as error:
             logging.getLogger(__name__).critical("cannot start: %s", error)

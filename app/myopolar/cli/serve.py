@@ -1,7 +1,7 @@
 """`myopolar serve` and `myopolar worker`."""
 
 import gc
-import pkgutil
+import importlib
 import signal
 import sys
 
@@ -56,4 +56,8 @@ def worker(celery_options: tuple[str, ...]) -> None:
 
     CELERY_OPTIONS, such as --hostname, go to `celery worker`.
     """
-    pkgutil.resolve_name("myopolar_worker:app").worker_main(["worker", *celery_options])
+    from celery.bin.celery import celery
+
+    importlib.import_module("myopolar_worker")  # here, a wrong setting gives a plain message
+    # Celery's `worker_main` would exit with 0 when the worker cannot start.
+    celery.main(["--app", "myopolar_worker", "worker", *celery_options], "myopolar")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from celery import Celery
-from redis import AuthenticationError, Redis, RedisError
+from redis import AuthenticationError, Redis, RedisError, ResponseError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -53,6 +53,8 @@ class Broker:
             self.redis.ping()
         except AuthenticationError:
             return "It refuses the password. Correct MYOPOLAR_BROKER_URL."
+        except ResponseError:
+            return "It answers with an error. Check the database's number in MYOPOLAR_BROKER_URL."
         except RedisError as error:
             if isinstance(error.__context__, ssl.SSLCertVerificationError):
                 return (

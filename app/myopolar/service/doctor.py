@@ -1,5 +1,6 @@
 """Each part of an installation, checked without changing it. No message quotes a secret."""
 
+import os
 import socket
 import struct
 from collections.abc import Iterator, Sequence
@@ -25,13 +26,6 @@ from myopolar.store.database import Database
 ROUTES = Path("/proc/net/route")
 
 _ENGINES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
-_DATABASE_CAUSES = {
-    "authentication failed": "It refuses the user or password. Correct MYOPOLAR_DATABASE_URL.",
-    "does not exist": "It has no such database or user. Correct MYOPOLAR_DATABASE_URL.",
-    "unable to open": "The file cannot be opened. Run this as the user who runs the service.",
-    "malformed": "The file is damaged. Restore a backup.",
-    "not a database": "The file is no SQLite database. Restore a backup.",
-}
 
 
 class Check(NamedTuple):
@@ -77,6 +71,7 @@ def _store(settings: Settings, database: Database, in_use: dict[Kind, Bundle]) -
             yield Check("workers, bundles", "skipped", "They need the schema.")
             return
         yield Check("schema", "ok", version)
+        yield _ledger(database.ledger_file)
         yield _workers(settings, connection)
         for kind in STARTERS:
             yield _bundle(connection, kind, in_use)
@@ -90,19 +85,25 @@ def _cause_of_outage(error: Exception) -> str:
     """The driver's own words can quote parts of the URL."""
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}. Run this as the user who runs the service."
-    failure = error if isinstance(error, DBAPIError) else error.__cause__
-    if not isinstance(failure, DBAPIError):
-        return str(error)
-    said = str(failure.orig)
-    causes = [cause for sign, cause in _DATABASE_CAUSES.items() if sign in said]
-    return causes[0] if causes else "It does not answer. Start it, or check MYOPOLAR_DATABASE_URL."
+    if isinstance(error, DBAPIError):
+        return "It refuses a query. Connect as the user who owns its tables."
+    return str(error)
+
+
+def _ledger(file: Path) -> Check:
+    there = next(path for path in (file, *file.parents) if os.access(path, os.F_OK))
+    if os.access(there, os.W_OK) and (there == file or there.is_dir()):
+        return Check("ledger", "ok", f"{file.parent} can be written.")
+    harm = "so a restore would undo erasures and revocations"
+    cure = "Set MYOPOLAR_DATA_DIR to a folder that this user can write."
+    return Check("ledger", "warning", f"{file.parent} cannot be written, {harm}. {cure}")
 
 
 def _workers(settings: Settings, connection: Connection) -> Check:
     if alive := workers.alive(connection, within_s=settings.lease_s):
         return Check("workers", "ok", ", ".join(f"{w.name} on {w.provider}" for w in alive))
     cure = f"Start `myopolar {'worker' if settings.broker_url else 'serve'}`, or read its log."
-    return Check("workers", "fault", f"None was heard from in {settings.lease_s:g} s. {cure}")
+    return Check("workers", "fault", f"None has been ready in {settings.lease_s:g} s. {cure}")
 
 
 def _bundle(connection: Connection, kind: Kind, in_use: dict[Kind, Bundle]) -> Check:

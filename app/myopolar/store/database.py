@@ -1,9 +1,8 @@
 """Connections to SQLite or PostgreSQL, set up so that a commit is on disk."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,11 +14,29 @@ from sqlalchemy.dialects import postgresql, sqlite
 from myopolar.domain.errors import RefusedError, UnavailableError
 from myopolar.settings import Settings
 from myopolar.store.schema import upgrade, version_of
+from myopolar.store.sqlite_file import SqliteFile, create_file
 
 _WAIT_S = 30
 _SCRUB_WAIT_MS = 100
 _SQLITE_PRAGMAS = "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
+_NOT_WRITABLE = (
+    "The database or its folder cannot be written. Give both to the user who runs myopolar."
+)
+# By the driver's own words, which are not shown, since they can quote the URL.
+_CAUSES = {
+    "authentication failed": "The database refuses the user or password in MYOPOLAR_DATABASE_URL.",
+    "FATAL:  database": "The server has no such database. Correct MYOPOLAR_DATABASE_URL.",
+    "FATAL:  role": "The server has no such user. Correct MYOPOLAR_DATABASE_URL.",
+    "unable to open database": _NOT_WRITABLE,
+    "readonly database": _NOT_WRITABLE,
+    "image is malformed": "The database's file is damaged or cut short. Restore a backup.",
+    "file is not a database": "The file is no SQLite database. Restore a backup.",
+}
+_DOWN = (
+    "The database does not answer, or is out of space. Try again shortly; "
+    "if this lasts, the operator should check it and MYOPOLAR_DATABASE_URL."
+)
 
 
 class Database:
@@ -34,10 +51,15 @@ class Database:
         # Named for the database's address, since two databases may share a data folder.
         address = sha256(f"{url.host} {url.port} {url.database}".encode()).hexdigest()[:12]
         self.ledger_file = settings.data_dir.resolve() / "ledger" / f"{address}.jsonl"
-        if self._sqlite and create:
-            _create_sqlite_file(Path(str(url.database)))
-        elif self._sqlite and not Path(str(url.database)).exists():
-            raise self._missing()
+        self._file = None
+        if self._sqlite:
+            path = Path(str(url.database))
+            if create:
+                create_file(path)
+            elif not path.exists():
+                raise self._missing()
+            with _outages_named():
+                self._file = SqliteFile(path, use=migrate)
         # SQLite's writers queue for one connection here, rather than sleep in its busy handler.
         self._writer = _engine(url, pool_size=1 if self._sqlite else 8)
         self._reader = _engine(url, pool_size=8, isolation_level="AUTOCOMMIT")
@@ -50,13 +72,13 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A connection on which each statement stands alone."""
-        with _outages_named(), self._reader.connect() as connection:
+        with self._connect(self._reader) as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction, committed at the end of the block."""
-        with _outages_named(), self._writer.begin() as connection:
+        with self._connect(self._writer) as connection, connection.begin():
             if self._sqlite:
                 # A SQLite read that later becomes a write fails at once instead of waiting.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -66,7 +88,7 @@ class Database:
         """Drop erased bytes from SQLite's files. False if a reader still has need of them."""
         if not self._sqlite:
             return True
-        with _outages_named(), self._writer.connect() as connection:
+        with self._connect(self._writer) as connection:
             # Writers wait for as long as this waits for readers.
             connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_WAIT_MS}")
             try:
@@ -82,19 +104,25 @@ class Database:
             )
         if path.exists():
             raise RefusedError(f"{path} exists. Name a new file.")
+        if not path.parent.is_dir():
+            raise RefusedError(f"There is no folder {path.parent}. Make it first.")
         # Made aside, so that a copy that is cut short is never taken for a backup.
         with self.read() as connection, TemporaryDirectory(dir=path.parent) as folder:
             if not version_of(connection):
                 raise self._missing()
-            source = connection.connection.driver_connection
-            assert isinstance(source, sqlite3.Connection)
             (partial := Path(folder, "partial")).touch(mode=0o600)
-            try:
-                with closing(sqlite3.connect(partial)) as copy:
-                    source.backup(copy)
-            except sqlite3.Error as error:
-                raise UnavailableError(f"Cannot write {path}: {error}.") from None
+            try:  # row by row, so that it holds no trace of what was erased
+                connection.exec_driver_sql("VACUUM INTO ?", (str(partial.absolute()),))
+            except exc.OperationalError as error:
+                raise UnavailableError(f"Cannot write {path}: {error.orig}.") from None
             partial.rename(path)
+
+    @contextmanager
+    def _connect(self, engine: Engine) -> Iterator[Connection]:
+        if self._file:
+            self._file.check()
+        with _outages_named(), engine.connect() as connection:
+            yield connection
 
     def _missing(self) -> UnavailableError:
         place = self._url.database if self._sqlite else "MYOPOLAR_DATABASE_URL"
@@ -104,6 +132,8 @@ class Database:
         )
 
     def close(self) -> None:
+        if self._file:
+            self._file.exit_if_overwritten()
         self._writer.dispose()
         self._reader.dispose()
 
@@ -117,11 +147,13 @@ def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.I
 def _outages_named() -> Iterator[None]:
     try:
         yield
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-        raise UnavailableError(
-            "The database is down, unreachable or out of space. Try again shortly; "
-            "if this lasts, the operator should check it and MYOPOLAR_DATABASE_URL."
-        ) from error
+    except (exc.DBAPIError, exc.TimeoutError, sqlite3.Error) as error:
+        said = str(getattr(error, "orig", error))
+        cause = next((cause for sign, cause in _CAUSES.items() if sign in said), None)
+        outages = exc.OperationalError, exc.InterfaceError, exc.TimeoutError, sqlite3.Error
+        if cause or isinstance(error, outages):
+            raise UnavailableError(cause or _DOWN) from error
+        raise
 
 
 def _url(settings: Settings) -> URL:
@@ -150,22 +182,3 @@ def _engine(url: URL, **options: Any) -> Engine:
     if on_sqlite:
         event.listen(engine, "connect", lambda driver, _: driver.executescript(_SQLITE_PRAGMAS))
     return engine
-
-
-def _create_sqlite_file(path: Path) -> None:
-    # Two processes that switch one new file to WAL can lock each other out, so it is made aside.
-    if path.exists():
-        return
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent) as folder:
-            fresh = Path(folder, path.name)
-            fresh.touch(mode=0o600)
-            with closing(sqlite3.connect(fresh)) as driver:
-                driver.execute("PRAGMA journal_mode=WAL")
-            with suppress(FileExistsError):
-                os.link(fresh, path)
-    except OSError as error:
-        raise UnavailableError(
-            f"Cannot create {path}: {error.strerror}. Set MYOPOLAR_DATA_DIR to a writable folder."
-        ) from error
