@@ -177,11 +177,11 @@ class Stack:
         self.run("postgres", "createdb", *login, env["POSTGRES_USER"], check=True)
 
     def documented(self, program, **options):
-        """Run the operator's page's `docker compose exec` line for this program."""
+        """Run the operator's page's `docker compose exec` lines for this program."""
         page = (ROOT / "docs/operating.md").read_text()
-        name, line = re.search(
-            rf"docker compose (?:exec|run) (?:-\S+ )*(\w+) ({program}\b.*)", page
-        ).groups()
+        run_in = r"docker compose (?:exec|run) (?:-\S+ )*"
+        name, line = re.search(rf"{run_in}(\w+) ({program}\b(?:.*&&\n)*.*)", page).groups()
+        line = re.sub(rf"{run_in}{name} ", "", line)
         return self.run(name, "sh", "-c", line, check=True, **options).stdout.decode().strip()
 
 
@@ -245,7 +245,15 @@ def test_the_stack_serves_over_tls_and_comes_back_from_a_backup(stack):
     for process in ours:
         process.stop()
     assert client.get("/studies?patient=ZZPRIVATE").status_code == 502
-    stack.documented("pg_restore")
+    restore = "dropdb -U myopolar --if-exists"
+    (dump := stack.folder / "myopolar.dump").write_bytes((whole := dump.read_bytes())[:-9999])
+    with pytest.raises(subprocess.CalledProcessError):
+        stack.documented(restore)
+    dump.write_bytes(whole)
+    # As after an upgrade: a table that the backup lacks refers to one that it has.
+    later_table = "CREATE TABLE later (id text REFERENCES studies)"
+    stack.run("postgres", "psql", "-U", "myopolar", "-c", later_table, check=True)
+    stack.documented(restore)
     assert stack.documented("myopolar ledger --repeat").startswith("Changes repeated")
     stack.up("api")
     assert client.get(f"/studies/{study['id']}").json() == study
@@ -253,3 +261,11 @@ def test_the_stack_serves_over_tls_and_comes_back_from_a_backup(stack):
     assert client.get(by_address.headers["location"]).status_code == 404
     assert "502" in (proxy_log := (stack.folder / "proxy.log").read_text())
     assert "ZZPRIVATE" not in proxy_log
+
+
+def test_a_failed_backup_leaves_the_last_one_whole(stack):
+    for program, name in (("pg_dump", "myopolar.dump"), ("myopolar ledger", "ledger.jsonl")):
+        (stack.folder / name).write_text("The last one.\n")
+        with pytest.raises(subprocess.CalledProcessError):
+            stack.documented(program)
+        assert (stack.folder / name).read_text() == "The last one.\n"

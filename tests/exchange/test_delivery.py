@@ -215,7 +215,7 @@ def test_it_gives_up_visibly_and_can_be_told_to_try_again(desk, hook, monkeypatc
 
 
 def test_a_later_revision_waits_for_the_one_that_it_replaces(desk, hook):
-    hook.answers = [(503, {})]
+    hook.answers = [(503, {"retry-after": "600"})]  # so that a slow machine does not try again
     desk.done(volume("Stress"))
     desk.done(volume("Rest"))
     assert work(desk) == ["pending", "pending"]

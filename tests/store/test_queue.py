@@ -6,7 +6,7 @@ import pytest
 from myopolar.domain.outcome import Result
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission, Upload
-from myopolar.store import queue, search, studies
+from myopolar.store import erasure, queue, search, studies
 from myopolar.store.columns import now
 
 DONE = Result("done", None, True, b"{}", None)
@@ -82,7 +82,7 @@ def test_a_released_claim_costs_no_attempt(database):
 def test_a_job_on_an_erased_study_saves_nothing(database):
     [erased] = add(database)
     claim = do(database, queue.claim, False, 60)
-    do(database, studies.erase, erased)
+    do(database, erasure.erase, erased)
     [later] = add(database)
     assert do(database, queue.save, claim, [DONE]) == 0
     assert status(database, later) == "queued"
@@ -105,4 +105,4 @@ def test_retention_spares_a_study_that_is_getting_a_revision(database):
     do(database, queue.save, do(database, queue.claim, False, 60), [DONE] * 2)
     with database.write() as connection:
         studies.revise(connection, revised, 1, studies.Draft(Submission(), StudyIdentity(), True))
-        assert do(database, studies.expired, now(), 10) == [old]
+        assert do(database, erasure.expired, now(), 10) == [old]

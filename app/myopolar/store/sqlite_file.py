@@ -30,11 +30,13 @@ class _Header:
         finalize(self, os.close, self.descriptor).atexit = False
 
     def format(self) -> bytes:
-        return os.pread(self.descriptor, 1, _FORMAT_AT)
+        with _lock:
+            os.lseek(self.descriptor, _FORMAT_AT, os.SEEK_SET)
+            return os.read(self.descriptor, 1)
 
 
 _headers: WeakValueDictionary[tuple[int, int], _Header] = WeakValueDictionary()
-_opening = threading.Lock()
+_lock = threading.Lock()
 
 
 class SqliteFile:
@@ -43,7 +45,7 @@ class SqliteFile:
     def __init__(self, path: Path, use: bool) -> None:
         self._path = path = path.resolve()
         self._stat = stat = path.stat()
-        with _opening:
+        with _lock:
             key = stat.st_dev, stat.st_ino
             self._header = _headers[key] = _headers.get(key) or _Header(path)
         with suppress(FileNotFoundError):
