@@ -179,14 +179,15 @@ def test_a_pairing_is_undone_by_either_id_and_stays_so_until_a_person_pairs_agai
     assert [study.id for study in desk.listed()] == [ids[1 - by]]
 
 
-def test_a_corrected_fit_lasts_until_its_own_volume_is_replaced(desk):
+@pytest.mark.parametrize("label", ["Stress", "Stress supine"])
+def test_a_corrected_fit_lasts_until_its_own_volume_is_replaced(desk, label):
     def poses():
         [job] = [job for job in desk.finish() if job.study_id == holder]
         return [volume.pose for volume in perfusion.read(job.submission).volumes]
 
     pose = Pose(centre_mm=(0, 0, 90), axis=(1, 0, 0), base_mm=30)
     holder = desk.done(volume("Rest", "1.2.4"))
-    stress_id = desk.done(stress := volume("Stress"))
+    stress_id = desk.done(stress := volume(label))
     desk.service.submissions.reanalyse(OPERATOR, holder, [ViewPose(phase="stress", pose=pose)])
     assert poses() == [pose, None]
     desk.send(volume("Stress prone"))
@@ -194,7 +195,7 @@ def test_a_corrected_fit_lasts_until_its_own_volume_is_replaced(desk):
     desk.pairing.undo(OPERATOR, holder := stress_id)
     assert poses() == [None, pose]
     uids = {keyword: stress.get(keyword) for keyword in ("SOPInstanceUID", "SeriesInstanceUID")}
-    desk.send(volume("Stress", **uids))
+    desk.send(volume(label, **uids))
     assert poses() == [None, None]
 
 

@@ -135,9 +135,12 @@ class Reviser:
             request = studies.request_of(connection, study_id, latest.revision) if latest else None
         before, views = self.held(study_id), {view.view for view in found.acquisitions}
         for pose in parse_request(request or b"{}").poses:
-            # A pose that names only its phase could mean a new volume of another position.
-            exact = (pose.phase, pose.position, pose.attenuation_corrected) in views
-            where = pose.phase, (pose.position or "supine") if exact else None
+            # One that names only its phase meant the position that the phase then had.
+            own = (self._instances.get(n) for n, phase in before.items() if phase == pose.phase)
+            if len(had := {image.position for image in own if image}) == 1:
+                pose = pose.model_copy(update={"position": pose.position or had.pop()})
+            clear = pose.position or (pose.phase, None, pose.attenuation_corrected) in views
+            where = pose.phase, (pose.position or "supine") if clear else None
             if self._shown(held, *where) == self._shown(before, *where) != set():
                 yield pose
 
