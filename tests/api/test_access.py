@@ -81,6 +81,7 @@ def test_a_submitter_sees_only_its_own_studies(site):
 def test_keys_are_stored_only_as_digests(embedded):
     key = embedded.run("keys", "create", "stored", "--role", "read")
     assert re.fullmatch(r"myo_[\w-]{43}", key)
-    assert all(key.encode() not in f.read_bytes() for f in (embedded.folder / "data").iterdir())
+    files = [path for path in (embedded.folder / "data").rglob("*") if path.is_file()]
+    assert all(key.encode() not in file.read_bytes() for file in files)
     headers = {"Authorization": f"Bearer {key}"}
     assert embedded.client().get("/studies", headers=headers).status_code == 200
