@@ -5,7 +5,7 @@ is the newest, and on what people have decided. When the images came has no othe
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -102,7 +102,9 @@ def _people(patients: Iterable[Patient]) -> list[list[Patient]]:
 
 
 def _pairs(
-    visits: Sequence[Visit], said: set[tuple[str, Visit | None, Visit | None]], pairing_days: float
+    visits: Sequence[Visit],
+    said: Collection[tuple[str, Visit | None, Visit | None]],
+    pairing_days: float,
 ) -> tuple[list[Pair], list[Pair]]:
     """What people have confirmed, then what is certain on one day, then within the window."""
 
