@@ -9,6 +9,7 @@ from myopolar.domain.acquisition import Layout
 from myopolar.domain.anatomy import SEGMENT_NAMES, TERRITORIES
 from myopolar.domain.errors import RefusedError
 from myopolar.imaging.grid import resample
+from tests.intake.drawing import uptake
 from tests.intake.exports import read
 from tests.intake.test_map_files import GRID, table, workbook
 
@@ -36,6 +37,11 @@ def turned(rows):
 
 def long(grid, *phase):
     return [[*phase, i + 1, j + 1, grid[i, j]] for j in range(20) for i in range(23)]
+
+
+def drawn(rings, sectors, **defect):
+    radii, angles = (np.arange(rings)[:, None] + 0.5) / rings, np.arange(sectors) * 360 / sectors
+    return (uptake(radii, angles, **defect) * 100).round(1)
 
 
 def maps_in(data, name="stress.csv", **request):
@@ -70,7 +76,6 @@ GRIDS = {
     "angles clockwise": [[f"{a}°" for a in ANGLES][::-1], *STRESS[:, ::-1]],
     "angles as text sorts": turned(sorted(beside([f"deg_{a}" for a in ANGLES], STRESS.T))),
     "angles to 360": [[*ANGLES, 360], *beside(STRESS, STRESS[:, 0])],
-    "radians": [np.radians(ANGLES).round(4), *STRESS],
     "sectors over angles": [["Sector", *SECTORS], ["Angle", *FROM_180[0][1:]], *FROM_180[1:]],
     "sector in the corner": [["Sector", *SECTORS], *RINGED],
     "sectors as text sorts": turned(sorted(beside(S, STRESS.T))),
@@ -81,22 +86,20 @@ GRIDS = {
     "one end named": beside([f"Ring {n}" + " (base)" * (n == 1) for n in RINGS], STRESS[::-1]),
     "totals, pushed aside": [*STRESS, ["Total", *STRESS.sum(axis=0)]],
     "NumPy's heading": table([["# ring", *ANGLES], *RINGED], " "),
-    "ring 1 is the base": beside(["1 (base)", *range(2, 23), "23 (apex)"], STRESS[::-1]),
     "title says base first": [["Rings run from base to apex"], *STRESS[::-1]],
     "title says where to start": [
         ["Ring 1 = base; clockwise starting at the septum"],
         *np.roll(STRESS[::-1, ::-1], 6, axis=1),
     ],
-    "corner says base first": [["ring (base to apex)", *S], *beside(RINGS, STRESS[::-1])],
+    "title says which ring is the apex": [["Ring 1 = apex"], *STRESS],
+    "a title with commas": [["Polar map, stress, % of max"], ["23 rings x 20 sectors"], *STRESS],
+    "grand total": [*STRESS, ["Grand total", *STRESS.sum(axis=0)]],
+    "note says base first": [*STRESS[::-1], [], ["Note: outermost ring first"]],
     "transposed": turned([["sector", *S], *beside([f"r{n}" for n in RINGS], STRESS)]),
     "transposed, angles": turned([["angle", *ANGLES], *RINGED]),
     "transposed, ring in the corner": turned([["ring", *ANGLES], *RINGED]),
     "long": [["ring", "sector", "value"], *long(STRESS)],
     "long, indexed": [["", "ring", "sector", "uptake"], *beside(range(460), long(STRESS))],
-    "long, angles": [
-        ["Angle", "Ring", "Counts"],
-        *([j * 18 - 18, i, v] for i, j, v in long(STRESS)),
-    ],
     "one row": turned([f"r{i}_s{j}", v] for i, j, v in long(STRESS)),
     "a patient's column": [["patient_id", "ring", *S], *beside([4711] * 23, RINGED)],
     "notes": [["Patient", "A 1", "Age", 64], ["EF", 55], S, *STRESS, ["Exported 2024-01-02"]],
@@ -139,6 +142,8 @@ SEGMENTS = {
     "pandas, shuffled": [["", "segment", "uptake"], *beside(range(17), beside(AHA, UPTAKE)[::-1])],
     "R, a vector": [["", "x"], *beside(AHA, UPTAKE)],
     "R, no corner": table([["segment", "uptake"], *beside(AHA, AHA[::-1], UPTAKE[::-1])], " "),
+    "a note of units": [["Units", "%"], *sorted(NAMED)],
+    "tracer uptake": [["Segment No.", "Tracer uptake"], *beside(AHA, UPTAKE)],
     "any heading": [["Segment", "Sestamibi"], *NAMED],
     "notes": [["Ward", 3], ["Age", 64], ["Segment", "Uptake"], *NAMED, ["EF", 55]],
     "a patient's row": [["patient", "age", *(f"seg{n}" for n in AHA)], ["A1", 64, *UPTAKE]],
@@ -150,7 +155,20 @@ TWO_GRIDS = {
     ),
     "phase column": [["phase", "ring", *S], *beside(BOTH, [*RINGS] * 2, [*STRESS, *REST])],
     "merged cells": beside(["Stress", *[""] * 22, "Rest", *[""] * 22], [*STRESS, *REST]),
-    "titles": [["Rest"], *REST, [], ["Stress"], *STRESS, ["Reversibility"], *(REST - STRESS)],
+    "titles": [["Rest"], *REST, [], ["Stress"], *STRESS],
+    "one title says base first": [
+        ["Base to apex"],
+        ["Stress"],
+        *STRESS[::-1],
+        ["Rest"],
+        *REST[::-1],
+    ],
+    "pandas, two rows of headings": [
+        ["phase", *["stress"] * 20, *["rest"] * 20],
+        ["sector", *range(20), *range(20)],
+        ["ring"],
+        *beside(range(23), STRESS, REST),
+    ],
     "titles, headings": [
         ["Stress map"],
         *FROM_180,
@@ -244,6 +262,32 @@ def test_no_part_of_a_clean_map_is_taken_for_a_summary(down, across, digits):
         np.testing.assert_allclose(maps_in(grid)["stress"], resample(grid, Layout()))
 
 
+FIGURES = [np.mean, np.median, np.min, np.max, np.sum, np.std, np.ptp]
+
+
+@pytest.mark.parametrize("figure", FIGURES)
+@pytest.mark.parametrize("grid", [STRESS, STRESS[::2], STRESS[1::3, ::2]])
+def test_an_unheaded_summary_is_not_read_as_uptake(grid, figure):
+    row, column = figure(grid, axis=0).round(1), figure(grid, axis=1).round(1)
+    for data in ([*grid, row], [row, *grid], beside(grid, column), beside(column, grid)):
+        with pytest.raises(RefusedError, match="seems to be"):
+            maps_in(data)
+
+
+@pytest.mark.parametrize("join", [np.vstack, np.hstack])
+@pytest.mark.parametrize("shape", [(8, 10), (12, 16), (16, 40), (23, 20), (32, 36)])
+def test_two_unlabelled_maps_with_no_gap_are_refused(shape, join):
+    with pytest.raises(RefusedError, match="second map"):
+        maps_in(join([drawn(*shape), drawn(*shape, depth=0.3)]))
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (8, 10), (24, 20), (23, 40), (40, 20), (64, 36)])
+def test_one_unlabelled_map_is_read_at_any_size(shape):
+    for defect_deg in (0, 45, 135, 180, 200, 315):
+        grid = drawn(*shape, defect_deg=defect_deg)
+        np.testing.assert_allclose(maps_in(grid)["stress"], resample(grid, Layout()))
+
+
 def test_arcs_are_centred():
     data = [[f"{a}-{a + 18}°" for a in ANGLES], *STRESS]
     np.testing.assert_allclose(maps_in(data)["stress"], resample(STRESS, Layout(first_angle_deg=9)))
@@ -277,7 +321,7 @@ REFUSED = {
     "column 1, in a sector that seems to be numbering": beside(np.arange(23) * 2.5 + 40, STRESS),
     "line 24.*in a ring that seems to be a mean": [*STRESS, STRESS.mean(axis=0).round(1)],
     "line 1.*in a ring that seems to be numbering": [range(10, 210, 10), *STRESS],
-    "line 24.*seems to be headings": [*STRESS, ANGLES],
+    "line 24.*headings or words below": [*STRESS, ANGLES],
     "line 24.*a second map": [*STRESS, *REST],
     "column 21.*a second map": beside(STRESS, REST),
     "column 22.*a break": beside(STRESS, [""] * 23, REST),
@@ -289,21 +333,41 @@ REFUSED = {
     "line 1.*evenly round the": [[*ANGLES, 360], *beside(STRESS, MEAN)],
     "'sector'.*rows or the columns": [["sector", *range(1, 13)], *beside(RINGS, STRESS[:, :12])],
     "'gate'.*no known heading": [["gate", *S], *RINGED],
-    "second column of numbering": beside(range(23), RINGS[::-1], STRESS),
+    "'23' in column 2, which contradicts": beside(range(23), RINGS[::-1], STRESS),
     "'clockwise'.*contradicts": [["clockwise"], *FROM_180],
-    "lacks some sectors": [["ring", "sector", "value"], *long(STRESS)[:-1]],
+    "not of 23 rings by 20 sectors": [["ring", "sector", "value"], *long(STRESS)[:-1]],
     "line 17, has 'pointy bit'": [*NAMED[:16], ["pointy bit", 50]],
     "line 17, has 'basal septal'": [*NAMED[:16], ["basal septal", 50]],
     "line 17, has 'mid anterior'.*second time": [*NAMED[:16], ["mid anterior", 50]],
     "line 5, has 'high'": [*NAMED[:4], [SEGMENT_NAMES[4], "high"], *NAMED[5:]],
-    "line 24.*Move it above": [*STRESS, ["Rows run from base to apex"]],
-    "'Normal'.*no known": [["Segment", "Total counts", "Normal"], *beside(NAMED, AT_REST)],
+    "'0.0'.*seems to be numbering": [np.radians(ANGLES).round(1), *STRESS],
+    r"'1 \(base\)'": beside(["1 (base)", *range(2, 23), "23 (apex)"], STRESS[::-1]),
+    r"'ring \(base to apex\)'": [["ring (base to apex)", *S], *beside(RINGS, STRESS[::-1])],
+    "line 2.*not labelled": [
+        ["Angle", "Ring", "Counts"],
+        *([j * 18, i, v] for i, j, v in long(STRESS)),
+    ],
+    "line 50.*no phase": [
+        ["Rest"],
+        *REST,
+        ["Stress"],
+        *STRESS,
+        ["Reversibility"],
+        *(REST - STRESS),
+    ],
+    "'Rest score'.*not uptake": [["Stress"], *NAMED, ["Rest score"], *NAMED],
+    "a sector is probably missing": [S[:19], *STRESS[:, :19]],
+    "column 21, in more columns than the usual": beside(STRESS, REST[:, 3]),
+    "column 11.*another quantity": beside(STRESS[1::3, ::2], np.sqrt(range(1, 9)).round(1) * 11),
+    "'Washout'": [["Segment", "Washout"], *NAMED],
+    "'Normal mean'": [["Segment", "Normal mean"], *NAMED],
+    "'Later'.*no known": [["Segment", "Total counts", "Later"], *beside(NAMED, AT_REST)],
     "'Rest max'.*no uptake": [["Segment", "Stress", "Rest max"], *beside(NAMED, AT_REST)],
     "6 sets": beside(AHA, STRESS[:17, :6]),
-    "no names": [[vessel, value] for vessel, _, value in BY_VESSEL],
-    "line 2, has 'BA'.*no uptake below": [["%", *UPTAKE], ["", *CODES], ["SD", *SD[:17]]],
+    "'LAD'.*only totals": [[vessel, value] for vessel, _, value in BY_VESSEL],
+    "line 3, has 'SD'.*only totals": [["%", *UPTAKE], ["", *CODES], ["SD", *SD[:17]]],
     "lacks segment 17": NAMED[:16],
-    "but segment 17 is apex": [["Segment", "Name", "Uptake"], *beside(AHA[::-1], NAMED)],
+    "number means apex": [["Segment", "Name", "Uptake"], *beside(AHA[::-1], NAMED)],
     "'Later'": [["Segment", "Stress", "Later"], *beside(NAMED, AT_REST)],
     "4 sets": [[f"S{n}" for n in AHA], *STRESS[:4, :17]],
     "only totals, scores": [["Segment", "Defect extent"], *NAMED],
@@ -338,6 +402,7 @@ def with_summaries(rng, lines, labels):
     """Lines of values, with some that are not, which have labels if the others do."""
     lines, labels, values = list(lines), labels and list(labels), np.array(lines)
     figures = {"Mean": values.mean(0), "SD": values.std(0), "Total": values.sum(0)}
+    figures |= {"Min": values.min(0), "Max": values.max(0), "Median": np.median(values, 0)}
     if labels and rng.random() < 0.2:
         figures["Wibble"] = values.mean(0) * 1.1
     for name in rng.sample(list(figures), rng.choice([0, 0, 0, 1, 2])):
@@ -383,11 +448,11 @@ def decorated_grid(rng, grid):
     return turned(rows) if oriented and rng.random() < 0.25 else rows
 
 
-def decorated_segments(rng, uptake):
+def decorated_segments(rng, values):
     spellings = [[f"{word}{n}" for n in AHA] for word in ("", "S", "seg_", "Segment ")]
     titled = [name.title().replace("Apex", "Apical Cap") for name in SEGMENT_NAMES]
     labels, order = any_labels(rng, 17, *spellings, SEGMENT_NAMES, titled, CODES)
-    columns = [[rng.choice(["uptake", "Stress", "Mean", "%"]), *uptake[order]]]
+    columns = [[rng.choice(["uptake", "Stress", "Mean", "%"]), *values[order]]]
     if labels:
         columns.insert(rng.choice([0, 0, 1]), ["Segment", *(labels[n] for n in order)])
     extras = [
@@ -435,4 +500,4 @@ def test_a_decorated_table_gives_the_same_map_or_a_refusal():
         assert maps.keys() == expected.keys(), seed
         for phase, values in expected.items():
             np.testing.assert_allclose(maps[phase], values, err_msg=f"seed {seed}")
-    assert refused < rounds / 3
+    assert refused < rounds / 4

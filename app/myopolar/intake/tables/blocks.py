@@ -1,386 +1,240 @@
-"""Split a sheet into blocks of values, in which every row and column has its label."""
+"""A sheet's grammar: titles, rows of headings, then a rectangle of numbers beside row labels."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import groupby
+from typing import NamedTuple
 
-from myopolar.domain.acquisition import Layout
 from myopolar.domain.anatomy import RINGS, SECTORS
-from myopolar.domain.errors import RefusedError
 from myopolar.intake.maps import FEWEST_RINGS, FEWEST_SECTORS
-from myopolar.intake.tables.headings import PLACE, VIEW, Cell, Label, arrangement_in, label_of
-from myopolar.intake.tables.numbering import as_angles, is_numbering, number_in
-from myopolar.intake.tables.numerals import MISSING, is_number
-from myopolar.intake.tables.sheets import Allowance, Row
+from myopolar.intake.tables.headings import PLACE, VIEW, Cell, Label
+from myopolar.intake.tables.unlabelled import are_angles, is_numbering, number_in
 
 Line = Sequence[Cell]
+Labeller = Callable[[Cell], Label]
 
-_GAPS = MISSING | {"-", "--", "–", "?", "none", "#div/0!", "#value!", "#ref!", "#num!"}
-_MOST_HEADINGS = 4  # rows of them, one above another
-_BLOCK_COST, _LABEL_COST, _ROW_COST = 3000, 100, 10  # see `Allowance.work`
+_MOST_HEADINGS = 4
+_USUAL = ((RINGS, SECTORS), (RINGS, 2 * SECTORS))
+_FIRST_NUMBERS = (["0"], ["1"], ["0", "1"], ["1", "2"])
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
-    """Rows of values under one title."""
+class Block(NamedTuple):
+    """A rectangle of values, in which every row and column has a label, if only an empty one."""
 
     cells: list[list[Cell]]
     rows: list[Label]
     columns: list[Label]
-    titles: list[Label]  # the cells above the headings, and those above the rows' labels
+    titles: list[Label]
+
+    def transposed(self) -> "Block":
+        cells = [list(line) for line in zip(*self.cells, strict=True)]
+        return Block(cells, self.columns, self.rows, self.titles)
 
 
-@dataclass(slots=True)
-class _Run:
-    """Rows of numbers, and the rows of words above them."""
+def find_blocks(lines: list[Line], label: Labeller) -> Iterator[Block]:
+    """Each run of rows of values. One with no headings keeps those above it."""
+    widest = max(sum(cell.is_value for cell in line) for line in lines)
+    runs: list[tuple[list[Line], list[Line]]] = []
+    lead: list[Line] = []
+    lines = _without_totals(lines, label)
+    for has_values, group in groupby(lines, lambda line: _has_values(line, widest, label)):
+        body = list(group)
+        if has_values and not _are_notes(body, label):
+            runs.append((lead, body))
+            lead = []
+        else:
+            lead += body
+    for line in lead if runs and widest >= FEWEST_SECTORS else []:
+        if len(_filled(line)) > max(widest / 2, 2) and not _is_note(line, label):
+            raise _filled(line)[0].refusal("in headings or words below the map. Move them up.")
+    headings: list[Line] = []
+    for above, body in runs:
+        own, titles = _split_lead(above, body, label)
+        headings = [_aligned(line, body, label) for line in own] or headings
+        yield _block(headings, body, titles, label)
 
-    lead: list[Line] = field(default_factory=list)
-    body: list[Line] = field(default_factory=list)
-    sections: list[Label | None] = field(default_factory=list)  # each row's subheading
+
+def _without_totals(lines: list[Line], label: Labeller) -> list[Line]:
+    """Below unlabelled rows, the word `Total` stands in a column of values or pushes them aside."""
+    kept = lines[:1]
+    for line in lines[1:]:
+        first = label(line[0])
+        sums_up = first.says("aside", "mean") and not first.says(*VIEW, *PLACE, "unknown")
+        if not (sums_up and kept[-1][0].is_value and line[1].is_value and not _is_numbered(line)):
+            kept.append(line)
+    return kept
 
 
-class BlockFinder:
-    """Reads one sheet."""
+def _has_values(line: Line, widest: int, label: Labeller) -> bool:
+    filled, count = _filled(line), sum(cell.is_value for cell in line)
+    if _is_numbered(line) or _is_note(line, label):
+        return False
+    if count > widest / 2 or (filled[0].is_value and count * 2 >= len(filled)):
+        return True
+    # A ring or segment whose values are spoilt, or a subheading such as `LAD`.
+    first, *others = map(label, filled)
+    if any(other.says(*PLACE, "index", "counts") for other in others):
+        return False
+    is_place = first.says("ring", "segment", "level", "territory")
+    if is_place and not first.says("unknown", "index", *VIEW):
+        return count > 0 or not others or first.says(*PLACE)
+    return count > 0 and widest < FEWEST_SECTORS
 
-    def __init__(self, name: str, allowance: Allowance) -> None:
-        self._name, self._allowance = name, allowance
-        self._labels: dict[str, Label] = {}
-        self._values: dict[str, bool] = {}
 
-    def blocks(self, rows: list[Row]) -> Iterator[Block]:
-        """The sheet's blocks from top to bottom. One with no headings keeps those above it."""
-        self._allowance.work(len(rows) * _ROW_COST, self._name)
-        width = max((len(texts) for _, texts in rows), default=0)
-        self._allowance.limit.check(width * len(rows), self._name)
-        lines = [
-            [Cell(self._name, line, column, text) for column, text in enumerate(texts, 1)]
-            for line, texts in rows
-        ]
-        inherited: list[Line] = []
-        for run in self._runs(lines):
-            self._allowance.work(_BLOCK_COST, self._name)
-            width = max(map(len, run.body))
-            body = [_padded(line, width) for line in run.body]
-            headings, titles = self._split_lead(run.lead, body)
-            while len(body) > 1 and len(headings) < _MOST_HEADINGS and self._is_numbered(body[0]):
-                headings.append(run.body[len(run.body) - len(body)])
-                del body[0]
-            if len(body) > FEWEST_RINGS and self._is_numbered(body[-1]):
-                raise body[-1][-1].refusal("in a row that seems to be headings. Move it up.")
-            inherited = headings = [self._aligned(line, body) for line in headings] or inherited
-            width = max(map(len, [*headings, *body]))
-            self._allowance.limit.check(width * len(body), self._name)
-            yield self._block(
-                [_padded(line, width) for line in headings],
-                [_padded(line, width) for line in body],
-                run.sections[-len(body) :],
-                titles,
-            )
+def _is_numbered(line: Line) -> bool:
+    """Whether a row of numbers is headings, but for its corner."""
+    numbers = _numbers(line)
+    if len(numbers) < FEWEST_SECTORS:  # pandas numbers the columns that have no name
+        return not line[0].text and [cell.text for cell in _filled(line)] in (["0"], ["0", "1"])
+    return is_numbering(numbers) or (len(numbers) > FEWEST_SECTORS and is_numbering(numbers[1:]))
 
-    def _label(self, cell: Cell) -> Label:
-        if (known := self._labels.get(cell.text)) is None:
-            self._allowance.work(_LABEL_COST + 2 * len(cell.text), self._name)
-            known = self._labels[cell.text] = label_of(cell)
-        return Label(cell, known.facts, known.roles, known.counts)
 
-    def _is_value(self, cell: Cell) -> bool:
-        """Whether a cell is a number, or stands for a missing one."""
-        if (known := self._values.get(cell.text)) is None:
-            known = self._values[cell.text] = is_number(cell.text) or cell.text.lower() in _GAPS
-        return known
+def _is_note(line: Line, label: Labeller) -> bool:
+    """Such as `Age, 64`."""
+    filled, count = _filled(line), sum(cell.is_value for cell in line)
+    first = label(filled[0])
+    is_short = len(filled) <= 2 or 0 < count < FEWEST_SECTORS
+    return is_short and first.says("detail", "aside") and not first.says(*PLACE, *VIEW)
 
-    def _worded(self, line: Line) -> list[Label]:
-        return [self._label(cell) for cell in line if cell.text and not self._is_value(cell)]
 
-    def _runs(self, lines: list[list[Cell]]) -> Iterator[_Run]:
-        counts = [sum(map(self._is_value, line)) for line in lines]
-        if not (widest := max(counts, default=0)):
-            return
-        run, section = _Run(), None
-        for line, count in zip(lines, counts, strict=True):
-            if len(run.body) > 1 and self._is_value(run.body[-1][0]) and self._sums_up(line):
-                continue  # its label may stand in a column of values, or push them aside
-            holds_values = self._holds_values(line, count, widest)
-            if not holds_values and (subheading := self._subheading(line)):
-                section = subheading
-                continue
-            if run.body and (not holds_values or self._repeats_heading(line, run.body[0])):
-                if self._are_notes(run.body):
-                    run = _Run(run.lead + run.body)
-                else:
-                    yield run
-                    run, section = _Run(), None
-            if holds_values:
-                run.body.append(line)
-                run.sections.append(section)
-            else:
-                run.lead.append(line)
-        if run.body and not self._are_notes(run.body):
-            yield run
-        for line in [] if run.body else run.lead:
-            self._check_footer(_filled(line), widest)
+def _are_notes(body: list[Line], label: Labeller) -> bool:
+    """Such as `Ward, 3`, apart from the map."""
+    is_short = len(_filled(*body)) < FEWEST_RINGS * FEWEST_SECTORS
+    return is_short and all(label(_filled(x)[0]).says("unknown", "aside") for x in body)
 
-    def _check_footer(self, cells: Line, widest: int) -> None:
-        if len(cells) > max(widest / 2, 2) and not self._is_note(cells) and _is_terse(cells):
-            raise cells[0].refusal("among words where numbers belong. Correct that row.")
-        for cell in cells:
-            self._allowance.work(_ROW_COST + len(cell.text), self._name)
-            if set(arrangement_in(cell.text)) - set(Layout()):
-                raise cell.refusal("which says how the map runs. Move it above the map.")
 
-    def _holds_values(self, line: Line, count: int, widest: int) -> bool:
-        filled = _filled(line)
-        if self._is_value(filled[0]) and count * 2 >= len(filled):
-            return True
-        if count < FEWEST_SECTORS and self._is_note(line):
-            return False
-        if count > widest / 2 or (count and widest < FEWEST_SECTORS):
-            return True
-        # A ring or a segment whose values are spoilt.
-        first, *others = self._worded(line)
-        placed = first.says("ring", "sector", "segment", "level") and first.is_understood
-        heads = any(label.says(*PLACE, "index") or label.counts for label in others)
-        return placed and not heads and (count > 0 or first.says("ring", "segment", "wall"))
-
-    def _sums_up(self, line: Line) -> bool:
-        """Such as `Total, 1520, 1498`."""
-        if self._is_value(line[0]) or len(line) < 2 or not self._is_value(line[1]):
-            return False
-        label = self._label(line[0])
-        return bool(label.roles & {"mean", "aside"}) and label.is_understood and not label.facts
-
-    def _is_note(self, line: Line) -> bool:
-        """Such as `Age, 64`."""
-        first, *others = self._worded(line) or [Label(line[0])]
-        known = any(o.is_understood and not o.is_aside and o.cell.text != "%" for o in others)
-        return first.is_aside and not first.says(*PLACE, *VIEW) and not known
-
-    def _are_notes(self, body: list[Line]) -> bool:
-        few = sum(len(_filled(line)) - 1 for line in body) < FEWEST_RINGS * FEWEST_SECTORS
-        return few and not any(self._label(_filled(line)[0]).is_understood for line in body)
-
-    def _subheading(self, line: Line) -> Label | None:
-        """Such as `Basal` or `LAD`, alone on its row."""
-        label = self._label(_filled(line)[0])
-        groups = label.says("level") or "territory" in label.roles
-        alone = len(_filled(line)) == 1 and label.is_understood
-        return label if alone and groups and not label.view and not label.is_aside else None
-
-    def _is_numbered(self, line: Line) -> bool:
-        """Whether a row of numbers is headings, but for a corner or two."""
-        numbers = _numbers(line)
-        if len(numbers) < FEWEST_SECTORS:  # pandas numbers the columns that have no name
-            return not line[0].text and [c.text for c in line[1:]] in (["0"], ["0", "1"])
-        parts = [numbers, numbers[1:], numbers[2:], numbers[:-1], numbers[1:-1]]
-        return any(len(part) >= FEWEST_SECTORS and is_numbering(part) for part in parts)
-
-    def _repeats_heading(self, line: Line, first: Line) -> bool:
-        same = len(line) == len(first) and all(
-            cell.text == above.text for cell, above in zip(line[2:], first[2:], strict=True)
-        )
-        return same and len(line) > FEWEST_SECTORS and self._is_numbered(line)
-
-    def _split_lead(self, lead: list[Line], body: list[Line]) -> tuple[list[Line], list[Label]]:
-        """The rows of headings, and the cells of the titles."""
-        places = {cell.column for cell in body[-1] if self._is_value(cell)}
-        headings: list[Line] = []
-        titles: list[Label] = []
-        for line in reversed(lead):
-            self._allowance.work(sum(_ROW_COST + len(cell.text) for cell in line), self._name)
-            labels = [self._label(cell) for cell in _filled(line)]
-            over = sum(label.cell.column in places for label in labels)
-            known = all(label.is_understood for label in labels)
-            fits = over > len(places) / 2 and (known or len(line) <= len(body[0]) + 1)
-            if len(labels) == 1:  # alone, words are a title unless they head the only values
-                heads = fits and not headings and line is lead[-1] and (known or len(line) > 1)
-            else:
-                placed = any(label.says(*PLACE, *VIEW) for label in labels[1:])
-                wide = len(places) >= FEWEST_SECTORS and _is_terse(line)
-                heads = (known and placed) or (fits and (wide or not headings))
-            if heads and not (len(labels) > 1 and self._is_note(line)):
-                headings.insert(0, line)
-            else:
-                titles[:0] = labels
+def _split_lead(
+    lead: list[Line], body: list[Line], label: Labeller
+) -> tuple[list[Line], list[Label]]:
+    """The rows of headings, and the cells of the titles."""
+    places = {cell.column for line in body for cell in line if cell.is_value}
+    width = max(cell.column for cell in _filled(*body))
+    headings: list[Line] = []
+    titles: list[Label] = []
+    for line in reversed(lead):
+        labels = [label(cell) for cell in _filled(line)]
+        is_known = not any(each.says("unknown") for each in labels)
+        over = sum(each.cell.column in places for each in labels)
+        covers = over * 2 > len(places) or labels[-1].cell.column == width
+        fits = covers and (is_known or 1 < labels[-1].cell.column <= width + 1)
+        may_head = not headings or over >= FEWEST_SECTORS
+        parts_views = any(sum(each.says(key) for each in labels) > 1 for key in VIEW)
+        is_telling = is_known and (parts_views or any(each.says(*PLACE) for each in labels[1:]))
+        is_heading = is_telling or (fits and may_head)
+        if _is_numbered(line) or (is_heading and not _is_note(line, label)):
+            headings.insert(0, line)
+        else:
+            titles[:0] = labels
         if len(headings) > _MOST_HEADINGS:
-            raise headings[0][-1].refusal("above too many rows of headings. Keep one or two.")
-        return headings, titles
-
-    def _aligned(self, heading: Line, body: list[Line]) -> Line:
-        """R leaves out the corner above its row names."""
-        if len(heading) != len(body[0]) - 1 or not heading[0].text:
-            return heading
-        first, second = ([line[place] for line in body] for place in (0, 1))
-        corner = self._label(heading[0])
-        names_first = corner.counts or corner.is_aside or not corner.says(*PLACE, "index")
-        one_row = len(body) == 1 and corner.says(*PLACE, "index")
-        shifted = self._labels_rows(first) and (not names_first or self._labels_rows(second))
-        return [heading[0]._replace(text=""), *heading] if shifted or one_row else heading
-
-    def _labels_rows(self, column: Line) -> bool:
-        filled = _filled(column)
-        if sum(map(self._is_value, filled)) * 2 < len(filled):
-            return True
-        worded = [label.facts["index"] for label in self._worded(column) if label.says("index")]
-        return is_numbering(_numbers(column) + worded)
-
-    def _block(
-        self,
-        headings: list[Line],
-        body: list[Line],
-        sections: list[Label | None],
-        titles: list[Label],
-    ) -> Block:
-        columns = list(zip(*body, strict=True))
-        self._allowance.work(len(columns) * _ROW_COST * (1 + len(headings)), self._name)
-        above = self._headings(headings, body[0])
-        kept = [i for i, head in enumerate(above) if _filled(columns[i]) or head.says(*PLACE)]
-        headed = sum(above[i].says(*PLACE, "index") for i in kept) * 2 > len(kept)
-        keys = [i for i in kept if self._is_key(above[i], columns[i], headed and i == kept[0])]
-        places = sorted(set(kept) - set(keys))
-        if not places:
-            raise RefusedError(f"{self._name} has only numbering, and no uptake. Add the values.")
-        self._allowance.work(len(keys) * len(body) * _ROW_COST, self._name)
-        numbered = any(self._is_value(line[places[0]]) for line in headings)
-        stubs = []
-        for place in keys:
-            if above[place].is_aside:
-                _check_one_patient(above[place], columns[place])
-                continue
-            counts = _counted(above[place], (len(body), len(places)), columns[place], numbered)
-            stubs.append(_spread(self._key_labels(columns[place], counts)))
-            titles = [*titles, above[place]]
-        _check_indices_agree(stubs)
-        rows = [
-            reduce(Label.joined, filter(None, [section, *labels]), Label(line[places[0]]))
-            for line, section, *labels in zip(body, sections, *stubs, strict=True)
-        ]
-        cells = [[line[place] for place in places] for line in body]
-        return Block(cells, rows, _with_angles([above[place] for place in places]), titles)
-
-    def _headings(self, headings: list[Line], first_row: Line) -> list[Label]:
-        lines = []
-        for line in headings:
-            said = next(iter(self._worded(line[:1])), Label(line[0]))
-            counts = "segment" if said.counts == ("segment",) else "index"
-            labels = self._key_labels(line, counts)
-            if len(headings) > 1:  # angles under sector numbers must not be taken for an index
-                labels = [*labels[:1], *_with_angles(labels[1:])]
-            lines.append(_spread(labels))
-        blank = [Label(cell) for cell in first_row]
-        return [reduce(Label.joined, labels) for labels in zip(*lines or [blank], strict=True)]
-
-    def _is_key(self, heading: Label, column: Line, first_of_headed: bool) -> bool:
-        """Whether a column labels the rows, rather than holding values."""
-        if heading.roles & {"patient", "detail"} and not heading.says(*PLACE):
-            return True
-        if heading.says(*PLACE) and not self._is_value(heading.cell):
-            return False
-        # R calls a column of values `x`.
-        if heading.counts and heading.cell.text != "x" and not heading.roles & {"mean", "aside"}:
-            return True
-        if first_of_headed and not heading.says(*PLACE, "index"):
-            return heading.is_understood or self._labels_rows(column)
-        return self._labels_rows(column)
-
-    def _key_labels(self, line: Line, counts: str) -> list[Label]:
-        def read(cell: Cell) -> Label:
-            if (number := number_in(cell.text)) is not None:
-                if counts == "unknown":
-                    return Label(cell, roles=frozenset({"unknown"}))
-                return Label(cell, {counts: number})
-            return self._label(cell)
-
-        return _with_angles(list(map(read, line)), counts)
+            raise labels[0].cell.refusal("above too many rows of headings. Keep one or two.")
+    return headings, titles
 
 
-def _counted(heading: Label, shape: tuple[int, int], column: Line, numbered: bool) -> str:
+def _aligned(heading: Line, body: list[Line], label: Labeller) -> Line:
+    """R leaves out the corner above its row names."""
+    if not heading[0].text or _filled(heading)[-1].column != _filled(body[0])[-1].column - 1:
+        return heading
+    first, second = ([line[place] for line in body] for place in (0, 1))
+    has_names = _are_labels(first) or [cell.text for cell in first] in _FIRST_NUMBERS
+    heads_values = heading[0].is_value or label(heading[0]).says(*PLACE, "index")
+    if has_names and (heads_values or _are_labels(second)):
+        return [heading[0]._replace(text="", is_value=False), *heading[:-1]]
+    return heading
+
+
+def _block(headings: list[Line], body: list[Line], titles: list[Label], label: Labeller) -> Block:
+    columns = list(zip(*body, strict=True))
+    blank = [Label(cell, {}) for cell in body[0]]
+    above = _joined([_heading(line, label) for line in headings] or [blank])
+    kept = [i for i, column in enumerate(columns) if _filled(column) or above[i].says(*PLACE)]
+    stubs = [i for i in kept if _is_stub(above[i], columns[i], bool(headings) and i == 0)]
+    places = sorted(set(kept) - set(stubs))
+    if not places:
+        raise body[0][0].refusal("in rows with only numbering, and no uptake. Add the values.")
+    heads = [above[place] for place in places]
+    beside = [[Label(line[places[0]], {}) for line in body]]
+    for place in stubs:
+        corner, column = above[place], columns[place]
+        if corner.says("detail"):
+            if others := [cell for cell in _filled(column) if cell.text != column[0].text]:
+                raise others[0].refusal("unlike the rows above. Send one patient's maps.")
+        else:
+            beside.append(_labels(column, _counted(corner, column, heads), label))
+            titles = [*titles, corner]
+    cells = [[line[place] for place in places] for line in body]
+    return Block(cells, _joined(beside), heads, titles)
+
+
+def _is_stub(heading: Label, column: Line, is_corner: bool) -> bool:
+    """Whether a column labels the rows, rather than holding values."""
+    if heading.says("aside", "mean") or (heading.says(*PLACE) and not heading.cell.is_value):
+        return False
+    if heading.says("counts", "detail") or _are_labels(column):
+        return True
+    return is_corner and [cell.text for cell in column] in _FIRST_NUMBERS
+
+
+def _counted(corner: Label, column: Line, heads: list[Label]) -> str:
     """What the numbers in a column of labels count."""
-    if not heading.is_understood:
-        if _numbers(column):
-            raise heading.cell.refusal("which is no known heading. Call it `ring` or `segment`.")
-        return "unknown"
-    counts = heading.counts[0] if heading.counts else "index"
-    if not numbered or "ring" in heading.counts or counts not in ("sector", "angle"):
-        return counts
-    # A corner can name the numbers beside it as well as those below it.
-    if "angle" in heading.counts or shape == (RINGS, SECTORS) or not _numbers(column):
+    if corner.says("unknown") and _numbers(column):
+        raise corner.cell.refusal("which is no known heading. Call it `ring` or `segment`.")
+    kind: str = corner.facts.get("counts", "index")
+    if kind not in ("sector", "angle") or not heads[0].cell.is_value or not _numbers(column):
+        return kind
+    # Beside numbered headings, the corner may be their name.
+    if (
+        heads[0].says("angle")
+        or (len(column), len(heads)) in _USUAL
+        or are_angles(_numbers(column))
+    ):
         return "index"
-    if shape == (SECTORS, RINGS) or as_angles(_numbers(column)):
-        return counts
-    raise heading.cell.refusal(
-        "which could name the rows or the columns. Write `ring/sector` there if rings run down, "
-        "or `sector/ring` if they run across."
+    raise corner.cell.refusal(
+        "which could name the rows or the columns. Head the columns `sector 1` or `ring 1` and on."
     )
 
 
-def _with_angles(labels: list[Label], counts: str = "index") -> list[Label]:
-    """Numbers that go evenly round a circle are angles, whatever stands above them."""
-    for key in dict.fromkeys((counts, "index", "sector")):
-        numbered = [label for label in labels if key in label.facts]
-        if angles := as_angles([label.facts[key] for label in numbered]):
-            turned = iter(angles)
-            labels = [
-                replace(label, facts=_without(label, key) | {"angle": next(turned)})
-                if key in label.facts
-                else label
-                for label in labels
-            ]
+def _heading(line: Line, label: Labeller) -> list[Label]:
+    lists_segments = label(line[0]).facts.get("counts") == "segment"
+    return _labels(line, "segment" if lists_segments else "index", label)
+
+
+def _labels(line: Line, kind: str, label: Labeller) -> list[Label]:
+    """A row of headings or a column of labels, whose bare numbers are of one kind."""
+    labels: list[Label] = []
+    for cell in line:
+        if cell.text:
+            number = number_in(cell.text)
+            labels.append(
+                Label(cell, dict(label(cell).facts) if number is None else {kind: number})
+            )
+        elif labels and not labels[-1].says("segment", "ring", "sector", "angle", "wall", "index"):
+            labels.append(Label(cell, labels[-1].only(*VIEW, "level", "aside")))  # a merged cell
+        else:
+            labels.append(Label(cell, {}))
+    for key in ("index", "sector", "ring", "segment"):
+        numbered = [each.facts for each in labels if key in each.facts]
+        numbers = [facts[key] for facts in numbered]
+        if are_angles(numbers) and key in ("index", "sector", kind):
+            for facts in numbered:
+                facts["angle"] = facts.pop(key)
+        elif 0 in numbers:  # from here on, everything counts from 1
+            for facts in numbered:
+                facts[key] += 1
     return labels
 
 
-def _without(label: Label, key: str) -> dict[str, object]:
-    return {other: value for other, value in label.facts.items() if other != key}
+def _joined(lines: list[list[Label]]) -> list[Label]:
+    return [reduce(Label.joined, labels) for labels in zip(*lines, strict=True)]
 
 
-def _spread(labels: list[Label]) -> list[Label]:
-    """A merged cell's phase or level holds for the empty cells that follow it."""
-    carried: dict[str, object] = {}
-    spread = []
-    for label in labels:
-        if label.cell.text:
-            merged = not label.says("segment", "ring", "sector", "angle", "wall", "index")
-            carried = label.facts if merged else {}
-        spread.append(label if label.cell.text else Label(label.cell, carried))
-    return spread
-
-
-def _check_indices_agree(stubs: list[list[Label]]) -> None:
-    """Where only bare numbers order the rows, two columns of them must give one order."""
-    if any(label.says(*PLACE) for stub in stubs for label in stub):
-        return
-    bare = [[label for label in stub if label.says("index")] for stub in stubs]
-    bare = [stub for stub in bare if len({label.facts["index"] for label in stub}) > 1]
-    rises = [[a.facts["index"] < b.facts["index"] for a, b in pairwise(stub)] for stub in bare]
-    for stub, order in zip(bare, rises, strict=True):
-        if order != rises[0]:
-            raise stub[0].cell.refusal(
-                "in a second column of numbering. Head each `ring`, `sector`, `segment` or `index`."
-            )
-
-
-def _check_one_patient(heading: Label, column: Line) -> None:
+def _are_labels(column: Line) -> bool:
     filled = _filled(column)
-    for cell in filled if "patient" in heading.roles else []:
-        if cell.text != filled[0].text and not label_of(cell).roles & {"mean", "aside"}:
-            raise cell._replace(text=heading.cell.text).refusal(
-                "that differs from the rows above. Send one patient's maps."
-            )
+    return sum(cell.is_value for cell in filled) * 2 < len(filled) or is_numbering(_numbers(column))
 
 
-def _padded(line: Line, width: int) -> Line:
-    last = line[-1]
-    return [*line, *(Cell(last.source, last.line, n + 1, "") for n in range(len(line), width))]
-
-
-def _filled(line: Line) -> list[Cell]:
-    return [cell for cell in line if cell.text]
+def _filled(*lines: Line) -> list[Cell]:
+    return [cell for line in lines for cell in line if cell.text]
 
 
 def _numbers(line: Line) -> list[float]:
-    return [number for cell in line if (number := number_in(cell.text)) is not None]
-
-
-def _is_terse(line: Line) -> bool:
-    """Whether these could be cells, rather than the clauses of a sentence."""
-    return all(cell.text.count(" ") < 3 for cell in line)
+    return [n for cell in line if cell.is_value and (n := number_in(cell.text)) is not None]

@@ -20,8 +20,8 @@ from myopolar.intake.limits import Limit
 Row = tuple[int, list[str]]  # the line number, from 1, and the cells
 
 _SAMPLE_CHARACTERS = 20_000
-_WORK_A_CELL = 10
-_FILE_COST, _ELEMENT_COST, _BYTES_A_STEP = 2000, 20, 16
+# For the limit on cells, so many bytes count as one, and a file counts as several.
+_TEXT_BYTES, _MARKUP_BYTES, _CELLS_A_FILE = 100, 3, 100
 _CHUNK_BYTES = 2**20
 # Cells and rows are quick to parse. Any other markup can cost far more for each byte.
 _PLAIN_XML = re.compile(
@@ -45,32 +45,25 @@ class Sheet:
 
 @dataclass(slots=True)
 class Allowance:
-    """How many cells may be read, in one file or several, and how much else for each cell."""
+    """How many cells may be read, in one file or several."""
 
     limit: Limit
     _cells: int = 0
-    _work: int = 0
 
     def count(self, cells: int, name: str) -> None:
         self._cells += cells
         self.limit.check(self._cells, name)
 
-    def work(self, steps: int, name: str) -> None:
-        """Count text, markup and labels, in steps that each take about a microsecond."""
-        self._work += steps
-        self.limit.check(self._work // _WORK_A_CELL, f"{name}, with its text and formatting,")
-
 
 def read_sheets(data: bytes, name: str, cells: Allowance, *, spaces: bool = False) -> list[Sheet]:
     """A workbook's visible sheets, or a text file's table. With `spaces`, those can separate."""
-    cells.work(_FILE_COST, name)
+    cells.count(_CELLS_A_FILE + len(data) // _TEXT_BYTES, name)
 
     def tidy(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
         with refusing(f"{name} is damaged or is not a table. Save it again as CSV or .xlsx."):
             for line, raw in enumerate(rows, 1):
                 row = list(map(str.strip, raw))
-                cells.count(len(row) or 1, name)
-                cells.work(sum(map(len, row)) // _BYTES_A_STEP, name)
+                cells.count(max(len(row), sum(map(len, row)) // _TEXT_BYTES, 1), name)
                 while row and not row[-1]:
                     row.pop()
                 if row:
@@ -78,7 +71,6 @@ def read_sheets(data: bytes, name: str, cells: Allowance, *, spaces: bool = Fals
 
     if data.startswith(ZIP_MAGIC):
         return [Sheet(title, tidy(rows)) for title, rows in _worksheets(data, name, cells)]
-    cells.work(len(data) // _BYTES_A_STEP, name)
     text = _text(data, name)
     delimiter = _delimiter(text, spaces)
     lines = io.StringIO(text, newline=None)
@@ -127,10 +119,9 @@ class _MeteredZip(zipfile.ZipFile):
                     raise ValueError("no spreadsheet writes this")
                 tail = xml[-1000:]
                 escaped |= b"<!" in seen  # after which any text can look like cells
-                rest, cells = (xml, 0) if escaped else _PLAIN_XML.subn(b"", xml)
-                elements = rest.count(b"<") - rest.count(b"</") + xml.count(b"<is>")
-                steps = len(chunk) // _BYTES_A_STEP + cells * 2 + len(rest) * 2
-                self._allowance.work(steps + elements * _ELEMENT_COST, self._name)
+                rest = xml if escaped else _PLAIN_XML.sub(b".", xml)
+                size = len(rest) // _MARKUP_BYTES + len(chunk) // _TEXT_BYTES
+                self._allowance.count(size, self._name)
         return super().open(name, *args, **options)
 
 
@@ -140,7 +131,7 @@ def _worksheets(
     from openpyxl.reader.excel import ExcelReader
     from openpyxl.styles.stylesheet import apply_stylesheet
 
-    cells.work(len(open_zip(data, name).infolist()) * _ELEMENT_COST, name)
+    open_zip(data, name)  # which refuses a damaged or endless directory
     warnings.filterwarnings("ignore", module="openpyxl")  # they quote cells
     sheets: list[tuple[str, Iterable[Iterable[str]]]] = []
     with refusing(f"{name} is damaged or is not a workbook. Save it again as .xlsx or CSV."):
