@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.accuracy.ventricle.alterations import dimmed, positions
+from benchmarks.accuracy.ventricle.alterations import dimmed, flipped, positions
+from benchmarks.accuracy.ventricle.orientation import outcome, patient_volume, with_defects
 from benchmarks.accuracy.ventricle.patients import check_patient
 from myopolar.domain.study import Voxels
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar.intake.paths import read_paths
-from myopolar.intake.perfusion import read
 from tests.inference import ventricles as v
 
 MASKED = ["rest-1", "stress-prone-5"]
@@ -43,12 +42,15 @@ def test_the_way_a_volume_is_stored_does_not_matter(check):
 
 
 def test_a_mirrored_or_upside_down_file_does_not_pass_in_silence(path):
-    voxels = read(read_paths([path])).volumes[0].summed
+    voxels = patient_volume(path)
     assert v.mapped(voxels).findings == []
-    assert v.mapped(v.mirrored(voxels, 0)).maps == []
-    if path.stem != "rest-4":  # whose gut is no hotter than the chest
-        flipped = v.mapped(v.mirrored(voxels, 2))
-        assert "upside down" in str([flipped.failures, flipped.findings])
+    for axes in "x", "y", "z", "xy", "xz", "yz", "xyz":
+        assert outcome(flipped(voxels, axes)) != "passed", axes
+
+
+def test_nor_does_one_with_a_defect(path):
+    for voxels in with_defects(patient_volume(path)):
+        assert "passed" not in {outcome(flipped(voxels, axes)) for axes in "xz"}
 
 
 def test_the_fit_holds_with_a_third_of_the_wall_lost(check):
@@ -56,7 +58,7 @@ def test_the_fit_holds_with_a_third_of_the_wall_lost(check):
 
 
 def test_a_third_of_the_wall_lost_is_mapped_and_can_be_corrected(path):
-    voxels = read(read_paths([path])).volumes[0].summed
+    voxels = patient_volume(path)
     pose = v.pose_of(v.mapped(voxels))
     scarred = dimmed(voxels, pose, "anterior", share=0.15, wedge_deg=120)
     assert (v.pose_errors(v.mapped(scarred), pose) < [8, 6]).all()
@@ -64,7 +66,7 @@ def test_a_third_of_the_wall_lost_is_mapped_and_can_be_corrected(path):
 
 
 def test_a_chest_whose_heart_is_erased_gives_no_map(path):
-    voxels = read(read_paths([path])).volumes[0].summed
+    voxels = patient_volume(path)
     centre_mm = v.pose_of(v.mapped(voxels)).centre_mm
     heart = np.linalg.norm(positions(voxels) - centre_mm, axis=-1) < 62
     counts = voxels.counts.copy()

@@ -13,11 +13,12 @@ from myopolar.domain.study import Voxels
 from myopolar.imaging.ventricle import quality
 from myopolar.imaging.ventricle.fit import find
 from myopolar.imaging.ventricle.frame import long_axis
+from myopolar.imaging.ventricle.orientation import Orientation
 from myopolar.imaging.ventricle.sampling import sample_wall
 from myopolar.imaging.ventricle.slices import cut, span
 from myopolar.inference.perfusion.volumes import map_volumes, network
 from myopolar_train.simulation.volumes.pairs import sample_scans, study_of_scans
-from myopolar_train.simulation.volumes.scan import beat
+from myopolar_train.simulation.volumes.scan import beat, generator, random_subject, scan
 from tests.inference import ventricles as v
 
 CUP = v.cup()
@@ -87,6 +88,37 @@ def test_slices_hold_the_wall_under_their_contours_and_lead_back_to_the_patient(
         assert len(cut(view, plane, span(view, plane).start - 1).wall) == 0
 
 
+@settings(max_examples=6)
+@given(st.floats(42, 58))
+def test_a_huge_heart_is_found_and_can_be_corrected(radius_mm):
+    voxels, true = (
+        v.cup(radius_mm=radius_mm, side=52, voxel_mm=5.5),
+        v.true_pose(base_mm=0.9 * radius_mm),
+    )
+    found, corrected = v.mapped(voxels), v.mapped(voxels, pose=true)
+    assert (v.pose_errors(found, true) < [5, 6]).all()
+    assert v.segments(found).min() > 80
+    assert v.segments(corrected) == pytest.approx(v.segments(found), abs=5)
+
+
+@pytest.mark.parametrize("number", [3, 7, 29, 32])
+def test_a_huge_heart_is_measured(number):
+    rng = generator("development", number, 4)
+    true = scan(rng, *random_subject(rng, rng.random() < 0.8, huge=True), "rest", beat(8))
+    assert 550 < true.edv_ml < 800
+    result = v.mapped(true.voxels)
+    assert (v.pose_errors(result, true.wall.pose) < [8, 6]).all()
+    assert result.maps[0][1].edv_ml == pytest.approx(true.edv_ml, rel=0.15)
+    assert result.maps[0][1].ef == pytest.approx(true.ef, abs=6)
+
+
+@pytest.mark.parametrize("scale", [1.4, 1.6, 1.8, 2])
+def test_an_enlarged_chest_keeps_its_shape(scale):
+    voxels = sample_scans()["rest"].voxels
+    enlarged = v.mapped(Voxels(voxels.counts, np.diag([scale, scale, scale, 1]) @ voxels.affine))
+    assert v.segments(enlarged) == pytest.approx(v.segments(v.mapped(voxels)), abs=8)
+
+
 def test_the_same_study_gives_the_same_bytes():
     first, second = v.mapped(CUP), v.mapped(CUP)
     assert first.display == second.display
@@ -138,26 +170,6 @@ def test_what_is_no_ventricle_gives_no_map(name):
 @pytest.mark.parametrize("axis", [(-0.7, -0.7, -0.2), (0.6, 0.75, -0.2), (0, 0, 1), (0, 0, -1)])
 def test_a_heart_that_points_the_wrong_way_gives_no_map(axis):
     assert reason(v.mapped(v.cup(np.array(axis) / np.linalg.norm(axis))))
-
-
-def over_a_liver(axis):
-    liver = v.filled(lambda offset: 60 * (ball((offset - [-45, 10, -85]) / [2, 1.5, 1]) < 42))
-    return Voxels(v.cup(axis).counts + liver.counts, liver.affine)
-
-
-def test_a_chest_stored_upside_down_is_refused_or_doubted():
-    steep, level = over_a_liver(v.AXIS), over_a_liver(long_axis(40, 0))
-    assert not codes(v.mapped(steep)) | codes(v.mapped(level))
-    assert "upside down" in reason(v.mapped(v.mirrored(steep, 2)))
-    assert codes(v.mapped(v.mirrored(level, 2))) == {"orientation-doubtful"}
-
-
-def test_a_supplied_pose_does_not_silence_the_doubt():
-    centre_mm, axis = (v.CENTRE_MM * [1, 1, -1]).tolist(), (v.AXIS * [1, 1, -1]).tolist()
-    pose = Pose(centre_mm=centre_mm, axis=axis, base_mm=24)
-    result = v.mapped(v.mirrored(over_a_liver(v.AXIS), 2), pose=pose)
-    assert result.maps
-    assert codes(result) == {"orientation-doubtful"}
 
 
 @pytest.mark.parametrize("padded", [False, True])
@@ -290,5 +302,6 @@ def test_a_heart_among_its_organs_is_fitted_with_a_third_of_its_wall_lost(wall):
 def test_a_usable_fit_that_the_network_doubts_is_named(doubt):
     fit = replace(find(CUP, network()), **doubt)
     samples = sample_wall(CUP, fit.wall)
-    assert quality.failure(CUP, fit, samples) is None
-    assert list(quality.cautions(CUP, fit, samples)) == ["fit-doubtful"]
+    upright = Orientation(-9, -9)
+    assert quality.failure(CUP, fit, samples, upright) is None
+    assert list(quality.cautions(CUP, fit, samples, upright)) == ["fit-doubtful"]

@@ -42,13 +42,6 @@ def cup(axis=AXIS, radius_mm=27, thickness_mm=10, **grid):
     return filled(draw, **grid)
 
 
-def mirrored(voxels, coordinate):
-    """The same file with a header that has x (0), y (1) or z (2) the wrong way round."""
-    affine = voxels.affine.copy()
-    affine[coordinate] *= -1
-    return Voxels(voxels.counts, affine)
-
-
 def study(*volumes):
     return Study(StudyIdentity(), volumes=volumes)
 

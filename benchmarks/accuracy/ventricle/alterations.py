@@ -47,6 +47,12 @@ def reversed_slices(voxels: Voxels) -> Voxels:
     return Voxels(voxels.counts[::-1], voxels.affine @ flip)
 
 
+def flipped(voxels: Voxels, axes: str) -> Voxels:
+    """The same counts under a header that has some of "xyz" the wrong way round."""
+    signs = [-1 if axis in axes else 1 for axis in "xyz"]
+    return Voxels(voxels.counts, np.diag([*signs, 1]) @ voxels.affine)
+
+
 def swapped_axes(voxels: Voxels) -> Voxels:
     """The same counts, stored as sagittal slices."""
     return Voxels(voxels.counts.transpose(2, 0, 1), voxels.affine[:, [2, 0, 1, 3]])

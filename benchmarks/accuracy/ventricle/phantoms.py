@@ -37,10 +37,10 @@ class PhantomTrial:
         return self.axis_error_deg <= AXIS_WITHIN_DEG and abs(self.base_error_mm) <= BASE_WITHIN_MM
 
 
-def trial(purpose: Purpose, number: int) -> PhantomTrial:
+def trial(purpose: Purpose, number: int, huge: bool = False) -> PhantomTrial:
     """The fit of one ungated stress volume alone, TID from its pair, EF from a gated scan."""
     rng = generator(purpose, number)
-    heart, camera = random_subject(rng, diseased=rng.random() < 0.6)
+    heart, camera = random_subject(rng, diseased=rng.random() < 0.6, huge=huge)
     scans = scan_pair(rng, heart, camera, dilation=rng.uniform(0.9, 1.4))
     gated = scan(rng, heart, camera, "rest", beat(16 if number % 4 == 0 else 8))
     true = scans["stress"].wall

@@ -1,27 +1,54 @@
 """The tables of docs/ventricle.md."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from tqdm import trange
 
+from benchmarks.accuracy.ventricle import orientation
 from benchmarks.accuracy.ventricle.patients import check_patient
 from benchmarks.accuracy.ventricle.phantoms import PhantomTrial, trial
+from myopolar.domain.study import Voxels
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar_train.simulation.volumes.camera import KINDS
 from myopolar_train.site.pages import markdown_table
 
-_PHANTOMS = 300
+_PHANTOMS, _HUGE_PHANTOMS, _FLIPPED_PHANTOMS = 300, 60, 150
 
 
 def tables(real_data: Path | None) -> dict[str, str]:
     """Each table by the name of its mark."""
     trials = [trial("evaluation", number) for number in trange(_PHANTOMS, disable=None)]
-    found = {"ventricle-phantoms": phantom_table(trials)}
+    huge = [trial("evaluation", _PHANTOMS + n, True) for n in trange(_HUGE_PHANTOMS, disable=None)]
+    varied = [orientation.varied_phantom("evaluation", n) for n in range(_FLIPPED_PHANTOMS)]
+    found = {
+        "ventricle-phantoms": phantom_table(trials, huge),
+        "orientation-phantoms": _orientation_table({"Phantoms": varied}),
+    }
     if real_data:
-        found["ventricle-patients"] = _patient_table(sorted((real_data / "spect").glob("*.dcm")))
+        paths = sorted((real_data / "spect").glob("*.dcm"))
+        whole = list(map(orientation.patient_volume, paths))
+        halved = [copy for voxels in whole for copy in orientation.with_defects(voxels)]
+        found["ventricle-patients"] = _patient_table(paths)
+        found["orientation-patients"] = _orientation_table(
+            {"Patients": whole, "A wall halved": halved}
+        )
     return found
+
+
+def _orientation_table(groups: dict[str, list[Voxels]]) -> str:
+    counted = list(map(orientation.outcomes, groups.values()))
+    ends = get_args(orientation.Outcome)
+    return markdown_table(
+        ["Stored", *(f"{group}: {end}" for group in groups for end in ends)],
+        (
+            [name, *(str(counts[name][end]) for counts in counted for end in ends)]
+            for name in orientation.FLIPS
+        ),
+    )
 
 
 def _patient_table(paths: list[Path]) -> str:
@@ -46,7 +73,7 @@ def _patient_table(paths: list[Path]) -> str:
     return markdown_table(header, ([name, *cells] for name, cells in rows.items()))
 
 
-def phantom_table(trials: list[PhantomTrial]) -> str:
+def phantom_table(trials: list[PhantomTrial], huge: Sequence[PhantomTrial] = ()) -> str:
     """Markdown: counts, then mean absolute errors among the results that were given."""
     groups = {
         "All": trials,
@@ -54,6 +81,8 @@ def phantom_table(trials: list[PhantomTrial]) -> str:
         "A quarter or more of the wall lost": [t for t in trials if t.lost >= 0.25],
         "EDV under 60 mL": [t for t in trials if t.edv_ml < 60],
         "EDV over 180 mL": [t for t in trials if t.edv_ml > 180],
+        "Huge, drawn apart": list(huge),
+        "Huge, EDV 550 to 700 mL": [t for t in huge if 550 <= t.edv_ml <= 700],
     }
     heads = ["Phantoms", "n", "Correct", "Flagged", "Wrong, unflagged", "EF given"]
     heads += ["Axis, °", "Base, mm", "EF, points", "EDV, %", "TID"]

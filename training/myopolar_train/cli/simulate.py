@@ -49,7 +49,7 @@ def samples(folder: Path) -> None:
 
 @click.group()
 def phantom() -> None:
-    """Write phantoms as DICOM; train the ventricle network."""
+    """Write phantoms as DICOM; train the ventricle's networks."""
 
 
 @phantom.command()
@@ -83,3 +83,17 @@ def train(out: Path, phantoms: int, steps: int) -> None:
     more = max(phantoms // 10, 1)
     usual, infarcts = examples(phantoms, more), infarct_examples(phantoms + more, more)
     export(tune(fitted, usual, infarcts, steps // 4), out)
+
+
+@phantom.command()
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+@click.option("--phantoms", type=click.IntRange(1), default=7_000, show_default=True)
+@click.option("--steps", type=click.IntRange(30), default=3_200, show_default=True)
+def train_orientation(out: Path, phantoms: int, steps: int) -> None:
+    """Train the orientation network and write it as ONNX. The defaults made the shipped one."""
+    with train_extra():
+        from myopolar_train.models.ventricle import orientation
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    network = orientation.fit_orientation(*orientation.right_way_examples(phantoms), steps)
+    out.write_bytes(orientation.orientation_onnx(network))

@@ -13,7 +13,10 @@ from myopolar.imaging.ventricle.rays import Network, RayReading, directions, pro
 from myopolar.imaging.ventricle.search import candidates
 from myopolar.imaging.ventricle.wall import Wall
 
+SURE_LOGIT = 5.0
+
 _CANDIDATES = 8
+_HUGE_ZOOM = 1.6
 _PULLS_MM = np.arange(-8.0, 9, 2)
 _FARTHEST_MM = 1e6  # beyond any scanner, and short of overflow
 # Readings from slightly different frames are averaged: (shift in mm, tip of the axis).
@@ -34,54 +37,70 @@ class Fit:
 
 def find(voxels: Voxels, network: Network) -> Fit:
     """The best fit anywhere in a volume, however poor."""
+    usual = _search(voxels, network, 1)
+    if usual.logit > SURE_LOGIT:
+        return usual
+    # Only a fit that is both sure and huge may stand in, or gut would get a second chance.
+    huge = _search(voxels, network, _HUGE_ZOOM)
+    return huge if huge.logit > SURE_LOGIT and huge.wall.zoom > 1 else usual
+
+
+def _search(voxels: Voxels, network: Network, zoom: float) -> Fit:
+    """Follow the likeliest starts, looking for a heart `zoom` times the usual size."""
+    shrunk = Voxels(voxels.counts, np.vstack([voxels.affine[:3] / zoom, voxels.affine[3]]))
     middle_mm = voxels.affine[:3] @ [*(np.array(voxels.counts.shape) - 1) / 2, 1]
-    places = [*candidates(voxels, _CANDIDATES), middle_mm]
+    places = [*zoom * candidates(shrunk, _CANDIDATES), middle_mm]
     frames = [Frame.along(place, USUAL_AXIS) for place in places]
     for keep in (len(frames), 4, 2, 1):
-        reading = read(voxels, frames, network)
+        reading = read(voxels, frames, network, zoom)
         merit = np.minimum(reading.logit, 4) - reading.axis_error_deg / 4
         frames = [_moved(frames[n], reading, n) for n in np.argsort(-merit, kind="stable")[:keep]]
-    return refine(voxels, frames[0], network)
+    fit = refine(voxels, frames[0], network, zoom)
+    for _ in range(2):  # a heart that is too large for the network reads smaller than it is
+        if fit.wall.zoom > 1:
+            fit = refine(voxels, fit.wall.frame, network, fit.wall.zoom)
+    return fit
 
 
-def refine(voxels: Voxels, frame: Frame, network: Network) -> Fit:
+def refine(voxels: Voxels, frame: Frame, network: Network, zoom: float) -> Fit:
     """The fit nearest to a frame that is already about right."""
     for _ in range(3):
         frames = [
             Frame.along(frame.to_patient(shift), frame.axis + tip @ frame.axes)
             for shift, tip in _NUDGES
         ]
-        reading = read(voxels, frames, network)
+        reading = read(voxels, frames, network, zoom)
         moved = [_moved(nudged, reading, n) for n, nudged in enumerate(frames)]
         frame = Frame.along(
             np.mean([one.centre_mm for one in moved], axis=0),
             np.mean([one.axis for one in moved], axis=0),
         )
-    return _final(voxels, frame, network)
+    return _final(voxels, frame, network, zoom)
 
 
 def follow(voxels: Voxels, pose: Pose, network: Network) -> Fit:
     """The wall about a caller's axis and base, both of which are kept exactly."""
     axis = np.array(pose.axis) / np.abs(pose.axis).max()
     frame = Frame.along(np.clip(pose.centre_mm, -_FARTHEST_MM, _FARTHEST_MM), axis)
-    base_mm = pose.base_mm
+    base_mm, zoom = pose.base_mm, 1.0
     for _ in range(4):
-        ahead_mm = float(read(voxels, [frame], network).centre_mm[0, 2])
-        ahead_mm = float(np.clip(base_mm + ahead_mm, 12, 65)) - base_mm
+        reading = read(voxels, [frame], network, zoom)
+        zoom = fit_of(frame, reading, 0).wall.zoom
+        ahead_mm = float(np.clip(base_mm + reading.centre_mm[0, 2], 12, 65 * zoom)) - base_mm
         frame = Frame(frame.centre_mm + ahead_mm * frame.axis, frame.axes)
         base_mm += ahead_mm
-    fit = _final(voxels, frame, network)
+    fit = _final(voxels, frame, network, zoom)
     return replace(fit, wall=replace(fit.wall, base_mm=base_mm), corrected=True)
 
 
-def read(voxels: Voxels, frames: list[Frame], network: Network) -> RayReading:
+def read(voxels: Voxels, frames: list[Frame], network: Network, zoom: float) -> RayReading:
     """Ask the network about several frames in one volume."""
-    return network(np.stack([profiles(voxels, frame) for frame in frames]))
+    return network(np.stack([profiles(voxels, frame, zoom) for frame in frames])).enlarged(zoom)
 
 
 def fit_of(frame: Frame, reading: RayReading, n: int) -> Fit:
     """What the `n`th reading says of the frame that it was taken from."""
-    mid_mm: Floats = np.clip(reading.mid_mm[n], 5, 90)
+    mid_mm: Floats = np.clip(reading.mid_mm[n], 5, 125)
     return Fit(
         Wall(
             frame,
@@ -96,9 +115,9 @@ def fit_of(frame: Frame, reading: RayReading, n: int) -> Fit:
     )
 
 
-def _final(voxels: Voxels, frame: Frame, network: Network) -> Fit:
+def _final(voxels: Voxels, frame: Frame, network: Network, zoom: float) -> Fit:
     """The network's wall, drawn onto the ridge of the counts wherever there is one."""
-    fit = fit_of(frame, read(voxels, [frame], network), 0)
+    fit = fit_of(frame, read(voxels, [frame], network, zoom), 0)
     depths_mm = fit.wall.mid_mm + _PULLS_MM[:, None, None]
     counts = sample(voxels, frame.to_patient(depths_mm[..., None] * directions())).astype(float)
     weights = ((counts - counts.min(axis=0)) / (counts.max(axis=0) + 1e-30)) ** 4

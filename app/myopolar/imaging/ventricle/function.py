@@ -41,7 +41,8 @@ class Function:
 
 def measure_function(gated: Voxels, summed: Wall, network: Network) -> Function | None:
     """Follow the wall through the beat. None when the gates cannot support a measurement."""
-    near = coarsened(crop(gated, summed.frame.centre_mm, float(DEPTHS_MM[-1]) + 15))
+    zoom = summed.zoom
+    near = coarsened(crop(gated, summed.frame.centre_mm, zoom * float(DEPTHS_MM[-1]) + 15))
     # Irregular beats starve the last gates, and some workstations scale each gate by itself.
     totals = near.counts.mean(axis=(1, 2, 3))
     full = totals > _LEAST_COUNTS * np.quantile(totals, 0.75)
@@ -54,7 +55,8 @@ def measure_function(gated: Voxels, summed: Wall, network: Network) -> Function 
     moments = _moments(gates, gate_waves)
     frames = [summed.frame] * len(moments)
     for _ in range(2):
-        reading = network(np.stack(list(map(profiles, moments, frames))))
+        rays = [profiles(*view, zoom) for view in zip(moments, frames, strict=True)]
+        reading = network(np.stack(rays)).enlarged(zoom)
         walls = [fit_of(frame, reading, n).wall for n, frame in enumerate(frames)]
         frames = [
             Frame(frame.to_patient(shift), frame.axes)

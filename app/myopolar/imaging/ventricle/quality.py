@@ -5,13 +5,13 @@ from scipy import ndimage
 
 from myopolar.domain.findings import FindingCode
 from myopolar.domain.study import Floats, Voxels
-from myopolar.imaging.ventricle import orientation
-from myopolar.imaging.ventricle.fit import Fit
+from myopolar.imaging.ventricle.fit import SURE_LOGIT, Fit
 from myopolar.imaging.ventricle.interpolation import to_index
+from myopolar.imaging.ventricle.orientation import Orientation, contradiction, suspicion
 from myopolar.imaging.ventricle.sampling import Samples
 
 # Having learnt half-missing hearts, the network gives some lumps of gut better than even odds.
-_SURE_LOGIT, _LEAST_LOGIT = 5.0, 3.0
+_LEAST_LOGIT = 3.0
 _LEAST_CORRECTED_LOGIT = -5.0  # a caller has seen the slices
 _SURE_AXIS_ERROR_DEG, _MOST_AXIS_ERROR_DEG = 2.7, 4.0
 _MOST_BASE_ERROR_MM = 3.5
@@ -23,7 +23,7 @@ _MOST_ROUGHNESS = 0.055
 _CORRECT = "check the slices and supply the centre, axis and base"
 
 
-def failure(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
+def failure(voxels: Voxels, fit: Fit, samples: Samples, orientation: Orientation) -> str | None:
     """Why no map can be made from this fit, with the cure, or None if one can."""
     # The ridge is measured in the counts, so it does not depend on the network being right.
     walled = (samples.ridge > 0.12 * samples.level).mean() >= _LEAST_RIDGE_SHARE
@@ -35,14 +35,11 @@ def failure(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
         return f"no left ventricle was found; if the volume shows one, {_CORRECT}"
     if samples.overshadowed.mean() > _MOST_OVERSHADOWED_SHARE:
         return "activity outside the heart hides much of the wall; image again once it has cleared"
-    return None if fit.corrected else _doubt(voxels, fit, samples)
+    return None if fit.corrected else _doubt(fit, orientation)
 
 
-def _doubt(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
-    sign = orientation.contradiction(voxels, fit.wall, samples.level)
-    if not sign and fit.logit < _SURE_LOGIT and orientation.has_long_septum(fit.wall):
-        sign = "the ventricle is shaped like a mirror image"
-    if sign:
+def _doubt(fit: Fit, orientation: Orientation) -> str | None:
+    if sign := contradiction(fit, orientation):
         return (
             f"{sign}, so the file's orientation may be wrong; export the transaxial reconstruction "
             f"again, or if the orientation is right, {_CORRECT}"
@@ -54,18 +51,21 @@ def _doubt(voxels: Voxels, fit: Fit, samples: Samples) -> str | None:
     return None
 
 
-def cautions(voxels: Voxels, fit: Fit, samples: Samples) -> dict[FindingCode, str]:
+def cautions(
+    voxels: Voxels, fit: Fit, samples: Samples, orientation: Orientation
+) -> dict[FindingCode, str]:
     """Findings about a usable fit, by code. Each ends a sentence that names the view."""
     found = {}
-    unsure = fit.logit < _SURE_LOGIT or fit.axis_error_deg > _SURE_AXIS_ERROR_DEG
+    unsure = fit.logit < SURE_LOGIT or fit.axis_error_deg > _SURE_AXIS_ERROR_DEG
     if unsure and not fit.corrected:
         found[FindingCode.FIT_DOUBTFUL] = (
             "the ventricle was hard to outline, as when much of its wall is missing; check the "
             "contours."
         )
-    if sign := orientation.suspicion(voxels, fit.wall, samples.level):
+    if sign := suspicion(orientation):
         found[FindingCode.ORIENTATION_DOUBTFUL] = (
-            f"{sign}; check the slices, since walls may be swapped."
+            f"{sign}, so any wall or territory that is named may be the opposite one; check the "
+            "slices."
         )
     if samples.overshadowed.mean() > 0.03:
         found[FindingCode.EXTRACARDIAC_ACTIVITY] = (

@@ -35,6 +35,14 @@ class RayReading(NamedTuple):
         geometry = pose[:, :3], pose[:, 3:6], pose[:, 6], pose[:, 7:9]
         return cls(surfaces[:, 0], surfaces[:, 1], *geometry, errors[0], errors[1], pose[:, 11])
 
+    def enlarged(self, zoom: float) -> "RayReading":
+        """The geometry in the patient, from profiles that were taken with this `zoom`.
+
+        Expected errors stay as read, so that their limits grow with the heart.
+        """
+        lengths = "mid_mm", "inner_mm", "centre_mm", "base_mm"
+        return self._replace(**{name: zoom * getattr(self, name) for name in lengths})
+
 
 Network = Callable[[Floats], RayReading]  # takes a batch of `profiles`
 
@@ -51,9 +59,12 @@ def directions(latitudes: int = LATITUDES, sectors: int = SECTORS) -> Floats:
 _POINTS_MM = DEPTHS_MM[:, None, None, None] * directions()
 
 
-def profiles(voxels: Voxels, frame: Frame) -> Floats:
-    """(depths, latitudes, sectors) counts along each ray, with a typical wall near 1."""
-    counts = sample(voxels, frame.to_patient(_POINTS_MM))
+def profiles(voxels: Voxels, frame: Frame, zoom: float = 1) -> Floats:
+    """(depths, latitudes, sectors) counts along each ray, with a typical wall near 1.
+
+    Rays that are `zoom` times as long show the heart that much smaller.
+    """
+    counts = sample(voxels, frame.to_patient(zoom * _POINTS_MM))
     peaks = np.sort(counts[:17, :14].max(axis=0), axis=None)
     level = peaks[len(peaks) * 2 // 3]
     return np.minimum(counts / level, 8) if level > 0 else np.zeros_like(counts)

@@ -11,6 +11,8 @@ from myopolar.imaging.ventricle.frame import Frame
 from myopolar.imaging.ventricle.rays import directions
 
 _FINE = 72  # latitudes at which the surface is traced and integrated
+_WIDEST_MM, _LONGEST_MM = 44.0, 118.0  # radius and length of the hearts that the network learnt
+_MOST_ZOOM = 1.9
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,6 +43,15 @@ class Wall:
         """Of the mid-wall, in the short-axis slice through the centre."""
         half = len(self.mid_mm) // 2
         return float(self.mid_mm[half - 1 : half + 1].mean())
+
+    @property
+    def zoom(self) -> float:
+        """How much to lengthen the rays, so that the network sees a heart of a size that it knows.
+
+        It rises from 1 without a step, which would pass for dilation between rest and stress.
+        """
+        excess = max(self.radius_mm / _WIDEST_MM, self.length_mm / _LONGEST_MM) - 1
+        return float(np.clip(1 + 1.5 * excess, 1, _MOST_ZOOM))
 
     @property
     def valve_mm(self) -> Floats:

@@ -17,12 +17,14 @@ from myopolar.imaging.ventricle.cube import SEARCH_VOXEL_MM, view_of, voxel_mm_f
 from myopolar.imaging.ventricle.fit import Fit, find, follow, harmonized
 from myopolar.imaging.ventricle.function import Function, measure_function
 from myopolar.imaging.ventricle.interpolation import coarsened
+from myopolar.imaging.ventricle.orientation import Orientation, OrientationNetwork, read_orientation
 from myopolar.imaging.ventricle.rays import Network, RayReading
 from myopolar.imaging.ventricle.sampling import sample_wall
 from myopolar.inference.perfusion.views import alike, preference, view_name
 from myopolar.inference.runtime import open_session
 
 NETWORK_FILE = files("myopolar.inference.perfusion") / "ventricle.onnx"
+ORIENTATION_FILE = files("myopolar.inference.perfusion") / "orientation.onnx"
 
 _NO_FUNCTION = "the gates are too few, too noisy or too alike to give an ejection fraction."
 
@@ -42,7 +44,10 @@ def map_volumes(study: Study) -> MappedVolumes:
     """Find the ventricle in each volume and sample it. A doubtful fit gives no map."""
     counts = {volume: _perfusion(volume) for volume in study.volumes}
     fits = {volume: _fit(volume, voxels) for volume, voxels in counts.items()}
-    reasons = {volume: _failure(counts[volume], fit) for volume, fit in fits.items()}
+    orientations = {volume: _orientation(counts[volume], fit) for volume, fit in fits.items()}
+    reasons = {
+        volume: _failure(counts[volume], fit, orientations[volume]) for volume, fit in fits.items()
+    }
     good = [volume for volume, reason in reasons.items() if reason is None]
     shared = dict(zip(good, harmonized([fits[volume] for volume in good]), strict=True))
     voxel_mm = voxel_mm_for([fit.wall for fit in shared.values()])
@@ -59,7 +64,7 @@ def map_volumes(study: Study) -> MappedVolumes:
         fit = shared[volume]
         samples = sample_wall(voxels, fit.wall)
         function = _function(volume, fits[volume])
-        cautions = quality.cautions(voxels, fits[volume], samples)
+        cautions = quality.cautions(voxels, fits[volume], samples, orientations[volume])
         if volume.gated and not function:
             cautions[FindingCode.GATING] = _NO_FUNCTION
         uptake = samples.uptake
@@ -83,6 +88,19 @@ def network() -> Network:
     return read
 
 
+@cache
+def orientation_network() -> OrientationNetwork:
+    """The shipped network that tells a flipped volume from a true one."""
+    session = open_session(ORIENTATION_FILE.read_bytes(), "cpu")
+
+    def read(profiles: Floats, axis: Floats) -> Orientation:
+        inputs = {"profiles": profiles, "axis": axis}
+        (logits,) = session.run(None, {k: v[None].astype(np.float32) for k, v in inputs.items()})
+        return Orientation(*logits[0].tolist())
+
+    return read
+
+
 def _summed(gated: Voxels) -> Voxels:
     return coarsened(Voxels(gated.counts.sum(axis=0), gated.affine))
 
@@ -98,8 +116,12 @@ def _fit(volume: Volume, voxels: Voxels) -> Fit:
     return follow(voxels, volume.pose, network()) if volume.pose else find(voxels, network())
 
 
-def _failure(voxels: Voxels, fit: Fit) -> str | None:
-    return quality.failure(voxels, fit, sample_wall(voxels, fit.wall))
+def _orientation(voxels: Voxels, fit: Fit) -> Orientation:
+    return read_orientation(voxels, fit.wall, orientation_network())
+
+
+def _failure(voxels: Voxels, fit: Fit, orientation: Orientation) -> str | None:
+    return quality.failure(voxels, fit, sample_wall(voxels, fit.wall), orientation)
 
 
 def _function(volume: Volume, fit: Fit) -> Function | None:
@@ -108,7 +130,8 @@ def _function(volume: Volume, fit: Fit) -> Function | None:
     if volume.summed and not np.allclose(volume.summed.affine, volume.gated.affine):
         # Separate reconstructions need not share an origin, so the gates get a fit of their own.
         voxels = _summed(volume.gated)
-        if not _failure(voxels, own := find(voxels, network())):
+        own = find(voxels, network())
+        if not _failure(voxels, own, _orientation(voxels, own)):
             fit = own
     return measure_function(volume.gated, fit.wall, network())
 

@@ -6,21 +6,21 @@ from torch import Tensor, nn
 from myopolar.domain.anatomy import SECTORS
 from myopolar.imaging.ventricle.rays import DEPTHS_MM, LATITUDES
 
-_WIDTH = 48
+WIDTH = 48
 _POOLED = 24
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     """A 3 × 3 convolution that wraps round the axis, plus what the whole sphere shows."""
 
     def __init__(self, dilation: int) -> None:
         super().__init__()
         self.dilation = dilation
         self.convolve = nn.Conv2d(
-            _WIDTH, _WIDTH, 3, padding=(dilation, 0), dilation=dilation, bias=False
+            WIDTH, WIDTH, 3, padding=(dilation, 0), dilation=dilation, bias=False
         )
-        self.normalize = nn.BatchNorm2d(_WIDTH)
-        self.context = nn.Conv2d(_WIDTH, _WIDTH, 1)
+        self.normalize = nn.BatchNorm2d(WIDTH)
+        self.context = nn.Conv2d(WIDTH, WIDTH, 1)
 
     def forward(self, rays: Tensor) -> Tensor:
         wrapped = torch.cat([rays[..., -self.dilation :], rays, rays[..., : self.dilation]], -1)
@@ -38,12 +38,12 @@ class VentricleNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.embed = nn.Sequential(
-            nn.Conv2d(2 * len(DEPTHS_MM), _WIDTH, 1, bias=False), nn.BatchNorm2d(_WIDTH)
+            nn.Conv2d(2 * len(DEPTHS_MM), WIDTH, 1, bias=False), nn.BatchNorm2d(WIDTH)
         )
-        self.place = nn.Parameter(0.1 * torch.randn(1, _WIDTH, LATITUDES, SECTORS))
-        self.blocks = nn.Sequential(*map(_Block, (1, 2, 3, 1)))
-        self.surfaces = nn.Conv2d(_WIDTH, 3, 1)
-        self.narrow = nn.Conv2d(_WIDTH, _POOLED, 1)
+        self.place = nn.Parameter(0.1 * torch.randn(1, WIDTH, LATITUDES, SECTORS))
+        self.blocks = nn.Sequential(*map(Block, (1, 2, 3, 1)))
+        self.surfaces = nn.Conv2d(WIDTH, 3, 1)
+        self.narrow = nn.Conv2d(WIDTH, _POOLED, 1)
         self.pose = nn.Sequential(
             nn.Linear(_POOLED * LATITUDES * 3, 128),
             nn.SiLU(),

@@ -34,6 +34,7 @@ class Heart:
     right_uptake: float
     atrial_uptake: float
     apex_stillness: float  # 1: the base does all the long-axis motion
+    right_floor: float = 0.0  # how much brighter the right ventricle is below than at its middle
 
     def moved(self, frame: Frame, dilation: float = 1) -> "Heart":
         """The same heart elsewhere, with `dilation` times the cavity's volume."""
@@ -60,6 +61,8 @@ class Heart:
         level = self.diastole.above_valve_mm(local_mm).astype(np.float32) - self.diastole.base_mm
         right = np.linalg.norm((local_mm - self.right_centre_mm) / self.right_size_mm, axis=1)
         right_mm = ((right - 1) * self.right_size_mm.mean()).astype(np.float32)
+        below = np.clip((self.right_centre_mm[0] - anterior) / self.right_size_mm[0], -1, 1)
+        right_uptake = self.right_uptake * (1 + self.right_floor * below.astype(np.float32))
 
         def step(distance_mm: Floats) -> Floats:
             return np.clip(0.5 + distance_mm / np.float32(voxel_mm), 0, 1)
@@ -81,7 +84,7 @@ class Heart:
             left = (within - step(inner - reach)) * uptake * share
             free_wall = right_mm + 5 * contraction
             sheet = (step(free_wall + 3) - step(free_wall - 3)) * (1 - within) * ventricular
-            gates.append(left + self.right_uptake * sheet)
+            gates.append(left + right_uptake * sheet)
             filled.append(np.maximum(within, step(3 - free_wall)))
         return np.array(gates), np.array(filled)
 
@@ -92,11 +95,16 @@ def _with_cavity(wall: Wall, inner_mm: Floats) -> Wall:
     return replace(wall, mid_mm=mid_mm, inner_mm=inner_mm, base_mm=wall.base_mm * scale)
 
 
-def random_heart(rng: np.random.Generator, frame: Frame, defects: tuple[Defect, ...]) -> Heart:
-    """Any adult heart, from small and vigorous to dilated and failing."""
-    dilated = rng.random() < (0.28 if defects else 0.08)
+def random_heart(
+    rng: np.random.Generator, frame: Frame, defects: tuple[Defect, ...], huge: bool = False
+) -> Heart:
+    """Any adult heart, from small and vigorous to failing. A huge one holds 300 to 1000 mL."""
+    dilated = rng.random() < (0.28 if defects else 0.08) or huge
     radius_mm = rng.uniform(32, 45) if dilated else float(np.clip(rng.normal(27, 3.8), 18, 36))
     length_mm = min(2 * radius_mm * rng.uniform(*(1.0, 1.45) if dilated else (1.15, 1.8)), 118)
+    if huge:
+        radius_mm = rng.uniform(46, 60)
+        length_mm = min(2 * radius_mm * rng.uniform(1.0, 1.35), 145)
     tilt = np.array([rng.normal(0, 0.09), rng.normal(0.29, 0.14)]) * (rng.random() < 0.92)
     mid_mm = _outline(rng, radius_mm, length_mm)
     base_mm = CENTRE_FRACTION * length_mm
@@ -131,7 +139,7 @@ def random_heart(rng: np.random.Generator, frame: Frame, defects: tuple[Defect, 
         * (1 - rng.uniform(0, 0.55) * patch(_VALVE_RADIUS, 85, rng.uniform(0.07, 0.16), 30))
     )
     papillary = patch(0.66, 300, 0.12, 14) + patch(0.66, 205, 0.12, 14)
-    ef = rng.uniform(0.12, 0.45) if dilated else rng.uniform(0.42, 0.8)
+    ef = rng.uniform(*(0.08, 0.3) if huge else (0.12, 0.45)) if dilated else rng.uniform(0.42, 0.8)
     motion = (1 - rng.uniform(0.4, 1) * scar) * (1 + _ripple(rng, 0.12))
     motion *= 1 - rng.uniform(0, 0.35) * _RAYS[..., 1]
     towards = np.radians(100 + roll_deg)

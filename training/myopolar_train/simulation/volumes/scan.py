@@ -1,6 +1,6 @@
 """One heart under one camera, and the truth about what it shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -12,7 +12,13 @@ from myopolar.imaging.ventricle.wall import Wall
 from myopolar_train.simulation.volumes.camera import Camera, aim, random_camera, reconstruct
 from myopolar_train.simulation.volumes.defects import random_defects
 from myopolar_train.simulation.volumes.heart import Heart, random_heart
-from myopolar_train.simulation.volumes.torso import organs, transmission
+from myopolar_train.simulation.volumes.torso import (
+    USUAL_BUILD,
+    Build,
+    organs,
+    random_build,
+    transmission,
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,12 +41,31 @@ def beat(gates: int, systole: float = 0.38) -> Floats:
     return np.interp(np.arange(gates) / gates, times, [0, 0.6, 1, 1, 0.25, 0.14, 0])
 
 
-def random_subject(rng: np.random.Generator, diseased: bool) -> tuple[Heart, Camera]:
+def random_subject(
+    rng: np.random.Generator, diseased: bool, huge: bool = False
+) -> tuple[Heart, Camera]:
     """A heart in any usual pose, and a camera."""
     leftward_deg = np.clip(rng.normal(42, 21), -12, 98)
     downward_deg = np.clip(rng.normal(16, 16), -25, 58)
     frame = Frame.along(rng.normal([35, -40, 0], 20), long_axis(leftward_deg, downward_deg))
-    return random_heart(rng, frame, random_defects(rng) if diseased else ()), random_camera(rng)
+    defects = random_defects(rng) if diseased else ()
+    return random_heart(rng, frame, defects, huge), random_camera(rng)
+
+
+def varied_scan(rng: np.random.Generator) -> Scan:
+    """A summed scan of a wider range of anatomy, in which orientation is often hard to tell."""
+    heart, camera = random_subject(rng, diseased=rng.random() < 0.6, huge=rng.random() < 0.03)
+    if rng.random() < 0.25:  # level and almost straight forward, which a flip hardly changes
+        axis = long_axis(rng.uniform(-12, 25), rng.normal(8, 12))
+        heart = heart.moved(Frame.along(heart.diastole.frame.centre_mm, axis))
+    turn_deg = rng.uniform(0, 360)  # so that no wall's defect is a sign of anything
+    heart = replace(
+        heart,
+        defects=tuple(replace(one, angle_deg=one.angle_deg + turn_deg) for one in heart.defects),
+        right_centre_mm=heart.right_centre_mm + rng.normal(0, [5, 2, 4]),
+        right_floor=rng.uniform(-0.15, 0.6),
+    )
+    return scan(rng, heart, camera, build=random_build(rng))
 
 
 def scan(
@@ -50,6 +75,7 @@ def scan(
     phase: Phase = "stress",
     contractions: Floats | None = None,
     body: int | None = None,
+    build: Build = USUAL_BUILD,
 ) -> Scan:
     """Image a heart: one gate for each of `contractions`, or else summed over the beat.
 
@@ -69,7 +95,8 @@ def scan(
         muscle, filled = muscle.mean(axis=0, keepdims=True), filled.mean(axis=0, keepdims=True)
 
     blood = rng.uniform(0.02, 0.3 if camera.kind == "pet" else 0.14)
-    activity = np.repeat(organs(rng, grid, camera.voxel_mm, relaxed)[None], len(muscle), axis=0)
+    around = organs(rng, grid, camera.voxel_mm, relaxed, build)
+    activity = np.repeat(around[None], len(muscle), axis=0)
     if rng.random() < 0.04:  # a heart alone, as on a test bench
         activity[:], blood = 0, 0
     chest = activity[(slice(None), *part)]
