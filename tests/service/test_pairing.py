@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -6,11 +7,12 @@ from myopolar.domain.acquisition import Pose
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import ConflictError, ForbiddenError, NotFoundError, RefusedError
 from myopolar.domain.read import Read
-from myopolar.intake import perfusion
+from myopolar.intake import limits, perfusion
 from myopolar.intake.request import ViewPose
 from myopolar.jobs.assembly.reconciling import assemble_next
 from myopolar.store import incoming_studies
 from tests.exchange.desk import PACS, open_desk, volume
+from tests.intake.exports import COUNTS
 
 READER = Caller("user:reader", "read")
 
@@ -145,6 +147,18 @@ def test_an_ambiguous_pair_waits_for_a_person(desk):
     desk.pairing.undo(OPERATOR, rest)
     [pair] = desk.pairing.ambiguous(OPERATOR)
     assert {pair.study.id, *(half.id for half in pair.candidates)} == {rest, stresses[0]}
+
+
+def test_a_pair_that_is_refused_as_a_whole_is_shown_to_a_person_with_the_reason(desk, monkeypatch):
+    monkeypatch.setattr(limits, "STUDY_VOXELS", replace(limits.STUDY_VOXELS, most=COUNTS.size))
+    stress, rest = desk.done(volume("Stress")), desk.done(volume("Rest", "1.2.4"))
+    assert desk.states() == [(1, "done", 1)] * 2
+    [pair] = desk.pairing.ambiguous(OPERATOR)
+    assert {pair.study.id, pair.candidates[0].id} == {stress, rest}
+    with pytest.raises(RefusedError, match=r"cannot be read together.*voxels"):
+        desk.pairing.settle(OPERATOR, rest, stress)
+    desk.pairing.settle(OPERATOR, rest, None)
+    assert desk.pairing.ambiguous(OPERATOR) == []
 
 
 def test_leaving_one_rival_alone_lets_the_other_pair(desk):

@@ -1,7 +1,6 @@
 """Which stored study each visit is, which holds each pair, and the revisions that they need."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -57,9 +56,13 @@ def plan_for(
     for pair in assembly.pairs:
         halves = _whole_first(pair, plan.study_of, ruling.whole_id if ruling else None)
         (whole, _), (half, visit) = halves
-        # Files that cannot be read together must not spoil a phase that can be read alone.
-        with suppress(RefusedError, TooLargeError):
+        try:
             plan.revisions[whole.id] = reviser.of_pair(halves)
+        except (RefusedError, TooLargeError) as refusal:
+            if ruling and ruling.whole_id == whole.id:
+                raise RefusedError(f"These cannot be read together. {refusal}") from refusal
+            assembly.questions.append(pair)  # each is read alone, and a person hears of it
+        else:
             plan.revisions[half.id] = reviser.of_half(half, visit, whole.id)
             plan.whole_of[half.id] = whole
             plan.examined[whole.id] = digest_of({*pair[0].images, *pair[1].images})
@@ -96,8 +99,7 @@ def _after(ruling: Ruling, reviser: Reviser, assembly: Assembly, held: Holdings)
 
 def _not_a_pair() -> RefusedError:
     return RefusedError(
-        "These are not one patient's rest and stress, or cannot be read together. "
-        "GET /pairs lists each study's candidates."
+        "These are not one patient's rest and stress. GET /pairs lists each study's candidates."
     )
 
 
