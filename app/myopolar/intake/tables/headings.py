@@ -1,7 +1,7 @@
 """What a heading or a row's label says: `seg4`, `Basal inferior`, `stress ring 2`, `18°`, `SD`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from myopolar.domain.errors import RefusedError
@@ -64,7 +64,7 @@ _MEANINGS = {
     for word in spellings.split()
 }
 _SEGMENT_CODES = re.findall(r"\w+", "ba bas bis bi bil bal ma mas mis mi mil mal aa as ai al")
-_REWORDINGS = {
+_REWORDINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(%|percent|pct|of)[ _]*(of[ _])?(max(imum)?|peak)|ml/(min/g|g/min)": " ",
     r"17[ _-]?(?=seg)|tc-?99m|99m-?tc|rb-?82|tl-?201": " ",
     r"(?<=[a-z])[ _]study|tracer(?=[ _]uptake)|grand(?= total)": " ",
