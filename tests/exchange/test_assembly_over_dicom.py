@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from contextlib import ExitStack
 from io import BytesIO
 from types import SimpleNamespace
@@ -170,7 +171,10 @@ def test_an_opinion_on_another_patients_heart_is_withdrawn_everywhere(lab, tmp_p
         pypdfium2.PdfDocument(notice["DOC"].EncapsulatedDocument)[0].get_textpage().get_text_range()
     )
     for text in (page, str([item.value for item in notice["SR"].iterall() if item.VR == "UT"])):
-        assert f"Study {reported.id}, revision 1”" in " ".join(text.split())
+        named, shown = (  # a line may break at any hyphen of the id
+            re.sub(r"[^\w”]", "", words) for words in (f"Study {reported.id}, revision 1”", text)
+        )
+        assert named in shown
         assert right.identity.patient.id not in text
 
 

@@ -249,6 +249,7 @@ def test_times_say_their_zone(offset):
 words = st.text("aZ9 ^=\\é模:.\u2028", max_size=90)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:highdicom")  # on names without a caret
 @settings(max_examples=15)
 @for_all(name=words, accession=words, label=words, time=st.sampled_from(["09:30:00", "2500", "x"]))
 def test_any_header_gives_a_valid_report(tmp_path_factory, name, accession, label, time):
