@@ -1,16 +1,17 @@
 """The chosen series as views: each summed series with its gated twin."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 
+import numpy as np
+
 from myopolar.domain.acquisition import Acquisition, Pose
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding
-from myopolar.domain.study import Volume
+from myopolar.domain.study import Volume, Voxels
 from myopolar.intake import limits
 from myopolar.intake.contents import Contents, Encoded
 from myopolar.intake.dicom.header import text
@@ -36,13 +37,14 @@ class _View:
     def check(self) -> object:
         return [series.fingerprint for series in self.series]
 
-    def decode(self, decoded: dict[bytes, Series]) -> Volume:
+    def decode(self, decoded: dict[Series, Voxels]) -> Volume:
         """`decoded` is shared by the study's views, to find one image in two encodings."""
         voxels = {series: series.voxels() for series in self.series}
         for series, own in voxels.items():
-            twin = decoded.setdefault(hashlib.sha256(own.counts.data).digest(), series)
-            if twin.source.phase != series.source.phase:
-                raise _same_image(twin, series)
+            for other, theirs in decoded.items():
+                if other.source.phase != series.source.phase and _same_counts(own, theirs):
+                    raise _same_image(other, series)
+        decoded |= voxels
         summed, gated = (voxels[s] if s else None for s in (self.summed, self.gated))
         return Volume(self.acquisition, summed, gated, self.pose)
 
@@ -59,7 +61,7 @@ def add_volumes(found: Contents, used: Sequence[Series]) -> None:
     for given in found.poses:
         _view_of(given, views).pose = given.pose
     found.poses = ()
-    decoded: dict[bytes, Series] = {}
+    decoded: dict[Series, Voxels] = {}
     for view in views:
         for series in view.series:
             reason = f"is the {'gated' if series.gated else 'summed'} {_in_words(view.acquisition)}"
@@ -74,6 +76,12 @@ def add_volumes(found: Contents, used: Sequence[Series]) -> None:
             found.used_files |= {h.member.name: view.acquisition.phase for h in series.headers}
         found.encoded.append(Encoded(view.acquisition, view.check, partial(view.decode, decoded)))
     _identify(found, used)
+
+
+def _same_counts(one: Voxels, other: Voxels) -> bool:
+    """Stops at the first gate or slice that differs."""
+    same_shape = one.counts.shape == other.counts.shape
+    return same_shape and all(map(np.array_equal, one.counts, other.counts))
 
 
 def _same_image(one: Series, other: Series) -> RefusedError:
