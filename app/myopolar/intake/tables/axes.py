@@ -18,7 +18,8 @@ _WALLS_DEG = {"anterior": 0, "anteroseptal": 60, "septal": 90, "inferoseptal": 1
 _WALLS_DEG |= {"inferior": 180, "inferolateral": 240, "lateral": 270, "anterolateral": 300}
 _FIRST_RING = r"((first|top) (ring|row)|(ring|row) ?[01]) (is |at )?(the )?"
 _RINGS_FROM = (
-    r"\b({0} ((to )?{1}|(ring |row )?first|(at |on )(the )?top)|" + _FIRST_RING + r"{0})\b"
+    r"\b({0} ((to )?{1}|(ring |row )?first|(at |on )(the )?top)"
+    r"|{1} (ring |row )?last(?! ring| row)|" + _FIRST_RING + r"{0})\b"
 )
 _APEX, _BASE = "(apex|apical|inner|innermost)", "(base|basal|outer|outermost)"
 _SECTORS_FROM = r"\b(start\w*|first sector) (at |from |is |with )?(the )?"
@@ -30,6 +31,17 @@ _ARRANGEMENTS = {
     ("first_angle_deg", 90): re.compile(_SECTORS_FROM + "sept"),
     ("first_angle_deg", 180): re.compile(_SECTORS_FROM + "inferior"),
     ("first_angle_deg", 270): re.compile(_SECTORS_FROM + "lateral"),
+}
+_BOTH = r"(?=.*\b({})\b)(?=.*\b({})\b)"
+_TOPICS = {  # what a note speaks of, whether or not it is understood
+    "ring_order": _BOTH.format(
+        f"{_APEX}|{_BASE}", r"(ring|row|start|end)s?|top|bottom|first|last|basis"
+    ),
+    "first_angle_deg": _BOTH.format(
+        r"(start|begin)\w*|first (sector|column)|(sector|column) \d+|0 deg\w*|^0",
+        r"\w*sept(al|um)|\w*lateral|inferior|o ?clock|[1-9]\d* deg\w*",
+    ),
+    "turned": r".*\b(flipped|mirrored|reversed|rotated|transposed|upside down|outside in)\b",
 }
 
 
@@ -157,13 +169,18 @@ def _angles_deg(labels: list[Label]) -> list[float]:
 
 
 def layout_in(notes: Iterable[Cell]) -> Headed:
-    """What titles and notes say of the layout, such as `base to apex`."""
+    """What titles and notes say of the layout, such as `base to apex`. None is passed over."""
+    said = {cell: re.sub(r"[\W_]+", " ", cell.text.lower().replace("°", " deg ")) for cell in notes}
     layout: Headed = {}
-    for cell in notes:
-        said = re.sub(r"[\W_]+", " ", cell.text.lower())
-        for (key, value), pattern in _ARRANGEMENTS.items():
-            if pattern.search(said):
-                layout = merged(layout, {key: (value, cell)})
+    for (cell, text), ((key, value), pattern) in product(said.items(), _ARRANGEMENTS.items()):
+        if pattern.search(text):
+            layout = merged(layout, {key: (value, cell)})
+    for (cell, text), (key, topic) in product(said.items(), _TOPICS.items()):
+        if key not in layout and re.match(topic, text):
+            raise cell.refusal(
+                "which seems to describe the layout. Reword it as `base to apex`, `clockwise` or "
+                "`starting at the septum`, or remove it and state `layout`."
+            )
     return layout
 
 

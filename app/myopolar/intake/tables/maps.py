@@ -52,8 +52,13 @@ def find_maps(rows: list[Row], name: str, allowance: Allowance) -> list[TableMap
     blocks = list(islice(found, limits.VIEWS.most + 1))
     parts = [part for block in blocks for part in _views(block, is_alone=len(blocks) == 1)]
     limits.VIEWS.check(len(parts), name)
-    worded = {cell.text: cell for line in lines for cell in line if not cell.is_value}
-    noted = axes.layout_in(cell for text, cell in worded.items() if "unknown" in facts(text))
+    notes = {
+        cell.text: cell
+        for filled in ([cell for cell in line if cell.text] for line in lines)
+        for cell in filled
+        if not cell.is_value and (len(filled) == 1 or "unknown" in facts(cell.text))
+    }
+    noted = axes.layout_in(notes.values())
     has_phases = any("phase" in view for view, _ in parts)
     maps = []
     for view, part in parts:
@@ -64,6 +69,8 @@ def find_maps(rows: list[Row], name: str, allowance: Allowance) -> list[TableMap
                 "or remove what stands between the rows of one map."
             )
         numbers, layout = _read(part)
+        if numbers.shape == (SEGMENTS,) and not any_say([*part.rows, *part.columns], *PLACE):
+            _check_aha_order(noted)
         phases = {title.facts["phase"] for title in part.titles if title.says("phase")}
         title_phase = phases.pop() if len(phases) == 1 else None
         maps.append(TableMap(numbers, axes.merged(layout, noted), view, title_phase))
@@ -143,6 +150,12 @@ def _read(part: Block) -> tuple[Floats, Headed]:
     else:
         order = axes.number_order(part.rows, "sector", "index")
     return _values([part.cells[place] for place in order]).ravel(), {}
+
+
+def _check_aha_order(noted: Headed) -> None:
+    for value, cell in noted.values():
+        if value not in ("base-first", "counterclockwise"):
+            raise cell.refusal("but 17 values with no names are read in AHA order. Name each.")
 
 
 def _grid(part: Block) -> tuple[Floats, Headed]:
