@@ -15,7 +15,7 @@ from myopolar.domain.acquisition import Phase
 from myopolar.domain.instance import Instance, names_a_person
 from myopolar.domain.patient import Patient
 from myopolar.intake.identity import difference
-from myopolar.intake.versions import Images, Versions, VisitKey, grouped, versions_of, visit_of
+from myopolar.intake.versions import Images, Versions, VisitKey, group_by, versions_of, visit_of
 
 
 class Decision(NamedTuple):
@@ -78,7 +78,7 @@ def assemble(images: Images, decisions: Sequence[Decision], pairing_days: float)
 def _visits(images: Images) -> list[Visit]:
     """Files that are not nuclear count by their id alone, because converters respell names."""
     visits = []
-    for numbers in grouped(images, lambda number: visit_of(images[number])):
+    for numbers in group_by(images, lambda number: visit_of(images[number])):
         people = _people({images[n].identity.patient for n in numbers if images[n].nuclear})
         person = {patient: index for index, same in enumerate(people) for patient in same}
         own: dict[int, dict[int, Instance]] = defaultdict(dict)

@@ -148,9 +148,6 @@ class MdeRequest(StudyIdentity):
         return (self.spacing_mm, self.spacing_mm) if self.spacing_mm else found_mm
 
 
-__all__ = ["ViewPose", "with_poses"]
-
-
 def with_poses(submission: Submission, poses: Sequence[ViewPose]) -> Submission:
     """The same study with these views' fits replaced. `inspect` checks that the views exist."""
     request = parse_request(submission.request)

@@ -48,7 +48,7 @@ def visit_of(image: Instance) -> VisitKey:
     return VisitKey(image.patient_id, image.study_uid)
 
 
-def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+def group_by(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
     """In the order in which each group's first item comes."""
     groups = defaultdict(list)
     for item in items:
@@ -58,7 +58,7 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[li
 
 def _same_image(images: Images) -> Iterator[Sequence[int]]:
     """Sets of files that are one image, whichever of its UIDs, labels and pixels were corrected."""
-    for numbers in grouped(images, lambda n: images[n].sop_instance_uid):
+    for numbers in group_by(images, lambda n: images[n].sop_instance_uid):
         for one, other in combinations(numbers, 2):
             a, b = images[one], images[other]
             # Some anonymizers give one UID to every patient's image.
@@ -66,19 +66,19 @@ def _same_image(images: Images) -> Iterator[Sequence[int]]:
                 yield one, other
 
     # A picture is one file, or a series of slices. Filed again, it keeps its pixels.
-    pictures = grouped(
+    pictures = group_by(
         (number for number, image in images.items() if image.pixels),
         lambda n: (visit_of(images[n]), images[n].series_uid) if images[n].place else n,
     )
     for same in _joined(range(len(pictures)), _twins(images, pictures)):
-        yield from grouped(
+        yield from group_by(
             (n for index in same for n in pictures[index]), lambda n: images[n].place
         )
 
 
 def _twins(images: Images, pictures: Sequence[Sequence[int]]) -> Iterator[tuple[int, int]]:
     shows = [{images[number].pixels for number in picture} for picture in pictures]
-    showing = grouped(
+    showing = group_by(
         ((pixels, i) for i, own in enumerate(shows) for pixels in own), lambda x: x[0]
     )
     for one, other in {(a[1], b[1]) for same in showing for a, b in combinations(same, 2)}:

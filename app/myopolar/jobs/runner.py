@@ -34,7 +34,6 @@ class Runner:
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._tick_s = min(settings.lease_s, settings.deadline_s) / 5
         self._stopping = threading.Event()
-        self._retention_days = settings.retention_days
         self._metrics = WorkerMetrics(self._name)
         self._loops = {
             alone: AnalysisLoop(alone, settings, database, announce, self._metrics)
@@ -100,8 +99,8 @@ class Runner:
             loop.sandbox.enforce_deadline()
 
     def _apply_retention(self) -> None:
-        if self._retention_days:
-            erase_expired(self._database, self._retention_days)
+        if self._settings.retention_days:
+            erase_expired(self._database, self._settings.retention_days)
 
     def _keep_house(self) -> None:
         for loop in self._loops.values():

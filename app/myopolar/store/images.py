@@ -53,8 +53,7 @@ def add(
     upload = {"study_id": study_id, "revision": 1, "name": file.name, "data": file.data}
     image_id: int = connection.execute(uploads.insert().returning(_u.id), upload).scalar_one()
     row = {"id": image_id, "sop_instance_uid": instance.sop_instance_uid, "size": len(file.data)}
-    described = {"digest": digest}
-    connection.execute(images.insert(), row | described | _columns(instance))
+    connection.execute(images.insert(), row | {"digest": digest} | _columns(instance))
     return image_id
 
 

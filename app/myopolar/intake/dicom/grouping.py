@@ -1,10 +1,8 @@
 """Which files make one image: its slices, its gates, or the parts of a concatenation."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from itertools import cycle
-from typing import TypeVar
 
 from pydicom import Dataset
 
@@ -14,9 +12,9 @@ from myopolar.intake.dicom.frames import frame_times, functional_group
 from myopolar.intake.dicom.header import Header, UnusableError, items, numbers, text
 from myopolar.intake.dicom.perfusion import is_dynamic, is_gated, is_reconstruction, label_of
 from myopolar.intake.labels import words
+from myopolar.intake.versions import group_by
 
 Group = Sequence[Header]
-_Item = TypeVar("_Item")
 
 _ALIKE = ("PatientID", "ImageType", "SeriesType")
 _PLACE = ("ImagePositionPatient", "FrameReferenceTime", "TriggerTime", "ImageIndex")
@@ -27,14 +25,14 @@ def grouped(headers: Sequence[Header]) -> list[Group]:
     """Nuclear medicine files several images under one series, and PET one image as many files."""
     limits.SERIES.check(sum(map(_is_stack, headers)), "The study")
     groups: list[Group] = []
-    for files in _by(headers, _series_key):
+    for files in group_by(headers, _series_key):
         if _is_stack(files[0]):
             groups += _join_within_series(files)
         else:
             once = _newest_by(files, lambda h: text(h.dataset, "SOPInstanceUID") or h)
             groups.append(_newest_by(once, _place, keep_ties=True))
     limits.SERIES.check(len(groups), "The study")
-    return [group for alike in _by(groups, _gate_key) for group in _join_across_series(alike)]
+    return [group for alike in group_by(groups, _gate_key) for group in _join_across_series(alike)]
 
 
 def newest(versions: Sequence[Group]) -> list[Group]:
@@ -57,17 +55,10 @@ def _moment(dataset: Dataset, event: str) -> str:
     return f"{date}{time:0<12}" if time else ""
 
 
-def _by(things: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
-    alike = defaultdict(list)
-    for thing in things:
-        alike[key(thing)].append(thing)
-    return list(alike.values())
-
-
 def _newest_by(
     files: Group, key: Callable[[Header], Hashable], *, keep_ties: bool = False
 ) -> list[Header]:
-    versions = (newest([[header] for header in same]) for same in _by(files, key))
+    versions = (newest([[header] for header in same]) for same in group_by(files, key))
     return [header for tied in versions for (header,) in (tied if keep_ties else tied[:1])]
 
 

@@ -54,6 +54,17 @@ def find_blocks(lines: list[Line], label: Labeller) -> Iterator[Block]:
         yield _block(headings, body, titles, label)
 
 
+def find_notes(lines: list[Line], label: Labeller) -> list[Cell]:
+    """One cell for each text that stands alone on its line, or has a word that is not known."""
+    notes = {
+        cell.text: cell
+        for filled in map(_filled, lines)
+        for cell in filled
+        if not cell.is_value and (len(filled) == 1 or label(cell).says("unknown"))
+    }
+    return list(notes.values())
+
+
 def _without_totals(lines: list[Line], label: Labeller) -> list[Line]:
     """Below unlabelled rows, the word `Total` stands in a column of values or pushes them aside."""
     kept = lines[:1]

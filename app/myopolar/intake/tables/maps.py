@@ -14,7 +14,7 @@ from myopolar.intake import limits
 from myopolar.intake.maps import FEWEST_RINGS, Headed
 from myopolar.intake.tables import axes
 from myopolar.intake.tables.axes import any_say
-from myopolar.intake.tables.blocks import Block, Line, find_blocks
+from myopolar.intake.tables.blocks import Block, Line, find_blocks, find_notes
 from myopolar.intake.tables.headings import ALONG, AROUND, PLACE, VIEW, Cell, Label, facts_in
 from myopolar.intake.tables.numerals import MISSING, is_number, parse_numbers
 from myopolar.intake.tables.sheets import Allowance, Row
@@ -45,20 +45,16 @@ def find_maps(rows: list[Row], name: str, allowance: Allowance) -> list[TableMap
         allowance.count(max(_CELLS_A_LABEL, len(text)), name)
         return facts_in(text)
 
+    def label_of(cell: Cell) -> Label:
+        return Label(cell, {} if cell.is_value else facts(cell.text))
+
     lines = _cells(rows, name, allowance)
     if not any(cell.is_value for line in lines for cell in line):
         return []
-    found = find_blocks(lines, lambda cell: Label(cell, {} if cell.is_value else facts(cell.text)))
-    blocks = list(islice(found, limits.VIEWS.most + 1))
+    blocks = list(islice(find_blocks(lines, label_of), limits.VIEWS.most + 1))
     parts = [part for block in blocks for part in _views(block, is_alone=len(blocks) == 1)]
     limits.VIEWS.check(len(parts), name)
-    notes = {
-        cell.text: cell
-        for filled in ([cell for cell in line if cell.text] for line in lines)
-        for cell in filled
-        if not cell.is_value and (len(filled) == 1 or "unknown" in facts(cell.text))
-    }
-    noted = axes.layout_in(notes.values())
+    noted = axes.layout_in(find_notes(lines, label_of))
     has_phases = any("phase" in view for view, _ in parts)
     maps = []
     for view, part in parts:

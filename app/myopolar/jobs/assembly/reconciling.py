@@ -85,7 +85,9 @@ def _described(database: Database, study_id: str) -> Holdings:
         with database.read() as connection:
             held = _holdings(connection, study_id)
         waiting = [
-            i for i in held.images if i.id not in tried and (not i.instance or i.instance.to_decode)
+            i
+            for i in held.images
+            if i.id not in tried and (not (own := i.instance) or own.to_decode)
         ]
         if not waiting:
             return held
