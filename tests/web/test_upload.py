@@ -78,6 +78,8 @@ def arrive(page, route):
 def analyse_and_go_back(page):
     press(page, "Analyse")
     page.wait_for_url(STUDY)
+    # The page reloads when the analysis ends, which would abort going back.
+    expect(page.get_by_role("button", name="Analyse again")).to_be_visible()
     page.go_back()
 
 
