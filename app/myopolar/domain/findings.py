@@ -39,8 +39,9 @@ class FindingCode(StrEnum):
     PHASES_FAR_APART = "phases-far-apart", Topic.MEASUREMENTS
     SERIES_CHOSEN = "series-chosen", Topic.MEASUREMENTS
     SERIES_LEFT_OUT = "series-left-out", Topic.MEASUREMENTS, _DOUBTS_NORMAL
-    VIEW_DROPPED = "view-dropped", Topic.MEASUREMENTS
-    REST_ONLY = "rest-only", Topic.MEASUREMENTS
+    VIEW_DROPPED = "view-dropped", Topic.MEASUREMENTS, _DOUBTS_NORMAL
+    REST_ONLY = "rest-only", Topic.MEASUREMENTS, _DOUBTS_NORMAL
+    UNEVEN_SEGMENTS = "uneven-segments", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     OUTSIDE_SCOPE = "outside-scope", Topic.MEASUREMENTS
 
     # Volumes
@@ -48,21 +49,22 @@ class FindingCode(StrEnum):
     ORIENTATION_DOUBTFUL = "orientation-doubtful", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     EXTRACARDIAC_ACTIVITY = "extracardiac-activity", Topic.MEASUREMENTS
     FIELD_OF_VIEW = "field-of-view", Topic.MEASUREMENTS
-    LOW_COUNTS = "low-counts", Topic.MEASUREMENTS
+    LOW_COUNTS = "low-counts", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     GATING = "gating", Topic.MEASUREMENTS
 
     # Function
-    LOW_EF = "low-ef", Topic.MEASUREMENTS
-    EF_FALL = "ef-fall", Topic.MEASUREMENTS
-    RAISED_TID = "raised-tid", Topic.MEASUREMENTS
+    LOW_EF = "low-ef", Topic.MEASUREMENTS, _DOUBTS_NORMAL
+    EF_FALL = "ef-fall", Topic.MEASUREMENTS, _DOUBTS_NORMAL
+    DILATED_VENTRICLE = "dilated-ventricle", Topic.MEASUREMENTS, _DOUBTS_NORMAL
+    RAISED_TID = "raised-tid", Topic.MEASUREMENTS, _DOUBTS_NORMAL
 
     # Perfusion
     STRESS_ONLY = "stress-only", Topic.PERFUSION
     POSSIBLE_ATTENUATION = "possible-attenuation", Topic.SCORES, _DOUBTS_NORMAL
     DISAGREEMENT = "disagreement", Topic.SCORES, _DOUBTS_NORMAL
-    POSSIBLY_MIRRORED = "possibly-mirrored", Topic.SCORES
+    POSSIBLY_MIRRORED = "possibly-mirrored", Topic.SCORES, _DOUBTS_NORMAL
     UNLIKE_VIEWS = "unlike-views", Topic.SCORES
-    WORSE_AT_REST = "worse-at-rest", Topic.SCORES
+    WORSE_AT_REST = "worse-at-rest", Topic.SCORES, _DOUBTS_NORMAL
     CAD_DISAGREEMENT = "cad-disagreement", Topic.WHOLE_REPORT
 
     # Delayed enhancement

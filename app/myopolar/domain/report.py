@@ -11,6 +11,8 @@ from myopolar.domain.findings import FindingCode
 Evidence = Literal["simulated", "site-calibrated", "site-trained"]
 Pattern = Literal["none", "reversible", "partly-reversible", "fixed", "undetermined"]
 Severity = Literal["none", "mild", "moderate", "severe"]
+Size = Literal["small", "medium", "large"]
+Verdict = Literal["normal", "equivocal", "abnormal"]
 
 NOTICE = "Research software, not a cleared medical device. Not verified by a physician."
 
@@ -94,6 +96,16 @@ class VesselReport(Part):
     pattern: Pattern
 
 
+class Defect(Part):
+    """One connected perfusion defect, which may cross territories."""
+
+    segments: list[int]
+    territories: list[Vessel] = Field(description="The main one first.")
+    size: Size
+    severity: Severity
+    pattern: Pattern
+
+
 class CadReport(Opinion):
     """Obstructive coronary disease in the patient."""
 
@@ -122,13 +134,18 @@ class Report(Part):
 
     kind: Literal["perfusion"] = "perfusion"
     model: ModelInfo
+    verdict: Verdict | None = Field(
+        None, description="On the whole study, function included. Null if release 0.1.0 made it."
+    )
     abnormal: Opinion
+    defects: list[Defect] = Field([], description="Worst first.")
     maps: list[MapReport]
     vessels: dict[Vessel, VesselReport]
     sss: int | None
     srs: int | None
     sds: int | None
     ischaemic_percent: float | None
+    fixed_percent: float | None = None
     tid: float | None = None
     cad: CadReport | None = None
     reversibility: list[list[float]] | None = Field(

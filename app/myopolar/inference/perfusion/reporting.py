@@ -61,8 +61,10 @@ def build_report(
         said += f" {cad_impression(cad, disagreements)}"
     pair = compared.pairs[0] if compared.pairs else None
     sds = pair.difference_score() if pair else None
+    doubted = any(finding.code.doubts_normal for finding in (*findings, *warnings))
     return Report(
         model=model,
+        verdict="abnormal" if abnormal.positive else "equivocal" if doubted else "normal",
         abnormal=abnormal,
         maps=[_map_report(r, r is compared.primary[r.view.phase], manifest) for r in decisions],
         vessels=vessels,
