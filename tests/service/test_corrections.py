@@ -8,11 +8,14 @@ import pytest
 from pydicom import uid
 from sqlalchemy import select
 
+from myopolar.domain import release
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import ConflictError, NotFoundError
+from myopolar.domain.outputs import outputs_of
 from myopolar.domain.read import Read
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import perfusion
+from myopolar.jobs.delivery import attempts
 from myopolar.jobs.delivery.attempts import deliver_next
 from myopolar.store import reads, tables
 from tests.exchange.desk import ct, open_desk, volume
@@ -267,10 +270,32 @@ def test_erasing_while_a_correction_arrives_still_recalls_the_wrong_report(tmp_p
             desk.finish()
             assert deliver_next(desk.service.settings, desk.database, "out")
             assert (desk.used(), stored_files(desk)) == ([], [])
-    sent, recalled = (
-        json.loads(request.body)["entry"][0]["resource"] for request in chart.requests
-    )
-    assert (recalled["id"], recalled["status"]) == (sent["id"], "entered-in-error")
+    assert_all_withdrawn(*chart.requests)
+
+
+def assert_all_withdrawn(*requests):
+    sent, recalled = (json.loads(request.body)["entry"] for request in requests)
+    assert len(sent) > 1
+    assert [entry["request"] for entry in recalled] == [entry["request"] for entry in sent]
+    assert {entry["resource"]["status"] for entry in recalled} == {"entered-in-error"}
+
+
+@pytest.mark.parametrize("answer", [200, 504])
+def test_what_was_sent_is_withdrawn_however_a_report_is_now_divided(tmp_path, monkeypatch, answer):
+    """After a gateway's timeout, the server may hold it all the same."""
+    with Hook() as chart:
+        chart.answers.append((answer, {}))
+        destinations = {"out": {"kind": "fhir", "url": chart.url, "research": True}}
+        with open_desk(tmp_path, destinations=destinations) as desk:
+            desk.done(wrong := volume("Stress"))
+            with monkeypatch.context() as earlier:
+                earlier.setattr(release, "outputs_of", lambda report: outputs_of(report) * 2)
+                earlier.setattr(attempts, "wait_s", lambda _: 0)
+                assert deliver_next(desk.service.settings, desk.database, "out")
+            desk.done(changed(wrong, PatientID="P2"))
+            while deliver_next(desk.service.settings, desk.database, "out"):
+                pass
+    assert_all_withdrawn(*(request for request in chart.requests if b'"P1"' in request.body))
 
 
 def test_a_report_whose_images_were_replaced_before_it_went_is_not_sent(tmp_path):

@@ -53,15 +53,21 @@ def fhir_bundle(release: Release) -> Json:
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 
-def fhir_withdrawal(recalled: Release, notice: Release) -> Json:
-    """The same resources again, as entered in error and with the notice in place of the results."""
-    entries = fhir_bundle(recalled)["entry"]
-    for resource in (entry["resource"] for entry in entries):
-        for result in ("conclusionCode", "component", "valueCodeableConcept"):
-            resource.pop(result, None)
-        resource["status"] = "entered-in-error"
-        if "conclusion" in resource:
-            resource["conclusion"] = notice.impression
+def fhir_withdrawal(notice: Release, observations: int) -> Json:
+    """The recalled report's resources again, as entered in error and with no results.
+
+    They are made without that report, which may have been erased.
+    """
+    [edition] = notice.replaces
+    shared = {"status": "entered-in-error", "code": _concept(codes.PROCEDURE)}
+    shared |= _patient_and_order(edition)
+    entries = [_entry(edition, "Observation", f"section {n}", shared) for n in range(observations)]
+    report = shared | {
+        "identifier": [_identifier(edition)],
+        "category": [_term("v2-0074", "NMS")],
+        "conclusion": notice.impression,
+    }
+    entries.insert(0, _entry(edition, "DiagnosticReport", _REPORT, report))
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 

@@ -126,6 +126,18 @@ def claim(connection: Connection, destination: str, lease_s: float) -> Attempt |
     return attempt
 
 
+def note_observations(connection: Connection, attempt: Attempt, count: int) -> None:
+    """Before they are sent, since an attempt that seems to fail may have been taken."""
+    change = deliveries.update().where(_d.id == attempt.id, _d.observations < count)
+    connection.execute(change.values(observations=count))
+
+
+def observations(connection: Connection, study_id: str, destination: str) -> dict[int, int]:
+    """How many FHIR Observations the destination may hold of each of a study's revisions."""
+    query = _ALL.where(_r.study_id == study_id, _d.destination == destination)
+    return {row.revision: row.observations for row in connection.execute(query)}
+
+
 def end(
     connection: Connection,
     attempt: Attempt,

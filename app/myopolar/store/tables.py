@@ -316,6 +316,8 @@ deliveries = Table(
     Column("detail", Text),
     Column("withheld", Text, nullable=False, server_default="[]"),
     Column("answer", Text),  # the destination's words, which may quote the patient and the opinion
+    # The most FHIR Observations that an attempt has sent. It outlasts a report that is erased.
+    Column("observations", Integer, nullable=False, server_default="0"),
     UniqueConstraint("revision_id", "destination"),
     Index(None, "status", "id"),
     partial_index("destination", "due_at", where="due_at IS NOT NULL"),

@@ -29,7 +29,8 @@ def recalled_by(database: Database, study: StoredStudy, name: str) -> list[Store
             search.one(connection, study.id, delivery.revision)
             for delivery in reversed(deliveries.of_study(connection, study.id))
             if (delivery.destination, recalls.get(delivery.revision)) == (name, study.revision)
-            and delivery.status in ("sent", "failed")
+            # One that was skipped in the end may have arrived in an attempt whose answer was lost.
+            and (delivery.status in ("sent", "failed") or delivery.attempts > 1)
         ]
     # One that is `withdrawn` itself had its report erased with its images.
     return [one for one in earlier if one and one.status in ("done", "withdrawn")]

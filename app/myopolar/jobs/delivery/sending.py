@@ -2,24 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import orjson
 from pydicom import Dataset
 
 from myopolar.domain.display import Display
 from myopolar.domain.errors import NotFoundError
-from myopolar.domain.release import Edition, Release, release, withdrawal
+from myopolar.domain.release import Edition, Release, withdrawal
 from myopolar.domain.stored import StoredStudy
 from myopolar.jobs.delivery.dicom_sender import store
 from myopolar.jobs.delivery.http_sender import post, signature_headers
 from myopolar.jobs.delivery.releases import recalled_by, release_of, sources_of
 from myopolar.reports.dicom.capture_and_pdf import encapsulated_pdf, secondary_capture
 from myopolar.reports.dicom.structured_report import structured_report
-from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle, fhir_withdrawal
+from myopolar.reports.fhir import MEDIA_TYPE, Json, fhir_bundle, fhir_withdrawal
 from myopolar.reports.webhook import webhook_body
 from myopolar.settings import Destination, Settings
-from myopolar.store import audit, search, studies
+from myopolar.store import audit, deliveries, search, studies
 from myopolar.store.database import Database
 from myopolar.store.deliveries import Attempt, DeliveryStatus
 
@@ -50,13 +50,21 @@ def deliver(settings: Settings, database: Database, name: str, attempt: Attempt)
         return unsent or _notify(destination, study, released)
 
     going = None if unsent else released
-    recalled = [one for one in recalled_by(database, study, name) if not _lacks(one, destination)]
+    recalled = [
+        Edition.of(one, destination.research)
+        for one in recalled_by(database, study, name)
+        if not _lacks(one, destination)
+    ]
     if destination.kind == "fhir":
-        _post_fhir(destination, study, going, recalled)
+        with database.write() as connection:
+            deliveries.note_observations(connection, attempt, len(going.outputs) if going else 0)
+            held = deliveries.observations(connection, study.id, name)
+        recalls = [
+            fhir_withdrawal(withdrawal([e], study), held.get(e.revision, 0)) for e in recalled
+        ]
+        _post_fhir(destination, [*recalls, fhir_bundle(going)] if going else recalls)
     else:
-        notices = _notices(
-            study, going, [Edition.of(one, destination.research) for one in recalled]
-        )
+        notices = _notices(study, going, recalled)
         objects = [
             o for r in filter(None, (*notices, going)) for o in _objects(database, r, destination)
         ]
@@ -95,21 +103,9 @@ def _notify(destination: Destination, study: StoredStudy, release: Release | Non
     return Receipt("sent", withheld=message["data"]["withheld"])
 
 
-def _post_fhir(
-    destination: Destination,
-    study: StoredStudy,
-    going: Release | None,
-    recalled: Sequence[StoredStudy],
-) -> None:
-    bundles = []
-    for earlier in recalled:
-        edition = Edition.of(earlier, destination.research)
-        notice = withdrawal([edition], study)
-        # Of a report that has been erased, only the DiagnosticReport's id is still known.
-        bare = replace(notice, edition=edition, outputs=[], replaces=[])
-        bundles.append(fhir_withdrawal(release(earlier, destination.research) or bare, notice))
-    for bundle in bundles + ([fhir_bundle(going)] if going else []):
-        headers = {"content-type": MEDIA_TYPE, "accept": MEDIA_TYPE}
+def _post_fhir(destination: Destination, bundles: Sequence[Json]) -> None:
+    headers = {"content-type": MEDIA_TYPE, "accept": MEDIA_TYPE}
+    for bundle in bundles:
         post(destination, orjson.dumps(bundle), headers, TIMEOUT_S)
 
 
