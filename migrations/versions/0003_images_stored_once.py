@@ -1,7 +1,8 @@
 """An image from a PACS is stored once, a revision names its images, and a pair is a link.
 
 No report changes. Studies that wait for a person, or that failed although they hold a labelled
-reconstruction, are assembled again once the service runs.
+reconstruction, are assembled again once the service runs. Where one half of a pair was erased, the
+copies of its images in the other half go too.
 """
 
 import json
@@ -139,18 +140,26 @@ def _index(table: str, *columns: str, partial: bool = False) -> None:
 
 
 class _Release:
-    """The tables as they now stand, and the pairs whose halves both kept their studies."""
+    """The tables as they now stand, and what became of each pair's other half.
+
+    Both go by the id of the pair's study. A half that was never analysed left no study behind.
+    """
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.tables = sa.MetaData()
         self.tables.reflect(connection)
-        audit, studies = self["audit"], self["studies"]
-        pairings = sa.select(audit).join(studies, studies.c.id == audit.c.subject)
-        self.halves = {
-            entry.action.removeprefix(_PAIRED): entry
-            for entry in connection.execute(pairings.where(audit.c.action.startswith(_PAIRED)))
-        }
+        audit = self["audit"]
+        self.halves = self._paired(sa.select(self["studies"].c.id))
+        self.erased_halves = self._paired(sa.select(audit.c.subject).filter_by(action="erase"))
+
+    def _paired(self, among: sa.Select[Any]) -> dict[str, Row]:
+        audit = self["audit"]
+        pairings = sa.select(audit).where(audit.c.action.startswith(_PAIRED))
+        entries = self.connection.execute(
+            pairings.where(audit.c.subject.in_(among.correlate(None)))
+        )
+        return {entry.action.removeprefix(_PAIRED): entry for entry in entries}
 
     def __getitem__(self, name: str) -> sa.Table:
         return self.tables.tables[name]
@@ -177,13 +186,17 @@ def _carry_over(old: _Release, gathering: Row) -> None:
     half = old.halves.get(study_id)
     originals = _files_by_name(old, half.subject) if half else {}
 
+    erased = _of_erased_half(old, study_id, instances) if study_id in old.erased_halves else []
+
     held: list[tuple[int, int, Row]] = []
     held_by_half = []
     for instance in instances:
         name = re.sub(r"^\.|[^\w.]", "-", instance.sop_instance_uid) + ".dcm"
         file = files[name].pop(0)
-        if originals.get(name):  # this study has a copy of its other half's file
+        if originals.get(name) or instance in erased:  # it is a copy of the other half's file
             old.connection.execute(old["uploads"].delete().filter_by(id=file.id))
+            if instance in erased:
+                continue
             file = originals[name].pop(0)
             held_by_half.append((file.id, file.revision, instance))
         held.append((file.id, instance.revision, instance))
@@ -192,6 +205,8 @@ def _carry_over(old: _Release, gathering: Row) -> None:
         }
         old.insert("images", {"id": file.id, **described})
     status = _name_images(old, study_id, held)
+    if erased:
+        _drop_poses(old, study, {instance.phase for *_, instance in held})
 
     held.sort(key=lambda image: image[0] in {own[0] for own in held_by_half})  # its own first
     uids = list(dict.fromkeys(instance.study_uid for *_, instance in held)) or [""]
@@ -223,6 +238,26 @@ def _carry_over(old: _Release, gathering: Row) -> None:
             together = {"image_id": held_by_half[0][0], "other_image_id": held[0][0]}
             old.insert("pair_decisions", together | {"kind": "together"})
         old.update_study(half.subject, paired_into=study_id)
+
+
+def _of_erased_half(old: _Release, study_id: str, instances: Sequence[Row]) -> list[Row]:
+    """Those that pairing brought. What came later under the half's Study UID was never in it."""
+    pairings = old.rows("audit", subject=study_id, action="pair")
+    pairing = next(entry for entry in pairings if entry.id > old.erased_halves[study_id].id)
+    [first] = old.rows("revisions", "identity", study_id=study_id, revision=1)
+    own_uid = json.loads(first.identity)["study_uid"]
+    return [i for i in instances if i.revision == pairing.revision and i.study_uid != own_uid]
+
+
+def _drop_poses(old: _Release, study: Row, phases: set[str]) -> None:
+    """A corrected fit of an image that has gone would have every new analysis refused."""
+    latest = {"study_id": study.id, "revision": study.revision}
+    [row] = old.rows("revisions", "request", **latest)
+    request = json.loads(row.request)
+    if poses := request.get("poses"):
+        request["poses"] = [pose for pose in poses if pose.get("phase") in (*phases, None)]
+        change = old["revisions"].update().filter_by(**latest)
+        old.connection.execute(change, {"request": json.dumps(request).encode()})
 
 
 def _files_by_name(old: _Release, study_id: str) -> dict[str, list[Row]]:

@@ -2,11 +2,18 @@
 
 import json
 import tarfile
+from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import select
 
 from harness.deployment import Deployment
+from myopolar.settings import Settings
+from myopolar.store import audit, deliveries
+from myopolar.store.database import Database
+from myopolar.store.tables import studies, uploads
 from tests.upgrade import databases, outside
 from tests.upgrade.outside import client, ended, get
 
@@ -44,6 +51,50 @@ def test_a_stored_database_opens_whole_and_work_goes_on(frozen, kind, postgres, 
         admin = client(site, then["keys"]["admin"])
         check_analysing_again(admin, then)
         check_settling(admin)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_half_that_was_erased_leaves_no_image_in_its_pair(frozen, kind, postgres, tmp_path):
+    then = json.loads((frozen / kind / "answers.json").read_text())
+    settled = {
+        r["study"]["id"] for r in then["revisions"] if r["study"]["patient"]["id"] == "SETTLED"
+    }
+    [(half, whole)] = [
+        (entry["subject"], entry["action"].split()[-1])
+        for entry in then["audit"]
+        if entry["action"].startswith("pair into") and entry["subject"] in settled
+    ]
+    site = Deployment(tmp_path, **databases.settings_of(kind, postgres))
+    databases.restore(frozen / kind, site)
+    with closing(Database(Settings(**site.settings), migrate=False)) as database:
+        with database.write() as connection:
+            query = select(uploads.c.name).where(uploads.c.study_id == half)
+            [erased] = connection.scalars(query)
+            # The two statements of an erasure under release 0.1.0.
+            connection.execute(studies.delete().where(studies.c.id == half))
+            audit.record(connection, audit.Entry("key:admin", "erase", half))
+        site.run("migrate")
+        with database.read() as connection:
+            assert erased not in connection.scalars(select(uploads.c.name)).all()
+            check_observations(connection, then, half)
+    with site:
+        admin = client(site, then["keys"]["admin"])
+        for stored in (r for r in then["revisions"] if r["study"]["id"] == whole):
+            answer = admin.get(f"/studies/{whole}?revision={stored['study']['revision']}")
+            assert f'"report":{stored["report"]}' in answer.text
+        again = outside.analysed_again(admin, [whole])[whole]
+        assert [view[0] for view in outline(again)["views"]] == ["rest"]
+
+
+def check_observations(connection, then, erased_id):
+    """A withdrawal will name as many resources as the release put in each bundle."""
+    expected = defaultdict(dict)
+    for stored in then["revisions"]:
+        if bundle := stored["documents"].get("fhir"):
+            expected[stored["study"]["id"]][stored["study"]["revision"]] = len(bundle) - 1
+    del expected[erased_id]
+    assert expected
+    assert {one: deliveries.observations(connection, one, "ehr") for one in expected} == expected
 
 
 def test_a_sites_bundles_as_folders_give_the_probabilities_they_gave(frozen, tmp_path):
