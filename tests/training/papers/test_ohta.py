@@ -3,7 +3,11 @@ import pytest
 import torch
 
 from myopolar.domain.mde import PATTERNS
+from myopolar.imaging.mde.resampling import PAPER_SIDE, squares
+from myopolar_train.models.mde.batches import examples_of
+from myopolar_train.papers.ohta import batches
 from myopolar_train.papers.ohta.training import PRESETS
+from myopolar_train.simulation.mri.studies import simulate
 from myopolar_train.site.evaluation.mde import ConfusionMatrix
 
 # Ohta et al. (2019), Tables E1 and E2: the network's class down, the reference across.
@@ -65,3 +69,27 @@ def test_the_papers_networks_have_their_published_size_on_imagenet(name, paramet
         network = PRESETS[name].build(3, 1000)
         assert network(torch.empty(2, 3, 224, 224)).shape == (2, 1000)
     assert sum(weights.numel() for weights in network.parameters()) == parameters
+
+
+def test_training_sees_what_the_service_reads_and_flips_it_vertically():
+    case = simulate(3, "transmural", 3)
+    examples = examples_of(case)
+    served = squares(case.stack, [example.ring for example in examples], PAPER_SIDE)
+    wide = torch.tensor(np.stack([*map(batches._wide_square, examples)])).float()
+    draws = torch.zeros(5, 3)
+    assert np.abs(batches._warped(wide, draws)[:, 0].numpy() - served).max() < 0.01
+    draws[0] = -1
+    assert np.abs(batches._warped(wide, draws)[:, 0].numpy() - served[:, ::-1]).max() < 0.01
+
+
+def test_no_crop_reaches_past_the_margin():
+    extremes = torch.cartesian_prod(*[torch.tensor([-1.0, 1.0])] * 5).T
+    wide = torch.ones(32, 1, batches._WIDE_SIDE, batches._WIDE_SIDE)
+    assert batches._warped(wide, extremes).min() > 0.999
+
+
+def test_an_epoch_has_every_slice_once():
+    examples = examples_of(simulate(3, "transmural", 6))
+    drawn = batches.paper_batches(examples, 3, seed=0)
+    patterns = torch.cat([next(drawn)[1], next(drawn)[1]]).tolist()
+    assert sorted(patterns) == sorted(PATTERNS.index(example.pattern) for example in examples)

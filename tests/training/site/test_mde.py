@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,12 +11,13 @@ from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.mde.analyser import MdeAnalyser
 from myopolar.inference.mde.scoring import score
 from myopolar_train.cli import main
+from myopolar_train.core import fitting
 from myopolar_train.core.mri_cases import Tissue
 from myopolar_train.models.mde.networks import MdeModel
 from myopolar_train.models.mde.training import MdeRecipe
 from myopolar_train.simulation.mri.studies import simulate
-from myopolar_train.site.adaptation.mde import split
-from myopolar_train.site.cohort.mri_folders import read_folder
+from myopolar_train.site.adaptation.mde import split, train
+from myopolar_train.site.cohort.mri_folders import LabelledFolder, read_folder
 from tests.mri import dicom_files, infarct, nifti, series
 
 
@@ -59,6 +61,7 @@ def test_one_command_trains_a_bundle_that_is_not_evaluated_on_its_own_patients(t
     ran = CliRunner().invoke(main, ["mde", folder, "--out", str(out), "--epochs=1", "--folds=2"])
     assert ran.exit_code == 0, ran.output
     assert "rule-derived" in ran.output
+    assert not list(out.glob(".*"))
     bundle = Bundle.read(out)
     classes = bundle.mde.calibration.classes
     assert {*classes} == {"nondiagnostic", *(p for case in cases for p in case.patterns)}
@@ -79,6 +82,23 @@ def test_one_command_trains_a_bundle_that_is_not_evaluated_on_its_own_patients(t
     again = CliRunner().invoke(main, ["evaluate", str(out), folder, "--out", str(tmp_path / "e")])
     assert again.exit_code == 1
     assert "fitted on images of Case_0" in again.output
+
+
+def test_a_fit_goes_on_from_its_own_checkpoints_and_from_no_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(MdeModel, "files", lambda _: Bundle.read(STARTERS["mde"]).files)
+    steps, update = [], fitting._Run.update
+    monkeypatch.setattr(fitting._Run, "update", lambda *given: steps.append(update(*given)))
+    cases = [simulate(6_000_000 + n, ("none", "transmural")[n % 2], 3) for n in range(4)]
+
+    def run():
+        steps.clear()
+        trained = train(LabelledFolder(cases, ""), MdeRecipe(1, folds=2), tmp_path)
+        return len(steps), trained.model.reader.tissues.weight.tolist()
+
+    taken, weights = run()
+    assert run() == (0, weights)
+    cases[1] = replace(cases[1], patterns=("subendocardial", *cases[1].patterns[1:]))
+    assert 0 < run()[0] <= taken
 
 
 def test_emidec_reads_whole_and_its_repeated_scan_is_one_patient(real_data):

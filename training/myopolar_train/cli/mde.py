@@ -1,5 +1,6 @@
 """The commands for delayed-enhancement MRI."""
 
+import shutil
 from pathlib import Path
 from typing import get_args
 
@@ -24,7 +25,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
     show_default=True,
     help="The compact one is fine-tuned from the starter; the paper's start from random weights.",
 )
-@click.option("--epochs", type=click.IntRange(1), help="By default 30, or the paper's number.")
+@click.option("--epochs", type=click.IntRange(1), help="By default 15, or the paper's number.")
 @click.option("--folds", type=click.IntRange(2), default=5, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 def mde(
@@ -32,7 +33,8 @@ def mde(
 ) -> None:
     """Train the MRI classifier on an EMIDEC download, or on slices as PATTERN/PATIENT/FILE.
 
-    Writes the bundle, with its cross-validated figures and confusion matrix.
+    Writes the bundle, with its cross-validated figures and confusion matrix. It takes minutes on
+    a CPU, and the paper's networks need a GPU. If it is interrupted, the same command goes on.
     """
     with train_extra():
         from myopolar_train.models.mde.training import MdeRecipe
@@ -46,9 +48,10 @@ def mde(
     recipe = MdeRecipe(epochs, folds, seed)
     if network != "compact":
         recipe = OhtaRecipe(epochs, folds, seed, architecture=network)
-    trained = train(labelled, recipe)
+    trained = train(labelled, recipe, checkpoints := out / ".checkpoints")
     trained.bundle.write(out)
     click.echo(write_summary(out, trained.evaluation))
+    shutil.rmtree(checkpoints)
     click.echo(f"To serve the bundle: myopolar models use {out}")
 
 

@@ -12,7 +12,7 @@ from myopolar.domain.mde import PATTERNS, MdePattern
 from myopolar.domain.study import Floats
 from myopolar.imaging.mde import resampling
 from myopolar.imaging.mde.locating import CELL_MM, OVERVIEW_MM, TYPICAL_RADIUS_MM, overview
-from myopolar.imaging.mde.resampling import PAPER_SIDE, Ring
+from myopolar.imaging.mde.resampling import Ring
 from myopolar_train.core.mri_cases import Masks, MriCase, ring_of
 
 UNKNOWN = -100  # the label that PyTorch's cross-entropy skips
@@ -96,21 +96,6 @@ def reader_batch(rng: np.random.Generator, examples: Iterable[SliceExample]) -> 
     channels = resampling.ray_channels(np.array(signals), np.array(levels))
     channels *= rng.lognormal(0, 0.1, (len(channels), 1, 1, 1))
     return _floats(channels), torch.tensor(patterns), _floats(tissues).long()
-
-
-def paper_batch(rng: np.random.Generator, examples: Iterable[SliceExample]) -> tuple[Tensor, ...]:
-    """Ohta et al., Appendix E3: vertical flips, ±14°, 0.8 to 1.2 times, a random 224-pixel crop."""
-    offsets_mm = resampling.square_points(Ring(0, 0, 0), PAPER_SIDE)
-    images, patterns = [], []
-    for example in examples:
-        flip = np.diag([rng.choice([-1, 1]), 1])
-        warp = _turn(np.radians(rng.uniform(-14, 14))) @ flip / rng.uniform(0.8, 1.2)
-        crop_mm = rng.integers(-16, 17, (2, 1, 1)) * resampling.SQUARE_MM / PAPER_SIDE
-        at_mm = _placed(offsets_mm + crop_mm, warp, example.ring)
-        signal = resampling.sample(example.image, example.spacing_mm, at_mm)
-        images.append(resampling.standardise(signal[None], np.array([example.levels])))
-        patterns.append(PATTERNS.index(example.pattern))
-    return _floats(images), torch.tensor(patterns)
 
 
 def _turn(angle: float) -> Floats:

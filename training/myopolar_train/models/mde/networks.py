@@ -67,9 +67,9 @@ class _Around(nn.Module):
         self.layers = convolution(channels, filters, stride=stride, padding=(1, 0))
 
     def forward(self, features: Tensor) -> Tensor:
-        wrapped: Tensor = self.layers(
-            torch.cat([features[..., -1:], features, features[..., :1]], 3)
-        )
+        # The gradient of one split is far cheaper than those of two slices.
+        first, between, last = torch.split(features, [1, features.shape[3] - 2, 1], 3)
+        wrapped: Tensor = self.layers(torch.cat([last, first, between, last, first], 3))
         return wrapped
 
 

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm import tqdm
 
 from myopolar.domain.mde import ENHANCED, PATTERNS
 from myopolar.imaging.mde.locating import CELL_MM, locate
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.manifest import Architecture
 from myopolar.inference.mde.scoring import Networks
-from myopolar_train.core.fitting import seed_training, training_device
+from myopolar_train.core.fitting import descend, seed_training, training_device
 from myopolar_train.core.mri_cases import MriCase, Tissue
 from myopolar_train.models.mde.batches import (
     UNKNOWN,
@@ -28,6 +30,7 @@ from myopolar_train.models.mde.networks import Locator, MdeModel, Reader
 
 BATCH = 16
 
+_ADAMW = partial(torch.optim.AdamW, weight_decay=0.03, fused=True)
 _ENHANCED = [PATTERNS.index(pattern) for pattern in ENHANCED]
 _NONE, _NONDIAGNOSTIC = PATTERNS.index("none"), PATTERNS.index("nondiagnostic")
 
@@ -49,10 +52,11 @@ def fit_locator(
     draws: Iterator[list[SliceExample]],
     steps: int,
     rate: float,
+    checkpoint: Path | None = None,
 ) -> None:
     """Teach the cells near the ventricle to point at it."""
     batches = (locator_batch(rng, draw) for draw in draws)
-    _one_cycle(network, _locator_loss, batches, steps, rate)
+    fit_slices(network, batches, _locator_loss, partial(_ADAMW, lr=rate), steps, checkpoint)
 
 
 def fit_reader(
@@ -61,47 +65,44 @@ def fit_reader(
     draws: Iterator[list[SliceExample]],
     steps: int,
     rate: float,
+    checkpoint: Path | None = None,
 ) -> None:
     """Teach the patterns, and the tissues wherever a slice has a mask."""
     batches = (reader_batch(rng, draw) for draw in draws)
-    _one_cycle(network, _reader_loss, batches, steps, rate)
+    fit_slices(network, batches, _reader_loss, partial(_ADAMW, lr=rate), steps, checkpoint)
 
 
-def descend(
+def fit_slices(
     network: nn.Module,
-    loss: Callable[..., Tensor],
     batches: Iterator[tuple[Tensor, ...]],
-    optimiser: torch.optim.Optimizer,
-    steps: int,
-) -> Iterator[None]:
-    """Yield after each step. `loss` takes the network's output and the batch's truths."""
-    device = training_device().type
-    halved = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    for _ in tqdm(range(steps), type(network).__name__, leave=False, disable=None):
-        images, *truths = (part.to(device) for part in next(batches))
-        with torch.autocast(device, torch.bfloat16, enabled=halved):
-            output = network(images.contiguous(memory_format=torch.channels_last))
-        optimiser.zero_grad()
-        torch.autograd.backward(loss(output, *truths))
-        optimiser.step()
-        yield
-    network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-
-
-def _one_cycle(
-    network: nn.Module,
     loss: Callable[..., Tensor],
-    batches: Iterator[tuple[Tensor, ...]],
+    optimiser_of: Callable[..., torch.optim.Optimizer],
     steps: int,
-    rate: float,
+    checkpoint: Path | None,
 ) -> None:
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.03, fused=True)
+    """The rate rises over the first 5% of the steps, and falls to nothing over the last 70%.
+
+    `loss` takes the network's output and a batch's truths. The network is left on the CPU.
+    """
+    optimiser = optimiser_of(network.to(training_device()).train().parameters())
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / (0.05 * steps), 1, (1 - step / steps) / 0.7)
     )
-    for _ in descend(network, loss, batches, optimiser, steps):
-        schedule.step()
+    first = next(batches)
+    descend(
+        network,
+        chain([first], batches),
+        lambda images, *truths: loss(
+            network(images.to(memory_format=torch.channels_last)), *truths
+        ),
+        optimiser,
+        steps,
+        type(network).__name__,
+        schedule=schedule,
+        images=first[0].shape,
+        checkpoint=checkpoint,
+    )
+    network.cpu().eval()
 
 
 def _locator_loss(votes: Tensor, truth: Tensor) -> Tensor:
@@ -129,7 +130,7 @@ def _reader_loss(output: tuple[Tensor, Tensor], patterns: Tensor, tissues: Tenso
 
 
 _REHEARSED = 4  # simulated slices a batch, which keep what the site's slices do not show
-_EPOCHS = 30
+_EPOCHS = 15
 _MOST_STEPS = 1500  # by default, which bounds the time that a large folder takes
 
 
@@ -147,7 +148,11 @@ class MdeRecipe:
         return steps if self.epochs else min(steps, _MOST_STEPS)
 
     def fit(
-        self, starter: Bundle, examples: Sequence[SliceExample], rehearsal: Sequence[SliceExample]
+        self,
+        starter: Bundle,
+        examples: Sequence[SliceExample],
+        rehearsal: Sequence[SliceExample],
+        checkpoints: Path | None = None,
     ) -> MdeModel:
         seed_training(self.seed)
         rng = np.random.default_rng(self.seed)
@@ -158,8 +163,10 @@ class MdeRecipe:
             return map(list.__add__, *draws)
 
         if outlined := [example for example in examples if example.mask is not None]:
-            fit_locator(model.locator, rng, mixed(outlined), math.ceil(steps / 4), 1e-3)
-        fit_reader(model.reader, rng, mixed(examples), steps, 1e-3)
+            saved = checkpoints and checkpoints / "locator.pt"
+            fit_locator(model.locator, rng, mixed(outlined), math.ceil(steps / 4), 1e-3, saved)
+        saved = checkpoints and checkpoints / "reader.pt"
+        fit_reader(model.reader, rng, mixed(examples), steps, 1e-3, saved)
         return model
 
 

@@ -1,7 +1,7 @@
 """The three networks of Ohta et al. (2019), for 224-pixel squares.
 
-They are torchvision's variants, layer for layer. That library's compiled operators tie it to one
-build of PyTorch, and it does not import beside the CPU build.
+They follow torchvision's variants, and have as many parameters. PyPI's build of that library does
+not import beside PyTorch's CPU build.
 """
 
 import torch
@@ -40,6 +40,10 @@ def alexnet(channels: int, classes: int) -> nn.Module:
     layers.append(nn.Flatten())
     for features in (256 * 6 * 6, 4096):
         layers += [nn.Dropout(), nn.Linear(features, 4096), nn.ReLU(True)]
+    # With no normalisation, PyTorch's default weights lose most of the signal at each layer.
+    for layer in layers:
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight)
     return nn.Sequential(*layers, nn.Linear(4096, classes))
 
 

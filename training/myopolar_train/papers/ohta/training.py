@@ -4,19 +4,20 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
+from torch.nn.functional import cross_entropy
 
 from myopolar.domain.mde import PATTERNS
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.manifest import Architecture
 from myopolar_train.core.fitting import seed_training
-from myopolar_train.models.mde.batches import SliceExample, paper_batch
+from myopolar_train.models.mde.batches import SliceExample
 from myopolar_train.models.mde.networks import MdeModel
-from myopolar_train.models.mde.training import MdeRecipe, descend, shuffled
+from myopolar_train.models.mde.training import MdeRecipe, fit_slices
+from myopolar_train.papers.ohta.batches import paper_batches
 from myopolar_train.papers.ohta.networks import alexnet, googlenet, resnet152
 
 
@@ -30,16 +31,13 @@ class OhtaPreset:
     epochs: int
 
 
-_SGD = partial(torch.optim.SGD, lr=0.01)
+_SGD = partial(torch.optim.SGD, lr=0.01, fused=True)
 _ADAM = partial(torch.optim.Adam, lr=0.01, betas=(0.9, 0.999), eps=1e-8, fused=True)
 PRESETS: dict[Architecture, OhtaPreset] = {
     "alexnet": OhtaPreset(alexnet, _SGD, batch=32, epochs=500),
     "googlenet": OhtaPreset(googlenet, _SGD, batch=32, epochs=500),
     "resnet152": OhtaPreset(resnet152, _ADAM, batch=12, epochs=2000),
 }
-
-
-_SETTLING_BATCHES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,26 +51,16 @@ class OhtaRecipe(MdeRecipe):
         return math.ceil((self.epochs or preset.epochs) * slices / preset.batch)
 
     def fit(
-        self, starter: Bundle, examples: Sequence[SliceExample], rehearsal: Sequence[SliceExample]
+        self,
+        starter: Bundle,
+        examples: Sequence[SliceExample],
+        rehearsal: Sequence[SliceExample],
+        checkpoints: Path | None = None,
     ) -> MdeModel:
         seed_training(self.seed)
-        rng = np.random.default_rng(self.seed)
-        model, steps = MdeModel.compact_of(starter), self.steps(len(examples))
-        classifier = _fit_classifier(PRESETS[self.architecture], rng, examples, steps)
-        return replace(model, classifier=classifier)
-
-
-def _fit_classifier(
-    preset: OhtaPreset, rng: np.random.Generator, examples: Sequence[SliceExample], steps: int
-) -> nn.Module:
-    def loss(logits: Tensor, patterns: Tensor) -> Tensor:
-        return functional.cross_entropy(logits.float(), patterns)
-
-    network = preset.build(1, len(PATTERNS))
-    batches = (paper_batch(rng, draw) for draw in shuffled(rng, examples, preset.batch))
-    for _ in descend(network, loss, batches, preset.optimiser(network.parameters()), steps):
-        pass
-    # At the paper's constant rates, running statistics lag far behind the weights.
-    settling = (next(batches) for _ in range(min(steps, _SETTLING_BATCHES)))
-    torch.optim.swa_utils.update_bn(settling, network)
-    return network
+        preset, steps = PRESETS[self.architecture], self.steps(len(examples))
+        network = preset.build(1, len(PATTERNS))
+        batches = paper_batches(examples, preset.batch, self.seed)
+        saved = checkpoints and checkpoints / "classifier.pt"
+        fit_slices(network, batches, cross_entropy, preset.optimiser, steps, saved)
+        return replace(MdeModel.compact_of(starter), classifier=network)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +11,14 @@ from numpy.typing import NDArray
 from myopolar.domain.study import Floats
 from myopolar.imaging.network_input import network_input
 from myopolar.inference.perfusion.scoring import Forward
-from myopolar_train.core.fitting import Batch, descend, seed_training, training_device
+from myopolar_train.core.fitting import (
+    Batch,
+    descend,
+    map_loss,
+    seed_training,
+    short_products,
+    training_device,
+)
 from myopolar_train.papers.spier.maps import SingleMaps
 from myopolar_train.papers.spier.networks import Classifier, classifier
 from myopolar_train.papers.spier.published import INPUTS, LEARNING_RATE, MOMENTUM, PRESETS, Family
@@ -34,7 +42,8 @@ def train(family: Family, maps: SingleMaps, epochs: int, seed: int, title: str) 
                 yield inputs[rows], [truth[rows]]
 
     optimiser = torch.optim.SGD(network.parameters(), LEARNING_RATE, MOMENTUM, fused=True)
-    descend(network, batches(), epochs * count, optimiser.step, title)
+    with short_products():
+        descend(network, batches(), partial(map_loss, network), optimiser, epochs * count, title)
     return network.eval()
 
 

@@ -1,9 +1,13 @@
 """From a site's labelled cases to a bundle, and to figures from folds by patient."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.metadata import version
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 from tqdm import trange
@@ -14,6 +18,7 @@ from myopolar.domain.report import Evidence, ModelInfo
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.manifest import MIN_PER_CLASS, Classes, Dataset, MdeManifest
 from myopolar.inference.mde.scoring import SliceScores, score
+from myopolar_train.core.fitting import training_device
 from myopolar_train.core.mri_cases import MriCase, origin_of
 from myopolar_train.core.splits import assign_folds
 from myopolar_train.models.mde.batches import examples_of
@@ -30,7 +35,7 @@ from myopolar_train.site.evaluation.mde import (
     scores_by_view,
 )
 
-_MOST_REHEARSED_STUDIES = 500
+_MOST_REHEARSED_STUDIES = 250
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +45,17 @@ class TrainedMde:
     model: MdeModel
     bundle: Bundle
     evaluation: MdeEvaluation
+    held_out: dict[MriCase, SliceScores]
+    fitting_s: float  # of the model itself, without the folds
 
 
-def train(labelled: LabelledFolder, recipe: MdeRecipe) -> TrainedMde:
-    """Each fold is judged by networks and calibrators that were fitted on the other folds."""
+def train(
+    labelled: LabelledFolder, recipe: MdeRecipe, checkpoints: Path | None = None
+) -> TrainedMde:
+    """Each fold is judged by networks and calibrators that were fitted on the other folds.
+
+    An interrupted run goes on from what it left in `checkpoints`.
+    """
     cases, starter = labelled.cases, Bundle.read(STARTERS["mde"])
     classes, rng = classes_of(cases), np.random.default_rng(recipe.seed)
     folds = split(cases, recipe)
@@ -52,16 +64,17 @@ def train(labelled: LabelledFolder, recipe: MdeRecipe) -> TrainedMde:
         case: examples_of(case, score(case.stack, finder).rings if case.masks is None else None)
         for case in cases
     }
+    rehearsal = []
     if recipe.architecture == "compact":
         examples = {
             case: [*own, decoy_example(case, own, finder)] for case, own in examples.items()
         }
-    slices = sum(map(len, examples.values()))
-    simulated = simulated_examples(range(min(recipe.steps(slices) + 3, _MOST_REHEARSED_STUDIES)))
-    rehearsal = [example for example in simulated if example.pattern in classes]
+        studies = min(recipe.steps(sum(map(len, examples.values()))) + 3, _MOST_REHEARSED_STUDIES)
+        rehearsal = [e for e in simulated_examples(range(studies)) if e.pattern in classes]
 
     def fit(used: Sequence[MriCase]) -> MdeModel:
-        return recipe.fit(starter, [e for case in used for e in examples[case]], rehearsal)
+        saved = checkpoints and checkpoints / _fingerprint(starter, recipe, classes, used)
+        return recipe.fit(starter, [e for case in used for e in examples[case]], rehearsal, saved)
 
     held_out: dict[MriCase, list[SliceScores]] = {}
     for fold in trange(len(folds), desc="Folds", disable=None):
@@ -77,13 +90,15 @@ def train(labelled: LabelledFolder, recipe: MdeRecipe) -> TrainedMde:
         for view, results in enumerate(judged):
             results += (CaseOpinions.of(case, held_out[case][view], calibration) for case in tested)
 
+    started = time.perf_counter()
     model = fit(cases)
+    fitting_s = time.perf_counter() - started
     manifest = MdeManifest(
         name=f"myopolar-mde-{recipe.architecture}",
         version=f"{datetime.now(UTC):%Y.%m.%d}",
         data=[
             *(d for d in starter.mde.data if d.use == "weights"),
-            *_data(labelled, recipe.steps(slices)),
+            *_data(labelled, recipe.steps(sum(map(len, examples.values())))),
         ],
         architecture=recipe.architecture,
         calibration=fit_calibration(scored, classes, unreadable),
@@ -97,9 +112,20 @@ def train(labelled: LabelledFolder, recipe: MdeRecipe) -> TrainedMde:
         f"Cross-validated in {len(folds)} folds by patient: each study was judged by a model that "
         "was fitted on the other folds. The bundle itself was then fitted on all of them."
     )
-    return TrainedMde(
-        model, bundle, measure_opinions(judged, info, method, f"Labels: {labelled.labels}.")
-    )
+    evaluation = measure_opinions(judged, info, method, f"Labels: {labelled.labels}.")
+    return TrainedMde(model, bundle, evaluation, dict(scored), fitting_s)
+
+
+def _fingerprint(
+    starter: Bundle, recipe: MdeRecipe, classes: Classes, cases: Sequence[MriCase]
+) -> str:
+    """Of all that shapes a fit, so that it never goes on from the checkpoint of another."""
+    setting = (version("myopolar"), training_device(), starter.sha256, recipe, classes)
+    digest = sha256(repr(setting).encode())
+    for case in cases:
+        digest.update(repr((case.digests, case.patterns, case.stack.spacing_mm)).encode())
+        digest.update(b"" if case.masks is None else case.masks.tobytes())
+    return digest.hexdigest()[:16]
 
 
 def classes_of(cases: Sequence[MriCase]) -> Classes:
