@@ -42,6 +42,9 @@ def test_the_loop(tmp_path):
         other_kind = site.analysed(request_of())["report"]
         assert other_kind["abnormal"]["evidence"] == "simulated"
         assert other_kind["quality"][0]["code"] == "outside-scope"
+        other_camera = body_of(new, "new")
+        other_camera["maps"][0]["camera"] = "Another maker's"
+        assert site.analysed(other_camera)["report"]["model"] == old[0]["report"]["model"]
 
         first = f"/studies/{old[0]['id']}"
         site.admin.post(f"{first}/revisions").raise_for_status()
@@ -80,7 +83,7 @@ def export(site, tmp_path):
 def post(site, tracer, **fields):
     body = request_of(**fields)
     for entry in body["maps"]:
-        entry |= {"tracer": tracer, "camera": "Room of SECRET"}
+        entry |= {"tracer": tracer, "camera": "Maker CZT 2"}
     return f"/studies/{site.analysed(body)['id']}"
 
 
@@ -108,6 +111,7 @@ def test_the_export_names_no_one_and_keeps_a_patient_together(site, export, tmp_
     assert (people[0].identity.patient.sex, people[0].identity.patient.age) == ("F", 90)
     assert people[0].load().maps[1].segments == pytest.approx(np.divide(NORMAL, 0.89), abs=0.051)
     assert sorted(study.load().maps[0].form for study in studies) == [*["segments"] * 3, "volume"]
+    assert {m.acquisition.camera for m in people[0].load().maps} == {"Maker CZT 2"}
     assert not {s.patient for s in studies} & {s.patient for s in export(tracer)[0]}
 
 

@@ -22,6 +22,7 @@ from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import UndeliveredError
 from myopolar.domain.outcome import Result
 from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.report import Finding
 from myopolar.domain.submission import Submission
 from myopolar.jobs.delivery import attempts as delivering
 from myopolar.jobs.delivery.attempts import deliver_next
@@ -30,6 +31,7 @@ from myopolar.jobs.delivery.releases import release_of
 from myopolar.reports.dicom.structured_report import structured_report
 from myopolar.reports.fhir import fhir_bundle
 from myopolar.service.deliveries import of_study, retry
+from myopolar.service.doctor import examine
 from myopolar.settings import Destination
 from myopolar.store import audit, deliveries, queue, studies
 from myopolar.store.columns import now
@@ -310,6 +312,22 @@ def test_a_clinical_record_system_gets_only_what_the_site_has_fitted(tmp_path, h
     assert b"site-calibrated" in request.body
     assert b"simulated" not in request.body.lower()
     assert b"replaces" not in request.body  # it never had the first revision
+
+
+@pytest.mark.parametrize(("kind", "status"), [("fhir", "withheld"), ("webhook", "sent")])
+def test_a_site_is_told_when_its_scope_stops_an_opinion(tmp_path, hook, caplog, kind, status):
+    why = Finding(code="outside-scope", message="It differs in camera (B here, A there).")
+    out = webhook(hook) if kind == "webhook" else {"out": {"kind": kind, "url": hook.url}}
+    with open_desk(tmp_path, destinations=out, device="cpu") as desk:
+        desk.done(volume("Stress"))
+        outside = sample_report().model_copy(update={"quality": [why]})
+        desk.done(volume("Stress", PatientID="P2"), report=outside)
+        assert work(desk) == [status] * 2
+        assert [why.message in (d.detail or "") for d in desk.deliveries()] == [False, True]
+        [check] = [c for c in examine(desk.service.settings) if c.part == "scope for out"]
+    assert (check.state, check.message[:2]) == ("warning", "1 ")
+    assert why.message in check.message
+    assert caplog.text.count("outside the scope") == 1
 
 
 @pytest.mark.parametrize(

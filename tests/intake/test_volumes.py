@@ -5,6 +5,7 @@ import numpy as np
 import pydicom
 import pytest
 from pydicom import uid
+from pydicom.sr.codedict import codes
 
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.submission import Upload
@@ -96,6 +97,23 @@ def test_gated_pet_is_ordered_by_trigger_time():
 def test_spect_stored_as_pet_is_spect():
     files = pet(RadiopharmaceuticalInformationSequence=tracer("Tc-99m MIBI"))
     assert inspect(files).acquisitions[0].modality == "SPECT"
+
+
+@pytest.mark.parametrize(
+    ("keyword", "concept", "name"),
+    [
+        ("Radiopharmaceutical", codes.cid25.TechnetiumTc99mSestamibi, "Tc-99m sestamibi"),
+        ("Radiopharmaceutical", codes.cid25.TechnetiumTc99mTetrofosmin, "Tc-99m tetrofosmin"),
+        ("Radiopharmaceutical", codes.cid25.ThallousChlorideTl201, "Tl-201"),
+        ("Radionuclide", codes.cid18._201Thallium, "Tl-201"),
+        ("Radionuclide", codes.cid18._99mTechnetium, "Tc-99m"),
+    ],
+)
+def test_a_coded_tracer_is_known_by_its_code_or_by_its_meaning(keyword, concept, name):
+    for coded in (code(concept.value, "In another language"), code("local", concept.meaning)):
+        drug = item(**{f"{keyword}CodeSequence": [coded]})
+        [view] = inspect([spect(RadiopharmaceuticalInformationSequence=[drug])]).acquisitions
+        assert view.tracer == name
 
 
 def test_enhanced_pet():

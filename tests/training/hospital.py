@@ -23,7 +23,12 @@ from myopolar_train.site.adaptation.adapt import adapt
 from myopolar_train.site.adaptation.plan import AdaptOptions
 from tests.inference.hearts import analyser, with_defect
 
-CONDITIONS = {"modality": "SPECT", "tracer": "Tc-99m sestamibi", "position": "upright"}
+CONDITIONS = {
+    "modality": "SPECT",
+    "tracer": "Tc-99m sestamibi",
+    "position": "upright",
+    "camera": "Maker CZT 1",
+}
 
 
 @cache

@@ -10,6 +10,9 @@ import pytest
 from sqlalchemy import select
 
 from harness.deployment import Deployment
+from myopolar.domain.submission import Submission
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.pipeline import Pipeline
 from myopolar.settings import Settings
 from myopolar.store import audit, deliveries
 from myopolar.store.database import Database
@@ -100,6 +103,24 @@ def check_observations(connection, then, erased_id):
 def test_a_sites_bundles_as_folders_give_the_probabilities_they_gave(frozen, tmp_path):
     for then in json.loads((frozen / "classified.json").read_text()):
         assert_same_opinion(outside.classify(Deployment(tmp_path), frozen, then), then["report"])
+
+
+def test_a_bundle_with_no_camera_takes_any_and_says_so(frozen):
+    bundle = Bundle.read(frozen / "bundles" / "perfusion")
+    request = json.loads((frozen / "inputs" / "in-scope.json").read_text())
+    sent = [request, request | {"camera": "Any"}, request | {"tracer": "Rb-82"}]
+    plain, with_camera, other = (
+        outcome.report
+        for outcome in Pipeline(bundle, "cpu").run(
+            [Submission(json.dumps(s).encode()) for s in sent]
+        )
+    )
+    assert (with_camera.abnormal, with_camera.model.sha256) == (plain.abnormal, bundle.sha256)
+    assert "camera-unchecked" in [finding.code for finding in with_camera.quality]
+    # The starter that it carries has the hash that the release gave it.
+    history = json.loads((frozen / "sqlite" / "answers.json").read_text())["bundles"]
+    assert other.model.name == "starter"
+    assert other.model.sha256[:12] in str(history)
 
 
 def check_keys_and_accounts(site, callers):
@@ -230,7 +251,7 @@ def outline(study):
     report = study["report"] or {}
     facts = ("patient", "accession", "study_uid", "revision", "status")
     return {fact: study[fact] for fact in facts} | {
-        "bundle": report and report["model"]["sha256"],
+        "bundle": report and bundle_of(report),
         "series": {s["series_uid"] for s in report.get("series", []) if s["used"]},
         "views": sorted(
             (m["phase"], m["form"], bool(m["ventricle"] and m["ventricle"]["corrected"]))
@@ -239,10 +260,17 @@ def outline(study):
     }
 
 
+def bundle_of(report):
+    """Release 0.1.0 named the site's bundle also where the starter that it carries ran."""
+    if any(finding["code"] == "outside-scope" for finding in report["quality"]):
+        return "the starter"
+    return report["model"]["sha256"]
+
+
 def assert_same_opinion(report, then):
     now, expected = dict(probabilities(report)), dict(probabilities(then))
     assert expected
-    assert report["model"]["sha256"] == then["model"]["sha256"]
+    assert bundle_of(report) == bundle_of(then)
     # Reports round to four places, and another processor may round the other way.
     assert {path: now.get(path) for path in expected} == pytest.approx(expected, abs=2e-4)
 

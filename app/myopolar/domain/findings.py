@@ -43,6 +43,7 @@ class FindingCode(StrEnum):
     REST_ONLY = "rest-only", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     UNEVEN_SEGMENTS = "uneven-segments", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     OUTSIDE_SCOPE = "outside-scope", Topic.MEASUREMENTS
+    CAMERA_UNCHECKED = "camera-unchecked", Topic.MEASUREMENTS
 
     # Volumes
     FIT_DOUBTFUL = "fit-doubtful", Topic.MEASUREMENTS, _DOUBTS_NORMAL

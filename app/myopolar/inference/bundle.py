@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Final, Self, cast
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json, to_json
 
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.fields import explain
@@ -95,7 +96,10 @@ class Bundle:
         held = {checksum: self.files[name] for name, checksum in self.manifest.checksums.items()}
         if not (self.perfusion.scope and held.keys() >= set(starter.checksums.values())):
             raise RefusedError(f"The bundle lacks its scope or a file of its starter; {_CURE}.")
-        return Bundle.seal(starter, {name: held[sum_] for name, sum_ in starter.checksums.items()})
+        files = {name: held[checksum] for name, checksum in starter.checksums.items()}
+        # Its manifest as it was written, so that it has the hash that it had on its own.
+        written = to_json(from_json(self.files[MANIFEST])["fallback"], indent=2) + b"\n"
+        return Bundle.from_files({**files, MANIFEST: written})
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

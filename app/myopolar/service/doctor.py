@@ -16,6 +16,7 @@ from myopolar.domain.errors import MyopolarError, RefusedError, UndeliveredError
 from myopolar.domain.submission import Kind
 from myopolar.inference import gpu
 from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.perfusion.scope import lacks_cameras
 from myopolar.jobs.broker import Broker
 from myopolar.jobs.delivery.probe import probe
 from myopolar.service.models import verify
@@ -25,6 +26,7 @@ from myopolar.store.database import Database
 
 ROUTES = Path("/proc/net/route")
 
+_RECENT_DELIVERIES = 200
 _ENGINES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
 
 
@@ -79,6 +81,9 @@ def _store(settings: Settings, database: Database, in_use: dict[Kind, Bundle]) -
             if status == "failed" and count and name in settings.destinations:
                 cure = "`myopolar deliveries list --status failed` says why."
                 yield Check(f"deliveries to {name}", "warning", f"{count} failed. {cure}")
+        for name, reasons in deliveries.stopped_by_scope(connection, _RECENT_DELIVERIES).items():
+            said = f"{len(reasons)} recent studies went without an opinion. The last: {reasons[0]}"
+            yield Check(f"scope for {name}", "warning", f"{said} See Scope in docs/site.md.")
 
 
 def _cause_of_outage(error: Exception) -> str:
@@ -117,6 +122,9 @@ def _bundle(connection: Connection, kind: Kind, in_use: dict[Kind, Bundle]) -> C
         cure = "Choose another with `myopolar models use`, or restore a backup."
         return Check(part, "fault", f"{name} does not load: {error} {cure}")
     in_use[kind] = bundle
+    if kind == "perfusion" and lacks_cameras(bundle.perfusion.scope):
+        cure = "Export the cohort and adapt again."
+        return Check(part, "warning", f"{name} records no camera, so it takes any. {cure}")
     return Check(part, "ok", f"{name} loads.")
 
 

@@ -26,7 +26,7 @@ from myopolar.store.database import Database
 from myopolar.store.reads import labelled
 
 _OLDEST_AGE = 90  # HIPAA's Safe Harbor pools all ages over 89
-_CONDITIONS = {"phase", "position", "modality", "tracer", "attenuation_corrected"}
+_CONDITIONS = {"phase", "position", "modality", "tracer", "camera", "attenuation_corrected"}
 
 EXPORTED = "exported"
 UNBLINDED = "read only after the opinion was shown"

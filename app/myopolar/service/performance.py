@@ -147,7 +147,7 @@ def _comparison(cases: Sequence[_Case]) -> AgainstReference | None:
         _calibration(cases),
         by(lambda case: case.sex),
         by(lambda case: f"{case.day.year} Q{(case.day.month + 2) // 3}"),
-        # A site's bundle leaves studies outside its scope to the starter, under its own name.
+        # Release 0.1.0 named the site's bundle also where the starter ran in its place.
         by(lambda case: f"{case.model}, {case.opinion and case.opinion.evidence}"),
     )
 

@@ -37,6 +37,8 @@ from myopolar.store.tables import deliveries, destinations, revisions
 DeliveryStatus = Literal["pending", "sent", "withheld", "skipped", "failed"]
 DeliveryId = Annotated[int, Field(ge=1, lt=2**63)]
 
+OUTSIDE_SCOPE = "No opinion was sent, as the study is outside the site's scope."
+
 _d, _r = deliveries.c, revisions.c
 _ALL = select(deliveries, _r.study_id, _r.revision).join_from(deliveries, revisions)
 
@@ -195,6 +197,16 @@ def backlog(connection: Connection) -> dict[tuple[str, DeliveryStatus], int]:
     for name, status, count in connection.execute(query.group_by(_d.destination, _d.status)):
         counts[name, status] = count
     return counts
+
+
+def stopped_by_scope(connection: Connection, among_last: int) -> dict[str, list[str]]:
+    """By destination, the details of the recent deliveries that the scope emptied, newest first."""
+    recent = select(_d.destination, _d.detail).order_by(_d.id.desc()).limit(among_last)
+    found: dict[str, list[str]] = {}
+    for name, detail in connection.execute(recent):
+        if detail and OUTSIDE_SCOPE in detail:
+            found.setdefault(name, []).append(detail.partition(OUTSIDE_SCOPE)[2].strip())
+    return found
 
 
 def _read(connection: Connection, query: Executable) -> list[Delivery]:

@@ -7,9 +7,10 @@ from myopolar.cohorts.measures import auc, brier
 from myopolar.domain.errors import RefusedError
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.perfusion.scope import Equivalents
 from myopolar.inference.perfusion.scoring import OnnxNetwork
 from myopolar_train.simulation.maps.cad_cohort import paper_cohort
-from myopolar_train.site.adaptation import adapter
+from myopolar_train.site.adaptation import adapter, validation
 from myopolar_train.site.adaptation.adapt import adapt
 from myopolar_train.site.adaptation.plan import AdaptOptions, Plan
 from myopolar_train.site.cohort.loading import load_cases
@@ -17,7 +18,15 @@ from myopolar_train.site.provenance import scope_of
 from myopolar_train.site.provenance import site_bundle as sealed
 from tests.inference import hearts
 from tests.inference.stories import check_one_story
-from tests.training.hospital import adapted, hospital, relabelled, site_bundle, with_patient
+from tests.training.hospital import (
+    adapted,
+    hospital,
+    relabelled,
+    site_bundle,
+    train,
+    with_patient,
+    write,
+)
 
 
 def reports(bundle, cases):
@@ -147,6 +156,7 @@ def test_reports_from_study_reads_alone_tell_one_story():
     [
         ({"modality": "PET"}, "modality (PET here, SPECT there)"),
         ({"tracer": "Tl-201"}, "tracer"),
+        ({"camera": "Other D-SPECT"}, "camera (Other D-SPECT here, Maker CZT 1 there)"),
         ({"tracer": None}, "tracer (not stated here"),
         ({"position": "supine"}, "position (supine here, upright there)"),
         ({"attenuation_corrected": True}, "attenuation correction (yes here, no there)"),
@@ -154,16 +164,18 @@ def test_reports_from_study_reads_alone_tell_one_story():
     ],
 )
 def test_outside_its_scope_a_study_gets_the_starters_report(change, named):
-    inside = changed(hospital(2, 300)[0], tracer="TC99M Sestamibi", attenuation_corrected=False)
+    inside = changed(
+        hospital(2, 300)[0], tracer="99mTc", camera="MAKER czt-1", attenuation_corrected=False
+    )
     outside = changed(inside, **change)
     ours, within = reports(site_bundle(), [outside, inside])
     [starters] = reports(hearts.starter(), [outside])
     why, *others = ours.quality
     assert (why.code, others) == ("outside-scope", starters.quality)
     assert named in why.message
-    same = {"exclude": {"model", "quality"}}
+    same = {"exclude": {"quality"}}
     assert ours.model_dump(**same) == starters.model_dump(**same)
-    assert ours.model == within.model
+    assert (ours.model.sha256, within.model.name) == (hearts.starter().sha256, "site")
     assert within.abnormal.evidence == "site-calibrated"
 
 
@@ -172,6 +184,35 @@ def test_a_rare_protocol_is_left_out_of_the_scope():
     found = adapted([*(changed(case, position="prone") for case in cases[:5]), *cases[5:]])
     assert {protocol.position for protocol in found.bundle.manifest.scope} == {"upright"}
     assert [entry.why for entry in found.cohort.left_out] == ["out of scope"] * 5
+
+
+def from_camera(case, camera):
+    maps = [
+        replace(m, acquisition=m.acquisition.model_copy(update={"camera": camera}))
+        for m in case.study.maps
+    ]
+    return replace(case, study=replace(case.study, maps=tuple(maps)))
+
+
+def test_a_cohort_from_two_cameras_and_a_third_that_is_declared_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "_STUDIES_IN_ALL_REPEATS", 1)
+    cases = [from_camera(case, "AB"[row % 2]) for row, case in enumerate(hospital(1, 90))]
+    cohort = write(tmp_path / "cohort.csv", cases)
+    printed = train("adapt", cohort, "--out", tmp_path / "site", "--same-camera", "C", "B").output
+    assert "(camera: A)" in printed
+    assert "(camera: B or C)" in printed
+    new = hospital(2, 300)[0]
+    a, b, c, d = reports(Bundle.read(tmp_path / "site"), [from_camera(new, one) for one in "ABCD"])
+    assert {r.maps[0].limits_evidence for r in (a, b, c)} == {"site-calibrated"}
+    assert a.abnormal.probability != b.abnormal.probability == c.abnormal.probability
+    assert (d.abnormal.evidence, d.model.sha256) == ("simulated", hearts.starter().sha256)
+
+
+def test_cameras_with_too_few_patients_each_can_be_pooled():
+    cases = [from_camera(case, "ABCDEF"[row % 6]) for row, case in enumerate(hospital(1, 90))]
+    with pytest.raises(RefusedError, match="declare cameras or tracers the same"):
+        scope_of(cases)
+    assert len(scope_of(cases, Equivalents(cameras=[("A", other) for other in "BCDEF"]))) == 2
 
 
 def test_simulated_rows_are_never_patients():

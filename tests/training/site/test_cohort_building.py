@@ -90,6 +90,7 @@ def test_the_cohorts_maps_are_read_as_their_volumes_are(built):
     ours, theirs = ({m.phase: m for m in o.report.maps} for o in analyser().analyse(studies))
     for phase, view in theirs.items():
         assert (ours[phase].form, ours[phase].abnormal) == ("volume", view.abnormal)
+        assert ours[phase].camera == view.camera == "myopolar phantom"
         assert np.allclose(ours[phase].values, view.values, atol=0.0011)
 
 

@@ -1,5 +1,6 @@
 """Commands on a site's own studies: cohort, adapt and evaluate."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -69,6 +70,20 @@ _SHARE = click.FloatRange(0.01, 0.99)
     help="The share of the clinic's studies that are abnormal, if the cohort is enriched.",
 )
 @click.option("--cad-prevalence", type=_SHARE, help="The same for obstructive CAD.")
+@click.option(
+    "--same-camera",
+    type=(str, str),
+    multiple=True,
+    metavar="NAME NAME",
+    help='Two cameras to treat as one. "" is a camera that is not stated. May be repeated.',
+)
+@click.option(
+    "--same-tracer",
+    type=(str, str),
+    multiple=True,
+    metavar="NAME NAME",
+    help="Two tracers, likewise.",
+)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 def adapt(
     cohort: Path,
@@ -76,17 +91,21 @@ def adapt(
     name: str,
     prevalence: float | None,
     cad_prevalence: float | None,
+    same_camera: Sequence[tuple[str, str]],
+    same_tracer: Sequence[tuple[str, str]],
     seed: int,
 ) -> None:
     """Fit the starter to a site, as far as the cohort's size and labels allow."""
     with train_extra():
+        from myopolar.inference.perfusion.scope import Equivalents
         from myopolar_train.site.adaptation import adapt as adaptation
         from myopolar_train.site.adaptation.adapt import describe_adaptation
         from myopolar_train.site.adaptation.plan import AdaptOptions
         from myopolar_train.site.cohort.loading import load_cases, write_left_out
 
+        same = Equivalents(same_camera, same_tracer)
         adapted = adaptation.adapt(
-            load_cases(cohort), AdaptOptions(name, prevalence, cad_prevalence, seed)
+            load_cases(cohort), AdaptOptions(name, prevalence, cad_prevalence, seed, same)
         )
     adapted.bundle.write(out)
     click.echo(describe_adaptation(adapted))

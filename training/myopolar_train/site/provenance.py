@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from hashlib import sha256
 from itertools import product
 
@@ -15,7 +15,7 @@ from myopolar.domain.study import Floats, PolarMap
 from myopolar.imaging.segments import segment_values
 from myopolar.inference.bundle import MANIFEST, STARTERS, Bundle
 from myopolar.inference.manifest import MIN_PER_CLASS, Dataset, PerfusionManifest, Use
-from myopolar.inference.perfusion.scope import Protocol
+from myopolar.inference.perfusion.scope import Equivalents, Protocol, protocol_for, protocols_of
 from myopolar_train.core.cases import Case, class_counts
 
 
@@ -26,18 +26,20 @@ def evidence_of(cases: Sequence[Case], trained: bool = False) -> Evidence:
     return "site-trained" if trained else "site-calibrated"
 
 
-def scope_of(cases: Sequence[Case]) -> list[Protocol]:
+def scope_of(cases: Sequence[Case], same: Equivalents | None = None) -> list[Protocol]:
     """The protocols with enough patients of each class, by their reads or by angiography."""
+    protocols = protocols_of((polar for case in cases for polar in case.study.maps), same)
     seen = defaultdict(list)
     for case in cases:
         for polar, said in zip(case.study.maps, case.labels.maps, strict=True):
             read = said.abnormal if case.labels.abnormal is None else case.labels.abnormal
-            seen[Protocol.of(polar)].append((case, read))
+            seen[protocol_for(polar, protocols)].append((case, read))
     counts = {
         protocol: max(
             class_counts(found), class_counts((c, c.labels.cad) for c, _ in found), key=min
         )
         for protocol, found in seen.items()
+        if protocol
     }
     if scope := [protocol for protocol, count in counts.items() if min(count) >= MIN_PER_CLASS]:
         return sorted(scope, key=str)
@@ -47,8 +49,13 @@ def scope_of(cases: Sequence[Case]) -> list[Protocol]:
         has = "its {} maps have {} positive and {} negative".format(best, *counts[best])
     raise RefusedError(
         f"The cohort is too small to calibrate. It needs {MIN_PER_CLASS} patients of each class "
-        f"who were imaged in the same way, and {has}. Label more patients."
+        f"who were imaged in the same way, and {has}. Label more patients"
+        f"{', or declare cameras or tracers the same' if _pooling_helps(counts) else ''}."
     )
+
+
+def _pooling_helps(protocols: Collection[Protocol]) -> bool:
+    return len({(protocol.cameras, protocol.tracers) for protocol in protocols}) > 1
 
 
 def site_bundle(

@@ -16,7 +16,7 @@ from myopolar.inference.perfusion.cad import Cad, CadModel, Examined
 from myopolar.inference.perfusion.measuring import Measurer, Subject
 from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar.inference.perfusion.reporting import build_report
-from myopolar.inference.perfusion.scope import outside
+from myopolar.inference.perfusion.scope import CAMERA_UNCHECKED, lacks_cameras, outside
 from myopolar.inference.perfusion.views import View, view_name
 from myopolar.settings import Device
 
@@ -55,7 +55,6 @@ class PerfusionAnalyser:
         self._fallback = None
         if fallback := bundle.fallback():
             self._fallback = PerfusionAnalyser(fallback, processor, threads)
-            self._fallback.model = self.model
 
     def analyse(self, studies: Sequence[Study]) -> list[Outcome]:
         """Map the volumes, then report on each study: by the starter if outside the scope."""
@@ -69,6 +68,7 @@ class PerfusionAnalyser:
                 mapped.findings.append(reason)
                 beyond.append(mapped)
             else:
+                mapped.findings += [CAMERA_UNCHECKED] * lacks_cameras(self._manifest.scope)
                 within.append(mapped)
         own, others = iter(self._report(within)), iter(self._fallback._report(beyond))
         return [next(others if reason else own) for reason in reasons]

@@ -15,7 +15,7 @@ from myopolar.domain.patient import Sex
 from myopolar.domain.study import PolarMap
 from myopolar.imaging.normal_limits import NormalLimits
 from myopolar.inference.manifest import Entry
-from myopolar.inference.perfusion.scope import Protocol
+from myopolar.inference.perfusion.scope import Protocol, protocol_for
 
 # Whom a set of limits is for: (phase, sex, whether the map came as segments). None is any.
 Group = tuple[Phase | None, Sex | None, bool]
@@ -68,16 +68,18 @@ class NormalDatabase:
         of_site: Mapping[SiteGroup, NormalLimits] | None = None,
     ) -> None:
         self.groups, self.of_site = groups, of_site or {}
+        self._protocols = [protocol for protocol, sex in self.of_site if sex is None]
         for phase, segmental in product(get_args(Phase), (False, True)):
             self.limits_for(phase, None, segmental)
 
     def of_map(self, polar: PolarMap, sex: Sex | None) -> NormalLimits:
         """The site's own limits for the map's protocol, or else the general ones."""
-        own = self.of_site.get((Protocol.of(polar), sex)) if self.of_site else None
+        protocol = protocol_for(polar, self._protocols)
+        own = self.of_site.get((protocol, sex)) if protocol else None
         return own or self.limits_for(polar.acquisition.phase, sex, polar.form == "segments")
 
     def is_site_fitted(self, polar: PolarMap) -> bool:
-        return bool(self.of_site) and (Protocol.of(polar), None) in self.of_site
+        return protocol_for(polar, self._protocols) is not None
 
     def limits_for(self, phase: Phase, sex: Sex | None, segmental: bool) -> NormalLimits:
         for of_sex, of_phase in product((sex, None), (phase, None)):

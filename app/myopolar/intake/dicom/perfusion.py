@@ -4,6 +4,12 @@ import re
 
 from pydicom import Dataset, uid
 
+from myopolar.domain.tracers import (
+    PERFUSION_TRACERS,
+    TECHNETIUM,
+    TRACER_CODES,
+    perfusion_tracers_in,
+)
 from myopolar.intake.dicom.header import Header, first, items, text, texts
 from myopolar.intake.labels import phase_in, words
 
@@ -30,20 +36,12 @@ _NOT_COUNTS = re.compile(
 )
 _DYNAMIC = re.compile(r"\bdyn(ami\w*)?\b")
 _SCATTER_WINDOW = re.compile(r"\b(sc|scat\w*)\b")
-_PERFUSION_TRACERS = {
-    "Tc-99m sestamibi": r"mibi|cardiolite",
-    "Tc-99m tetrofosmin": r"tetrofos|myoview",
-    "Tl-201": r"thall|\btl\b",
-    "Rb-82": r"rubidium|\brb\b",
-    "N-13 ammonia": r"ammoni|nitrogen|\bnh\b",
-    "F-18 flurpiridaz": r"flurpiridaz|flyrcado",
-}
 _OTHER_TRACERS = re.compile(
     r"fdg|deoxygluc|fluoride|psma|dota|gallium|indium|iodine|lutetium|mibg|ioflupane|pyrophos"
     r"|medronate|oxidronate|exametazime|bicisate|albumin|colloid|red (blood )?cell|\bwater\b"
     r"|\b(h?mdp|hdp|dpd|pyp|maa|hmpao|ecd|dmsa|dtpa|mag|rbc)\b"
 )
-_SINGLE_PHOTON = re.compile(r"techne|\btc|thall|\btl\b")
+_SINGLE_PHOTON = re.compile(r"techne|\bm?tc|thall|\btl\b")
 
 
 def is_reconstruction(header: Header) -> bool:
@@ -83,17 +81,16 @@ def tracer_of(dataset: Dataset) -> str | None:
         given = []
     drug = given[0] if given else Dataset()
     window = first(dataset, "EnergyWindowInformationSequence")
-    agents = (text(drug, "Radiopharmaceutical"), _meaning(drug, "RadiopharmaceuticalCodeSequence"))
-    nuclide = _meaning(drug, "RadionuclideCodeSequence") or text(window, "EnergyWindowName")
-    said = words(" ".join((*agents, nuclide)))
-    for name, pattern in _PERFUSION_TRACERS.items():
-        if re.search(pattern, said):
-            return name
+    agents = (text(drug, "Radiopharmaceutical"), _coded(drug, "RadiopharmaceuticalCodeSequence"))
+    nuclide = _coded(drug, "RadionuclideCodeSequence") or text(window, "EnergyWindowName")
+    if named := perfusion_tracers_in(stated := " ".join((*agents, nuclide))):
+        return named[0]
+    said = words(stated)
     for name in (*agents, nuclide):
         if _OTHER_TRACERS.search(words(name)):
             return name
     if _SINGLE_PHOTON.search(said):
-        return "Tc-99m"
+        return TECHNETIUM
     return "F-18" if "fluorine" in said else agents[0] or None
 
 
@@ -121,6 +118,10 @@ def is_dynamic(dataset: Dataset) -> bool:
 
 def _kinds(dataset: Dataset) -> list[str]:
     return texts(dataset, "ImageType") + texts(dataset, "SeriesType")
+
+
+def _coded(drug: Dataset, keyword: str) -> str:
+    return TRACER_CODES.get(text(first(drug, keyword), "CodeValue")) or _meaning(drug, keyword)
 
 
 def _meaning(dataset: Dataset, keyword: str) -> str:
@@ -184,6 +185,6 @@ def why_not_heart(header: Header) -> str | None:
     tracer = tracer_of(dataset)
     # Oncology has delayed images too.
     has_phase = phase_in(re.sub("(?i)delay", "", label_of(dataset)))
-    if is_pet(header) and not (is_heart or tracer in _PERFUSION_TRACERS or has_phase):
+    if is_pet(header) and not (is_heart or tracer in PERFUSION_TRACERS or has_phase):
         return f"is PET with no sign of being a heart study (tracer: {tracer or 'not stated'})"
     return None

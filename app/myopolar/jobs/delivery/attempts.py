@@ -46,6 +46,8 @@ def deliver_next(settings: Settings, database: Database, name: str) -> bool:
     with database.write() as connection:
         outcome = receipt.status, receipt.detail, receipt.withheld
         deliveries.end(connection, attempt, *outcome, again_in_s, receipt.answer)
+    if deliveries.OUTSIDE_SCOPE in (receipt.detail or ""):
+        log.warning("a study is outside the scope of the site's model", extra={"facts": facts})
     level = logging.WARNING if receipt.status in ("pending", "failed") else logging.INFO
     log.log(level, "delivery", extra={"facts": facts | {"status": receipt.status}})
     return True

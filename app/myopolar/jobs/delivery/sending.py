@@ -9,6 +9,7 @@ from pydicom import Dataset
 
 from myopolar.domain.display import Display
 from myopolar.domain.errors import NotFoundError
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.release import Edition, Release, withdrawal
 from myopolar.domain.stored import StoredStudy
 from myopolar.jobs.delivery.dicom_sender import store
@@ -88,7 +89,7 @@ def _why_unsent(
         return Receipt("skipped", f"The {study.kind} study is {study.status}: no perfusion report.")
     if not release.has_opinion:
         why = "Every opinion rests on simulation, and this destination is not marked as research."
-        return Receipt("withheld", why, release.withheld)
+        return Receipt("withheld", _scope_note(release) or why, release.withheld)
     if lacking := _lacks(study, destination):
         return Receipt("skipped", f"The study has no {lacking} to file the result under.")
     return None
@@ -100,7 +101,14 @@ def _notify(destination: Destination, study: StoredStudy, release: Release | Non
     webhook_id = Edition.of(study, destination.research).webhook_id
     signed = signature_headers(destination.signing_key, webhook_id, body)
     post(destination, body, signed | {"content-type": "application/json"}, TIMEOUT_S)
-    return Receipt("sent", withheld=message["data"]["withheld"])
+    note = _scope_note(release) if release else None
+    return Receipt("sent", note, message["data"]["withheld"])
+
+
+def _scope_note(release: Release) -> str | None:
+    """Why a site that has fitted a model gets no opinion all the same."""
+    reasons = [f.message for f in release.quality if f.code == FindingCode.OUTSIDE_SCOPE]
+    return f"{deliveries.OUTSIDE_SCOPE} {reasons[0]}" if reasons and release.withheld else None
 
 
 def _post_fhir(destination: Destination, bundles: Sequence[Json]) -> None:

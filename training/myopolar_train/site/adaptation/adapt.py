@@ -31,7 +31,7 @@ class Adaptation(NamedTuple):
 def adapt(cohort: Cohort, options: AdaptOptions) -> Adaptation:
     """Decide what the labels allow, measure that on unseen patients, then do it on all of them."""
     cohort = cohort.labelled().of_one_origin()
-    scope = scope_of(cohort.cases)
+    scope = scope_of(cohort.cases, options.same)
     rare = (case for case in cohort.cases if outside(scope, case.study.maps))
     cohort = cohort.without(rare, "out of scope", "Too few patients were imaged in the same way.")
     cases = cohort.cases

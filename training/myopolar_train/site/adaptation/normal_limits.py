@@ -12,7 +12,7 @@ from myopolar.domain.study import Floats, PolarMap
 from myopolar.imaging.normal_limits import NormalLimits
 from myopolar.inference.manifest import MIN_PER_CLASS
 from myopolar.inference.perfusion.normal_database import NormalDatabase
-from myopolar.inference.perfusion.scope import Protocol
+from myopolar.inference.perfusion.scope import Protocol, protocol_for, protocols_of
 from myopolar_train.core.cases import Case
 
 # How many of the site's maps a prior is worth. Cameras differ in their mean by about as much as
@@ -22,23 +22,26 @@ _SPREAD_PRIOR_MAPS = 10
 _SEX_PRIOR_MAPS = 10
 
 
-def normal_maps(cases: Sequence[Case]) -> dict[Protocol, list[tuple[Case, PolarMap]]]:
+def normal_maps(
+    cases: Sequence[Case], protocols: Collection[Protocol]
+) -> dict[Protocol, list[tuple[Case, PolarMap]]]:
     """Maps of studies read as normal, or of low-likelihood patients with no abnormal read."""
     found = defaultdict(list)
     for case in cases:
         labels = case.labels
         if labels.abnormal is False or (labels.abnormal is None and labels.low_likelihood):
             for polar, said in zip(case.study.maps, labels.maps, strict=True):
-                if not said.abnormal:
-                    found[Protocol.of(polar)].append((case, polar))
+                if not said.abnormal and (protocol := protocol_for(polar, protocols)):
+                    found[protocol].append((case, polar))
     return found
 
 
-def with_enough_normals(cases: Sequence[Case]) -> list[Protocol]:
-    """The protocols for which a site can have limits of its own."""
+def with_enough_normals(cases: Sequence[Case], scope: Collection[Protocol] = ()) -> list[Protocol]:
+    """The protocols of `scope`, or else of the cases, that can have limits of their own."""
+    scope = scope or protocols_of(polar for case in cases for polar in case.study.maps)
     return [
         protocol
-        for protocol, maps in normal_maps(cases).items()
+        for protocol, maps in normal_maps(cases, scope).items()
         if len({case.patient for case, _ in maps}) >= MIN_PER_CLASS
     ]
 
@@ -49,9 +52,7 @@ def site_limits(
     """The starter's, and the site's own for `protocols`: by default, all with enough normals."""
     wanted = with_enough_normals(cases) if protocols is None else protocols
     of_site: dict[tuple[Protocol, Sex | None], NormalLimits] = {}
-    for protocol, maps in normal_maps(cases).items():
-        if protocol not in wanted:
-            continue
+    for protocol, maps in normal_maps(cases, wanted).items():
         values = np.array([polar.values for _, polar in maps], float).reshape(-1, NODES)
         sexes = np.array([case.study.identity.patient.sex for case, _ in maps], object)
         segmental = protocol.form == "segments"

@@ -7,7 +7,7 @@ from typing import Self, get_args
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.errors import RefusedError
 from myopolar.inference.manifest import MIN_PER_CLASS, SETTLED_PER_CLASS
-from myopolar.inference.perfusion.scope import Protocol
+from myopolar.inference.perfusion.scope import Equivalents, Protocol
 from myopolar_train.core.cases import Case, class_counts
 from myopolar_train.site.adaptation.normal_limits import with_enough_normals
 
@@ -22,6 +22,7 @@ class AdaptOptions:
     prevalence: float | None = None
     cad_prevalence: float | None = None
     seed: int = 0
+    same: Equivalents | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ class Plan:
         ):
             if prevalence and output not in counts:
                 raise RefusedError(f"The cohort has too few labels for {option}. Leave it out.")
-        return cls(options, scope, with_enough_normals(cases), counts)
+        return cls(options, scope, with_enough_normals(cases, scope), counts)
 
     @property
     def reads(self) -> bool:
