@@ -1,5 +1,6 @@
 """Words that every rendering shares."""
 
+from math import floor
 from typing import Final
 
 from myopolar.domain.anatomy import SEGMENT_NAMES
@@ -12,6 +13,11 @@ EVIDENCE: Final[dict[Evidence, str]] = {
     "site-calibrated": "calibrated on this site's patients",
     "site-trained": "trained on this site's patients",
 }
+
+
+def whole(value: float) -> int:
+    """An EF, a volume or a per cent as it is shown, and as it is held to a limit. Halves go up."""
+    return floor(value + 0.5)
 
 
 def percent(probability: float) -> str:
