@@ -1,5 +1,6 @@
 """Erasing studies that have outlived the retention period, and seeing that erasures last."""
 
+import threading
 from datetime import timedelta
 
 from myopolar.store import erasure, ledger
@@ -9,6 +10,7 @@ from myopolar.store.ledger import Change
 from myopolar.store.restoring import keep_ledger
 
 _AT_A_TIME = 200  # keeps each transaction short, so that new studies do not wait for it
+_BETWEEN_STEPS_S, _BEFORE_RETRYING_S = 0.2, 2  # leave the disk and the write lock to others
 
 
 def erase_expired(database: Database, retention_days: int) -> None:
@@ -35,3 +37,21 @@ class LedgerKeeper:
             self._scrubbed = length
         if length != self._copied and keep_ledger(database):
             self._copied = length
+
+
+class Sweeper:
+    """Sweeps the database after erasures, and on starting, since a stop may have cut that short."""
+
+    def __init__(self, database: Database, stopping: threading.Event) -> None:
+        self._database = database
+        self._stopping = stopping
+        self._swept = 0  # the ledger's length when the last whole sweep began
+
+    def __call__(self) -> None:
+        with self._database.read() as connection:
+            length = ledger.length(connection)
+        if length != self._swept:
+            for done in self._database.sweep():
+                if self._stopping.wait(_BETWEEN_STEPS_S if done else _BEFORE_RETRYING_S):
+                    return
+            self._swept = length

@@ -13,7 +13,7 @@ from myopolar.inference.runtime import CPU
 from myopolar.jobs.analysis_loop import AnalysisLoop, Announce
 from myopolar.jobs.assembly.reconciling import assemble_next
 from myopolar.jobs.chores import Chores, delivery_chores
-from myopolar.jobs.retention import LedgerKeeper, erase_expired
+from myopolar.jobs.retention import LedgerKeeper, Sweeper, erase_expired
 from myopolar.jobs.worker_metrics import WorkerMetrics
 from myopolar.settings import Settings
 from myopolar.store import bundles, queue, workers
@@ -60,7 +60,8 @@ class Runner:
         for loop in self._loops.values():
             loop.start()
         # Apart, because a database that hangs must not put off a deadline.
-        for chore in (self._keep_house, self._enforce_deadlines, self._apply_retention, keeper):
+        erasing = self._apply_retention, keeper, Sweeper(self._database, self._stopping)
+        for chore in (self._keep_house, self._enforce_deadlines, *erasing):
             threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
         self._chores.start([self._assemble, *delivery_chores(self._settings, self._database)])
         log.info("worker ready", extra={"facts": {"provider": batch_loop.sandbox.provider}})

@@ -89,12 +89,32 @@ class Database:
         if not self._sqlite:
             return True
         with self._connect(self._writer) as connection:
-            # Writers wait for as long as this waits for readers.
-            connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_WAIT_MS}")
-            try:
-                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
-            finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout={_WAIT_S * 1000}")
+            return _empty_log(connection)
+
+    def sweep(self) -> Iterator[bool]:
+        """Drop the stray copies that `scrub` leaves, a short step at a time. See `sqlite_pages`.
+
+        It yields after each step: False if others were in the way, and it will try that one again.
+        """
+        if not self._file:
+            return
+        while not self.scrub():
+            yield False
+        for stretch in self._file.stretches():
+            while self._file.gaps(stretch) and not self._zero_gaps(self._file, stretch):
+                yield False
+            yield True
+
+    def _zero_gaps(self, file: SqliteFile, stretch: int) -> bool:
+        with self._connect(self._writer) as connection, connection.begin():
+            if not _empty_log(connection):
+                return False
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            # A cached page would be written back with its old gap. This connection drops its
+            # cache, and all others drop theirs when they find that something has been committed.
+            connection.exec_driver_sql("PRAGMA shrink_memory")
+            connection.exec_driver_sql("PRAGMA user_version=0")
+            return file.zero_gaps(stretch)
 
     def back_up(self, path: Path) -> None:
         """Copy a SQLite database, consistently even while it is in use, to a new file."""
@@ -141,6 +161,15 @@ class Database:
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insert that offers the `on_conflict_*` clauses."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _empty_log(connection: Connection) -> bool:
+    # Writers wait for as long as this waits for readers.
+    connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_WAIT_MS}")
+    try:
+        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout={_WAIT_S * 1000}")
 
 
 @contextmanager
