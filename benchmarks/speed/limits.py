@@ -36,16 +36,18 @@ def as_body(body: bytes, url: str = "/classify") -> Post:
     return {"url": url, "content": body, "headers": {"Content-Type": "application/json"}}
 
 
-def as_stow(instance: bytes) -> Post:
+def as_stow(instance: bytes, times: int = 1) -> Post:
     """The arguments that post an instance by STOW-RS."""
     headers = {"Content-Type": "multipart/related; boundary=BOUNDARY"}
-    body = b"--BOUNDARY\r\n\r\n" + instance + b"\r\n--BOUNDARY--"
+    body = (b"--BOUNDARY\r\n\r\n" + instance + b"\r\n") * times + b"--BOUNDARY--"
     return {"url": "/dicomweb/studies", "content": body, "headers": headers}
 
 
 def _cases() -> Iterator[tuple[str, Callable[[Any], Post], Callable[[], Any]]]:
     for name, instance in inputs.INSTANCES.items():
         yield f"STOW-RS, {name}", as_stow, instance
+    for times in (10_000, 20_000):
+        yield f"STOW-RS, {times:,} empty parts", partial(as_stow, times=times), bytes
     zipped = partial(inputs.zipped, {"a": inputs.INSTANCES["4 MB of empty items"]()})
     yield "A zip of 4 MB of empty items", lambda data: as_upload({"a.zip": data}), zipped
     for name, body in inputs.BODIES.items():

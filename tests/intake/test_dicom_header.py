@@ -1,20 +1,23 @@
 """Our walk over a header must meet what pydicom meets, and bound what pydicom builds."""
 
+import io
 import random
 import struct
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pydicom
 import pytest
 from pydicom import uid
+from pydicom.dataelem import RawDataElement
 
 from benchmarks.speed import costly_inputs as inputs
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.submission import Upload
 from myopolar.intake import limits
 from myopolar.intake.archives import as_member
-from myopolar.intake.dicom.header import first, read_header, read_with_pixels
+from myopolar.intake.dicom.header import first, read_header, read_with_pixels, texts
 from myopolar.intake.dicom.structure import Walk
 from tests.intake.exports import inspect
 from tests.intake.test_fuzz import damage
@@ -30,6 +33,10 @@ def member(data):
     return as_member(Upload("a", data))
 
 
+def with_pixels(data):
+    return read_with_pixels(read_header(member(data)))
+
+
 def public(dataset):
     return {
         e.keyword: e.value for e in dataset if e.keyword and not e.keyword.startswith("Overlay")
@@ -41,7 +48,33 @@ def test_files_in_every_encoding_read_as_in_pydicom():
     for path in (path for path in ODDITIES if path.name not in BROKEN):
         expected = pydicom.dcmread(path, force=True)
         expected.pop("DataSetTrailingPadding", None)
-        assert public(read_with_pixels(member(path.read_bytes()))) == public(expected), path.name
+        assert public(with_pixels(path.read_bytes())) == public(expected), path.name
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+def test_values_that_are_read_without_pydicom_are_what_it_would_give(implicit):
+    keywords = "ImageType SeriesDescription AccessionNumber StudyDate StudyTime SOPInstanceUID"
+    keywords += " PixelSpacing InstanceNumber PatientName ImageComments"
+    rng = random.Random(0)
+    for _ in range(3000):
+        keyword = rng.choice(keywords.split())
+        value = bytes(rng.choices(b"0011223..--\\\\ +eA_\0\xe9", k=rng.randrange(7)))
+        tag = pydicom.tag.Tag(keyword)
+        vr = None if implicit else pydicom.datadict.dictionary_VR(tag)
+        dataset = pydicom.Dataset(
+            {tag: RawDataElement(tag, vr, len(value), value, 0, implicit, True)}
+        )
+        quick = texts(dataset, keyword)
+        with suppress(ValueError, OverflowError):
+            dataset[tag]  # from now on pydicom's own value is used
+        assert texts(dataset, keyword) == quick, (keyword, value)
+
+
+def test_only_the_functional_groups_that_are_asked_for_are_parsed():
+    [data] = inputs.enhanced_pet(2).values()
+    frames = read_header(member(data)).dataset.PerFrameFunctionalGroupsSequence
+    assert isinstance(frames[0].get_item("PlanePositionSequence"), RawDataElement)
+    assert frames == pydicom.dcmread(io.BytesIO(data)).PerFrameFunctionalGroupsSequence
 
 
 def built(dataset):
@@ -110,14 +143,14 @@ def test_philips_repeating_and_unknown_attributes_count_too(tag, vr):
 
 def test_what_follows_the_pixels_is_not_parsed():
     trailer = inputs.element("DigitalSignaturesSequence", inputs.EMPTY_ITEM * 9, undefined=True)
-    dataset = read_with_pixels(member(inputs.dicom(inputs.pet_slice() + trailer)))
+    dataset = with_pixels(inputs.dicom(inputs.pet_slice() + trailer))
     assert max(dataset.keys()) == pydicom.tag.Tag("PixelData")
 
 
 def test_pixels_that_claim_to_be_text_are_refused():
     data = inputs.dicom(inputs.pet_slice()).replace(b"\xe0\x7f\x10\x00OW", b"\xe0\x7f\x10\x00UC")
     with pytest.raises(RefusedError, match="damaged"):
-        read_with_pixels(member(data))
+        with_pixels(data)
 
 
 def test_a_broken_sequence_is_parsed_once_however_many_frames_ask():

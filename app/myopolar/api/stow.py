@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import orjson
 from fastapi import APIRouter, Request, Response
-from pydicom import Dataset
+from pydicom.datadict import dictionary_VR, keyword_dict
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from starlette.exceptions import HTTPException
@@ -23,9 +23,12 @@ from myopolar.intake import limits
 from myopolar.service.core import Service
 from myopolar.service.receiving import check_instance, receive
 
+Json = dict[str, Any]
+
 router = APIRouter(prefix="/dicomweb/studies", tags=["exchange"])
 
 _DICOM, _ANSWER = "application/dicom", "application/dicom+json"
+_AT_A_TIME = 32  # a hop to a thread costs more than refusing a part does
 _BODY = {"multipart/related": {"schema": {"type": "string", "format": "binary"}}}
 _DESCRIBED: dict[str, Any] = {
     "response_class": Response,
@@ -55,44 +58,55 @@ async def _stow(
     request: Request, service: Service, caller: Caller, study_uid: str | None
 ) -> Response:
     request.state.body_limit_mb = service.settings.max_upload_mb
-    stored: list[Dataset] = []
-    failed: list[Dataset] = []
+    stored: list[Json] = []
+    failed: list[Json] = []
 
     def store(part: IO[bytes]) -> None:
-        data, item = part.read(), Dataset()
-        item.ReferencedSOPClassUID = item.ReferencedSOPInstanceUID = None
+        data, item = part.read(), _json(ReferencedSOPClassUID=None, ReferencedSOPInstanceUID=None)
         try:
             instance = check_instance(data)
-            item.ReferencedSOPClassUID = instance.sop_class_uid
-            item.ReferencedSOPInstanceUID = instance.sop_instance_uid
+            item = _json(
+                ReferencedSOPClassUID=instance.sop_class_uid,
+                ReferencedSOPInstanceUID=instance.sop_instance_uid,
+            )
             if study_uid not in (None, instance.study_uid):
                 raise RefusedError("The instance belongs to another study than the URL's.")
             receive(service, caller, instance, data)
         except MyopolarError as error:
             if isinstance(error, BusyError | UnavailableError) and not stored:
                 raise  # as 429 or 503, which tell a client to try again
-            item.FailureReason, item.ErrorComment = status_of(error), comment_on(error)
-            failed.append(item)
+            failed.append(
+                item | _json(FailureReason=status_of(error), ErrorComment=comment_on(error))
+            )
         else:
-            item.RetrieveURL = None  # images are not served back
-            stored.append(item)
+            stored.append(item | _json(RetrieveURL=None))  # images are not served back
 
-    async with aclosing(_parts(request)) as parts:
-        async for part in parts:
+    def store_each(parts: list[IO[bytes]]) -> None:
+        for part in parts:
             limits.FILES.check(len(stored) + len(failed) + 1, "The request")
-            # Only a whole part takes a turn, or two stalled senders would hold up everyone.
+            store(part)
+
+    async with aclosing(_parts(request)) as arrivals:
+        async for parts in arrivals:
+            # Only whole parts take a turn, or two stalled senders would hold up everyone.
             async with service.submissions.large_uploads:
-                await asyncio.to_thread(store, part)
+                await asyncio.to_thread(store_each, parts)
     if not stored and not failed:
         raise RefusedError("The body has no parts. Send each DICOM file as one.")
-    answer = Dataset()
-    answer.RetrieveURL = None
-    if stored:
-        answer.ReferencedSOPSequence = stored
-    if failed:
-        answer.FailedSOPSequence = failed
+    lists = {"FailedSOPSequence": failed, "ReferencedSOPSequence": stored}
+    answer = _json(RetrieveURL=None, **{name: items for name, items in lists.items() if items})
     status = (202 if failed else 200) if stored else 409
-    return Response(orjson.dumps(answer.to_json_dict()), status, media_type=_ANSWER)
+    return Response(orjson.dumps(answer, option=orjson.OPT_SORT_KEYS), status, media_type=_ANSWER)
+
+
+def _json(**values: object) -> Json:
+    """Attributes as in PS3.18 F.2. pydicom's data sets take seconds over thousands of parts."""
+    found = {}
+    for keyword, value in values.items():
+        tag = keyword_dict[keyword]
+        stated = {"Value": value if isinstance(value, list) else [value]} if value else {}
+        found[f"{tag:08X}"] = {"vr": dictionary_VR(tag), **stated}
+    return found
 
 
 def _boundary(request: Request) -> str:
@@ -109,8 +123,8 @@ def _spool() -> IO[bytes]:
     return SpooledTemporaryFile(limits.MB)
 
 
-async def _parts(request: Request) -> AsyncGenerator[IO[bytes], None]:
-    """Each part as soon as it is whole. A large one waits in the temporary folder."""
+async def _parts(request: Request) -> AsyncGenerator[list[IO[bytes]], None]:
+    """A few parts at a time, as soon as they are whole. Large ones wait in the temporary folder."""
     parts = [_spool()]  # the last is still arriving
     ended: list[bool] = []
 
@@ -131,8 +145,9 @@ async def _parts(request: Request) -> AsyncGenerator[IO[bytes], None]:
             with spooling():
                 parser.write(chunk)
             while len(parts) > 1:
-                with parts.pop(0) as whole:
-                    yield whole
+                yield (whole := parts[: min(len(parts) - 1, _AT_A_TIME)])
+                for _ in whole:
+                    parts.pop(0).close()
     except (FormParserError, UnicodeError):
         ended.clear()
     finally:

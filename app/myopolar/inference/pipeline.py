@@ -1,5 +1,6 @@
 """From what was sent to outcomes, the same way for every kind of study and every caller."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -58,7 +59,14 @@ _STEPS: Final[dict[Kind, Callable[[], Steps[Any]]]] = {"perfusion": _perfusion, 
 
 def inspect(submission: Submission) -> Inspection:
     """Check a submission's headers and limits, or refuse it. No pixel is decoded."""
-    return _STEPS[submission.kind]().inspect(submission)
+    steps = _STEPS[submission.kind]()
+    if not (submission.uploads and gc.isenabled()):
+        return steps.inspect(submission)
+    gc.disable()  # it would go over thousands of live headers again and again, for a third longer
+    try:
+        return steps.inspect(submission)
+    finally:
+        gc.enable()
 
 
 class Pipeline:

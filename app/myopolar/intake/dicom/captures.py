@@ -22,7 +22,7 @@ def checked_capture(member: Member) -> Dataset:
             raise RefusedError(f"{member.name} has {header.frames} frames. Send one bull's-eye.")
         rows, columns = (int(number(header.dataset, key) or 0) for key in ("Rows", "Columns"))
         limits.PICTURE_PIXELS.check(rows * columns, member.name)
-    return read_whole(member)
+    return read_whole(header)
 
 
 def capture_pixels(member: Member) -> NDArray[Any]:

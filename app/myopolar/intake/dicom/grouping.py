@@ -42,7 +42,7 @@ def newest(versions: Sequence[Group]) -> list[Group]:
         lambda header: _moment(header.dataset, "Content"),
         lambda header: f"{header.member.arrival:020}",
     )
-    for clock in clocks:
+    for clock in clocks if len(versions) > 1 else ():
         times = [max(map(clock, version)) for version in versions]
         if all(times):
             versions = [v for v, time in zip(versions, times, strict=True) if time == max(times)]

@@ -3,16 +3,21 @@
 import contextlib
 import io
 import math
+import re
 import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pydicom import Dataset, Sequence
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import FileMetaDataset
 from pydicom.filereader import data_element_generator
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
 
 from myopolar.intake import limits
@@ -25,6 +30,18 @@ _LONGEST_HEADER_BYTES = 16 * limits.MB
 _BYTES_AN_ATTRIBUTE = 100  # so that long values count too
 _LONGEST_TEXT = 200
 _MOST_VALUES = 64  # of any attribute that we read, unless it has one for each frame
+_PLAIN = {
+    vr: re.compile(rb"(%s(?:\\%s)*)[ \0]?" % (value, value))
+    for vrs, value in {
+        "CS LO SH": rb"[\w.,:()+-]+(?: [\w.,:()+-]+)*",
+        "DA TM UI": rb"[\d.]+",
+        "DS": rb"-?\d+(?:\.\d+)?",
+        "IS": rb"-?\d{1,10}",
+    }.items()
+    for vr in vrs.split()
+}
+_NO_ITEM = Dataset()
+_tag = cache(Tag)
 
 
 class UnusableError(Exception):
@@ -37,7 +54,12 @@ class Header:
 
     member: Member
     dataset: Dataset
-    reaches_pixels: bool
+    walk: Walk
+    start: int  # of the data set in the file
+
+    @property
+    def reaches_pixels(self) -> bool:
+        return self.walk.reaches_pixels
 
     @property
     def sop_class(self) -> str:
@@ -79,24 +101,26 @@ def read_headers(members: Iterable[Member]) -> Iterator[Header]:
     while waiting:
         member, encoded = waiting.popleft()
         with refusing(damaged(member.name)):
-            header = Header(member, encoded.parse(), encoded.body.reaches_pixels)
+            header = Header(member, encoded.parse(), encoded.body, encoded.start)
         yield header
 
 
-def read_with_pixels(member: Member) -> Dataset:
-    """The header and the stored pixels, if any. What follows them is ignored."""
+def read_with_pixels(header: Header) -> Dataset:
+    """A copy of the header with the stored pixels, if any. What follows them is ignored."""
+    member, walk, meta = header.member, header.walk, header.dataset.file_meta
+    dataset = Dataset(dict(header.dataset.items()))
+    implicit, little_endian = header.dataset.original_encoding
+    dataset.set_original_encoding(implicit, little_endian, header.dataset.original_character_set)
+    dataset.file_meta = FileMetaDataset(dict(meta.items()))
     with refusing(damaged(member.name)):
         data = member.read(limits.FILE_BYTES)
-        meta, at, _ = _meta(data[:_USUAL_HEADER_BYTES], member.name)
         if _is_deflated(meta):
-            data, at = inflate(data, member.name, limits.FILE_BYTES.most, at)[0], 0
-        body = _body(data[: at + _LONGEST_HEADER_BYTES], at, meta, member.name)
-        dataset = _Encoded(meta, body).parse()
-        if body.reaches_pixels:
-            body.check_pixels(data, frame_count(dataset), meta.get("TransferSyntaxUID"))
+            data = inflate(data, member.name, limits.FILE_BYTES.most, header.start)[0]
+        if walk.reaches_pixels:
+            walk.check_pixels(data, header.frames, meta.get("TransferSyntaxUID"))
             stream = io.BytesIO(data)
-            stream.seek(body.end)
-            pixels = next(data_element_generator(stream, body.implicit, body.little_endian))
+            stream.seek(walk.end)
+            pixels = next(data_element_generator(stream, walk.implicit, walk.little_endian))
             dataset[pixels.tag] = pixels
         return dataset
 
@@ -107,7 +131,8 @@ class _Encoded:
 
     meta: Dataset
     body: Walk
-    meta_cost: int = 0  # in attributes
+    start: int
+    meta_cost: int  # in attributes
     inflated_bytes: int = 0  # of a file in the deflated transfer syntax
 
     def parse(self) -> Dataset:
@@ -122,13 +147,13 @@ def _encoded_header(member: Member) -> _Encoded:
     meta, at, cost = _meta(start, name)
     if _is_deflated(meta):
         data, size = inflate(member.read(limits.FILE_BYTES), name, _LONGEST_HEADER_BYTES, at)
-        return _Encoded(meta, _body(data, 0, meta, name), cost, size)
+        return _Encoded(meta, _body(data, 0, meta, name), at, cost, size)
     if member.size > _USUAL_HEADER_BYTES:
         with contextlib.suppress(ValueError, struct.error):
             if (body := _body(start, at, meta, name)).reaches_pixels:
-                return _Encoded(meta, body, cost)
+                return _Encoded(meta, body, at, cost)
         start = member.head(_LONGEST_HEADER_BYTES)
-    return _Encoded(meta, _body(start, at, meta, name), cost)
+    return _Encoded(meta, _body(start, at, meta, name), at, cost)
 
 
 def _meta(start: bytes, name: str) -> tuple[Dataset, int, int]:
@@ -155,7 +180,7 @@ def _is_deflated(meta: Dataset) -> bool:
 
 def _value(dataset: Dataset, keyword: str) -> Any:
     try:
-        return dataset.get(keyword)
+        return dataset[tag].value if (tag := _tag(keyword)) in dataset.keys() else None  # noqa: SIM118
     except Exception:
         # A broken sequence would be parsed again for every frame that asks.
         if keyword.endswith("Sequence") or dataset.get_item(keyword).VR == "SQ":
@@ -163,7 +188,21 @@ def _value(dataset: Dataset, keyword: str) -> Any:
         raise
 
 
+def _plain_values(dataset: Dataset, keyword: str) -> list[str] | None:
+    """Short, well-formed ASCII, without the objects that pydicom takes ten times as long over."""
+    raw = dataset.get_item(tag := _tag(keyword), keep_deferred=True)
+    if raw is None:
+        return []
+    if isinstance(raw, RawDataElement) and raw.value and raw.length <= _LONGEST_TEXT:
+        pattern = _PLAIN.get(raw.VR or dictionary_VR(tag))
+        if pattern and (match := pattern.fullmatch(raw.value)):
+            return match[1].decode().split("\\")
+    return None
+
+
 def _values(dataset: Dataset, keyword: str) -> Any:
+    if (plain := _plain_values(dataset, keyword)) is not None:
+        return plain
     value = _value(dataset, keyword)
     if isinstance(value, Sequence):
         raise TypeError("a sequence in the place of a value")
@@ -180,7 +219,7 @@ def texts(dataset: Dataset, keyword: str) -> list[str]:
         values = [str(value)[:_LONGEST_TEXT] for value in _values(dataset, keyword)[:_MOST_VALUES]]
     except Exception:
         return []
-    return ["".join(filter(_is_text, value)).strip() for value in values]
+    return [(v if v.isprintable() else "".join(filter(_is_text, v))).strip() for v in values]
 
 
 def _is_text(character: str) -> bool:
@@ -223,10 +262,10 @@ def items(dataset: Dataset, keyword: str) -> list[Dataset]:
 
 
 def first(dataset: Dataset, keyword: str) -> Dataset:
-    """A sequence's first item, empty when it has none."""
+    """A sequence's first item, or an empty one that must stay so."""
     for item in _sequence(dataset, keyword):
         return item
-    return Dataset()
+    return _NO_ITEM
 
 
 def _sequence(dataset: Dataset, keyword: str) -> Iterable[Dataset]:

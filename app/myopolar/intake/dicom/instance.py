@@ -97,7 +97,7 @@ def describe_instance(data: bytes, name: str = _SUBJECT) -> Instance:
 
 def with_decoded_pixels(instance: Instance, data: bytes) -> Instance:
     """The same, known by its pixels' values whatever their encoding. Raises intake's refusals."""
-    dataset = read_whole(as_member(Upload(_SUBJECT, data)))
+    dataset = read_whole(read_header(as_member(Upload(_SUBJECT, data))))
     with refusing(damaged(_SUBJECT)):
         limits.VOLUME_VOXELS.check(get_expected_length(dataset, "pixels"), _SUBJECT)
     values = decode(dataset, _SUBJECT)
@@ -137,7 +137,7 @@ def _place(dataset: Dataset) -> str | None:
 def _pixels(header: Header, role: Role) -> str | None:
     """Only a perfusion image is refused for want of them."""
     try:
-        return fingerprint(header.member).hex()[:_DIGEST_LENGTH]
+        return fingerprint(header).hex()[:_DIGEST_LENGTH]
     except RefusedError:
         if role == "perfusion":
             raise

@@ -12,10 +12,10 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels.utils import get_expected_length, pixel_array, pixel_dtype
 
 from myopolar.domain.errors import RefusedError
-from myopolar.intake.archives import Member
 from myopolar.intake.dicom.frames import functional_group
 from myopolar.intake.dicom.geometry import Geometry
 from myopolar.intake.dicom.header import (
+    Header,
     damaged,
     first,
     frame_count,
@@ -34,10 +34,11 @@ _CODECS = {
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
-def read_whole(member: Member) -> Dataset:
+def read_whole(header: Header) -> Dataset:
     """The dataset, once it is known to hold all the pixels that its header promises."""
+    member = header.member
     with refusing(damaged(member.name)):
-        dataset = read_with_pixels(member)
+        dataset = read_with_pixels(header)
         syntax = _syntax(dataset)
         if not (stored := _stored(dataset)):
             fault = "it has no pixel data"
@@ -60,9 +61,9 @@ def read_whole(member: Member) -> Dataset:
     raise RefusedError(f"{member.name} is truncated or damaged: {fault}. Export it again.")
 
 
-def fingerprint(member: Member) -> bytes:
+def fingerprint(header: Header) -> bytes:
     """A digest of the stored pixels."""
-    return hashlib.sha256(_stored(read_whole(member))).digest()
+    return hashlib.sha256(_stored(read_whole(header))).digest()
 
 
 def _is_spare(surplus: bytes, dataset: Dataset) -> bool:
@@ -118,14 +119,14 @@ def _decompress(dataset: Dataset, codec: str) -> NDArray[Any]:
     return np.asarray(restored if len(restored) > 1 else restored[0])
 
 
-def read_values(members: Sequence[Member], geometry: Geometry) -> NDArray[np.float32]:
+def read_values(headers: Sequence[Header], geometry: Geometry) -> NDArray[np.float32]:
     """A series on its real scale, as (gates, slices, rows, columns)."""
     shape = (geometry.rows, geometry.columns)
     values = np.empty((geometry.order.size, *shape), np.float32)
     place = {int(frame): index for index, frame in enumerate(geometry.order.flat)}
     frame_number = 0
-    for member in members:
-        dataset = read_whole(member)
+    for header in headers:
+        dataset, member = read_whole(header), header.member
         frames = decode(dataset, member.name)
         with refusing(damaged(member.name)), np.errstate(all="ignore"):
             frames = frames.reshape(-1, *shape)

@@ -136,7 +136,7 @@ class Series(Candidate):
     @cached_property
     def fingerprint(self) -> frozenset[bytes]:
         """Of its stored pixels. Refuses a file that lacks some."""
-        return frozenset(fingerprint(header.member) for header in self.headers)
+        return frozenset(fingerprint(header) for header in self.headers)
 
     def has_pixels_of(self, other: "Series") -> bool:
         """Whether both store the same frames, however they are labelled."""
@@ -145,7 +145,7 @@ class Series(Candidate):
 
     def voxels(self) -> Voxels:
         """Decode the pixels."""
-        counts = read_values([header.member for header in self.headers], self.geometry)
+        counts = read_values(self.headers, self.geometry)
         np.maximum(counts, 0, out=counts)  # filtered back-projection undershoots
         return Voxels(counts if self.gated else counts[0], self.geometry.affine)
 

@@ -11,7 +11,7 @@ from pydicom import Dataset
 from pydicom.datadict import DicomDictionary, dictionary_VR  # type: ignore[attr-defined]
 from pydicom.filereader import read_dataset
 from pydicom.uid import UncompressedTransferSyntaxes
-from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_16, EXPLICIT_VR_LENGTH_32
 
 from myopolar.intake import limits
 
@@ -20,6 +20,7 @@ _VRS = {tag: entry[0][-2:].encode() for tag, entry in DicomDictionary.items()}
 _VRS |= {0x20050000 | block: b"LO" for block in range(0x10, 0x100)}
 _VRS |= {0x2005000F | block << 8: b"SQ" for block in range(0x10, 0x100)}
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
+_SHORT_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_16)
 _BYTES_VRS = frozenset(b"OB OD OF OL OV OW UN".split())
 _NUMBER_VRS = frozenset(b"AT FD FL SL SS SV UL US UV".split())
 _SEPARATORS = b"\\=\x1b"  # of values, of a name's groups and of character sets
@@ -27,6 +28,8 @@ _UNDEFINED = 0xFFFFFFFF
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _CHARACTER_SET, _PER_FRAME = 0x00080005, 0x52009230
 _PIXELS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
+_LAST = frozenset((*_PIXELS, _ITEM_END))
+_COUNTED = frozenset((_CHARACTER_SET, *(tag for tag, vr in _VRS.items() if vr == b"SQ")))
 _ITEM_COST = 10
 _CHARACTER_SET_COST = 100  # an unknown one is searched for on disk
 _SHORT_BYTES = 16
@@ -36,8 +39,8 @@ _LEAST_FRAGMENT_BYTES = 500
 class Walk:
     """One run of top-level elements: those of one `group`, or all before the pixels.
 
-    `kept` is those in the DICOM dictionary. Its sequences all state their length, so that pydicom
-    parses only those that are asked for.
+    `kept` is those in the DICOM dictionary. Its sequences state their length, and so do the
+    public ones inside them, so that pydicom parses only those that are asked for.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class Walk:
         self._item_tag = struct.pack(order + "HH", *divmod(_ITEM, 0x10000))
         self.little_endian, self.implicit = little_endian, self._is_implicit(at)
         self.kept = bytearray()
+        self._lengths: list[tuple[int, int]] = []  # where to state each inner sequence's, and what
         self.cost = 0  # in attributes
         self.items = self.frames = 0
         self.reaches_pixels = False
@@ -59,7 +63,9 @@ class Walk:
         self._data = b""  # thousands of walks may wait to be parsed
 
     def parse(self) -> Dataset:
-        return read_dataset(io.BytesIO(self.kept), self.implicit, self.little_endian)
+        """Only once, so that a header is not held twice."""
+        kept, self.kept = self.kept, bytearray()
+        return read_dataset(io.BytesIO(kept), self.implicit, self.little_endian)
 
     def check_pixels(self, data: bytes, frames: int, syntax: object) -> None:
         """Raise unless the element at `end` is plain bytes, or a plausible number of fragments."""
@@ -76,19 +82,34 @@ class Walk:
                 raise ValueError("the pixels are in too many fragments")
 
     def _top_level(self, at: int, group: int | None) -> int:
-        data, end = self._data, len(self._data)
+        data, end, kept = self._data, len(self._data), self.kept
         while at + 8 <= end:
-            tag, _ = self._tag(at)
-            if tag in _PIXELS or tag == _ITEM_END or group not in (None, tag >> 16):
+            own_group, number, length = self._tag_and_length(data, at)
+            if (tag := own_group << 16 | number) in _LAST or group not in (None, own_group):
                 self.reaches_pixels = tag in _PIXELS
                 break
+            if not self.implicit and data[at + 4 : at + 6] in _SHORT_VRS:
+                length = length >> 16 if self.little_endian else length & 0xFFFF
+            elif not self.implicit:
+                length = _UNDEFINED
+            if length <= _SHORT_BYTES and tag not in _COUNTED and self.cost < self._allowed:
+                # Most elements are like this one, and `_element` would only count it.
+                self.cost, after = self.cost + 1, at + 8 + length
+                if tag in _VRS or not kept:
+                    kept += data[at:after]
+                at = after
+                continue
             _, value_at, after, is_open_sequence = self._element(at, end, self.implicit)
-            if tag in _VRS or not self.kept:  # the first tells pydicom the encoding
+            if tag in _VRS or not kept:  # the first tells pydicom the encoding
+                shift = len(kept) - at
                 if is_open_sequence:
-                    self.kept += data[at : at + 4] + (b"SQ\0\0" if value_at - at > 8 else b"")
-                    self.kept += self._long.pack(after - 8 - value_at) + data[value_at : after - 8]
+                    kept += data[at : at + 4] + (b"SQ\0\0" if value_at - at > 8 else b"")
+                    kept += self._long.pack(after - 8 - value_at) + data[value_at : after - 8]
                 else:
-                    self.kept += data[at:after]
+                    kept += data[at:after]
+                for length_at, length in self._lengths:
+                    self._long.pack_into(kept, length_at + shift, length)
+            self._lengths.clear()
             at = after
         return at
 
@@ -132,6 +153,11 @@ class Walk:
             return self._data.startswith(self._item_tag, at)
         return vr in (b"SQ", b"UN")
 
+    def _is_public_sequence(self, tag: int, at: int, implicit: bool) -> bool:
+        """Whether pydicom would know it for one even if it stated its length."""
+        stated = implicit or self._data.startswith(b"SQ", at + 4)
+        return stated and not tag >> 16 & 1 and _VRS.get(tag) == b"SQ"
+
     def _count_values(self, tag: int, vr: bytes, at: int, end: int, implicit: bool) -> None:
         if vr == b"SQ":
             try:
@@ -160,9 +186,12 @@ class Walk:
             self._charge(_ITEM_COST)
             item_end, item_is_implicit = at + length, implicit or self._is_implicit(at)
             while at < item_end and at + 8 <= end:
-                tag, _, at, _ = self._element(at, end, item_is_implicit)
+                start = at
+                tag, value_at, at, is_open_sequence = self._element(at, end, item_is_implicit)
                 if tag == _ITEM_END:
                     break
+                if is_open_sequence and self._is_public_sequence(tag, start, item_is_implicit):
+                    self._lengths.append((value_at - 4, at - value_at))
         return at
 
     def _fragments(self, start: int, end: int) -> int:

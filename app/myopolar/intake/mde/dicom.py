@@ -118,14 +118,14 @@ class MrStack:
             starts = dict(zip(headers, np.cumsum([0, *(h.frames for h in headers)]), strict=False))
             order = np.array([[starts[frame.header] + frame.index for frame in self.frames]])
             geometry = Geometry(order, rows, columns, np.eye(4))
-            values: NDArray[np.float32] = read_values([h.member for h in headers], geometry)[0]
+            values: NDArray[np.float32] = read_values(headers, geometry)[0]
             return (
                 -values if text(dataset, "PhotometricInterpretation") == "MONOCHROME1" else values
             )
 
         def check() -> None:
             for header in headers:
-                read_whole(header.member)
+                read_whole(header)
 
         return EncodedStack(self.name, spacing_mm, check, pixels, tuple(self._findings()))
 
