@@ -23,6 +23,9 @@ def request_of(stress=LAD_DEFECT, rest=NORMAL, **fields):
     return {"maps": maps, **fields}
 
 
+REST_ONLY = {"maps": [{"phase": "rest", "segments": NORMAL}]}  # no defect, yet equivocal
+
+
 def unique():
     return secrets.token_hex(6).upper()
 

@@ -42,11 +42,13 @@ _FILL = (
     SELECT id, 'key:site' || n % 50, 1, moment, 'P' || n / 3,
         {letter}(97 + n / 3 % 26) || {letter}(97 + n / 78 % 26) || 'simulated ' || n / 3,
         'A' || n, date(moment) FROM made""",
-    """INSERT INTO revisions (study_id, revision, kind, status, abnormal,
+    """INSERT INTO revisions (study_id, revision, kind, status, abnormal, verdict,
         created_at, updated_at, alone, identity, request)
     SELECT id, 1, 'perfusion',
         CASE WHEN n % 10000 = 1 THEN 'failed' WHEN n % 50 = 0 THEN 'nondiagnostic' ELSE 'done' END,
         CASE WHEN n % 10000 <> 1 AND n % 50 <> 0 THEN n % 3 = 0 END,
+        CASE WHEN n % 10000 = 1 OR n % 50 = 0 THEN NULL WHEN n % 3 = 0 THEN 'abnormal'
+            WHEN n % 7 = 0 THEN 'equivocal' ELSE 'normal' END,
         moment, moment, false, '{{}}', '' FROM made""",
     """INSERT INTO reads (study_id, reader, revision, recorded_at, opinion_shown, perfusion)
     SELECT id, 'user:reader', 1, moment, false, '{{"abnormal": false}}'

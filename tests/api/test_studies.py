@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.sites import NORMAL, Site, request_of, unique
+from tests.sites import NORMAL, REST_ONLY, Site, request_of, unique
 
 NORMAL_READ = {"perfusion": {"abnormal": False}}
 
@@ -42,6 +42,19 @@ def test_the_list_filters_and_pages(site):
     assert ([s["id"] for s in last["items"]], last["next_cursor"]) == ([first], None)
     for wrong in ({"patiant": "x"}, {"updated_since": "0001-01-01T00:00:00+14:00"}):
         assert client.get("/studies", params=wrong).status_code == 422
+
+
+def test_the_study_the_list_and_the_filter_give_one_verdict(site):
+    client = site.client("submit")
+    bodies = {"normal": request_of(stress=NORMAL), "equivocal": REST_ONLY, "abnormal": request_of()}
+    for verdict, body in bodies.items():
+        study = site.analysed(body, client)
+        assert study["verdict"] == study["report"]["verdict"] == verdict
+        assert listed(client, finding=verdict) == [study["id"]]
+    assert [listed(client, finding=verdict) for verdict in bodies] == [
+        [s] for s in listed(client)[::-1]
+    ]
+    assert [s["verdict"] for s in client.get("/studies").json()["items"][::-1]] == [*bodies]
 
 
 def test_a_new_revision_leaves_the_old_one(site):
@@ -99,7 +112,11 @@ def test_a_blinded_reader_sees_no_opinion_before_their_own(tmp_path):
         assert "probability" not in json.dumps(hidden)
         assert reader.get(f"{path}/vessels/LAD").status_code == 403
         assert reader.get("/studies").json()["items"][0]["abnormal"] is None
-        assert listed(reader, finding="abnormal") == []
+        assert hidden["verdict"] is reader.get("/studies").json()["items"][0]["verdict"] is None
+        for body in (REST_ONLY, request_of(stress=NORMAL)):
+            site.analysed(body)
+        for verdict in ("normal", "equivocal", "abnormal"):
+            assert listed(reader, finding=verdict) == []
         assert [read["perfusion"] for read in reader.get(f"{path}/reads").json()] == [None]
         assert not reader.put(f"{path}/read", json=NORMAL_READ).json()["opinion_shown"]
         assert reader.get(path).json()["report"]["abnormal"]["positive"]

@@ -78,7 +78,8 @@ class Desk:
         self.close()
         report = report or (sample_report() if status == "done" else None)
         stored = report and report.model_dump_json().encode()
-        result = Result(status, None if report else "A reason.", bool(report) or None, stored, None)
+        reason, verdict = (None, report.verdict) if report else ("A reason.", None)
+        result = Result(status, reason, bool(report) or None, stored, None, verdict)
         jobs = []
         with self.database.write() as connection:
             while (claim := queue.claim(connection, True, 60)).jobs:

@@ -1,7 +1,7 @@
 """Reports as a site's own bundle would make them."""
 
 from myopolar.domain.mde import MdeReport
-from myopolar.domain.report import Finding, Report
+from myopolar.domain.report import Defect, Finding, Report
 from tests.exchange.desk import sample_report
 
 PARTS = ("study", "maps", "vessels", "segments", "limits", "cad", "vessel_cad")
@@ -33,8 +33,25 @@ def fitted(*parts, name="lad-ischaemia"):
         Finding(code="cad-disagreement", message=CAD_SENTENCE),
     ]
     report["quality"] += findings
+    report["verdict"] = "abnormal"
     report["impression"] = " ".join([report["impression"], *(f.message for f in findings)])
     return Report.model_validate(report)
+
+
+CROSSING = Defect(
+    segments=[4, 5, 10, 11, 15],
+    territories=["RCA", "LCx"],
+    size="large",
+    severity="severe",
+    pattern="partly-reversible",
+)
+
+
+def with_two_defects(report):
+    apex = Defect(
+        segments=[17], territories=["LAD"], size="small", severity="mild", pattern="reversible"
+    )
+    return report.model_copy(update={"defects": [CROSSING, apex], "fixed_percent": 2.9})
 
 
 def mde_report(evidence, unseen_class_evidence):
@@ -43,6 +60,7 @@ def mde_report(evidence, unseen_class_evidence):
     slices = [one | {"centre": (0, 0)}]
     told = {
         "classes": {"midwall": evidence, "focal": unseen_class_evidence},
+        "verdict": "abnormal",
         "quality": [],
         "impression": "Midwall enhancement.",
     }

@@ -11,6 +11,7 @@ from scipy import ndimage
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.mde import ENHANCED, ISCHAEMIC, PATTERNS, MdeStudy, Stack
 from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.report import Finding
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.mde.analyser import MdeAnalyser
 from myopolar.inference.mde.opinions import opine
@@ -49,6 +50,7 @@ def test_an_infarct_is_reported_with_every_class_and_simulated_evidence():
     assert (report.abnormal.positive, report.abnormal.evidence) == (True, "simulated")
     assert "transmural on slice" in report.impression
     assert "infarction" in report.impression
+    assert report.verdict == "abnormal"
     assert len(outcome.display.slices) == len(report.slices) == 8
     for one in report.slices:
         assert tuple(one.probabilities) == PATTERNS
@@ -57,8 +59,17 @@ def test_an_infarct_is_reported_with_every_class_and_simulated_evidence():
 
 def test_a_healthy_heart_has_no_enhancement():
     report = analysed(healthy()).report
-    assert not report.abnormal.positive
-    assert report.impression == "No late enhancement on the 8 slices."
+    assert (report.verdict, report.abnormal.positive) == ("normal", False)
+    assert report.impression == "Normal study. No late enhancement on the 8 slices."
+
+
+def test_a_stack_with_a_gap_or_too_few_slices_is_not_normal():
+    gap = Finding(code="missing-slices", message="There is a gap.")
+    [outcome] = analyser().analyse([MdeStudy(StudyIdentity(), healthy(), findings=(gap,))])
+    assert gap.message in outcome.report.impression
+    for report in (outcome.report, analysed(healthy(), healthy().pixels[2:6]).report):
+        assert (report.verdict, report.abnormal.positive) == ("equivocal", False)
+        assert report.impression.startswith("Equivocal study.")
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -89,6 +100,7 @@ def test_a_nondiagnostic_slice_is_never_counted_as_normal(spread):
     spoilt = report.slices[3]
     assert (spoilt.pattern, spoilt.enhancement) == ("nondiagnostic", None)
     assert spoilt.probabilities["none"] < 0.1
+    assert report.verdict == "equivocal"
     assert "7 readable slices" in report.impression
     assert "not excluded on nondiagnostic slice 4" in report.impression
 

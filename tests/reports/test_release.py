@@ -31,6 +31,7 @@ from tests.exchange.desk import sample_report, volume
 from tests.exchange.evidence import (
     CAD_PROBABILITY,
     CAD_SENTENCE,
+    CROSSING,
     LONG_NAMES,
     PARTS,
     VESSEL_CAD_PROBABILITY,
@@ -53,7 +54,7 @@ def released(report, research=False, revision=1, replaces=(), **identity):
     identity = StudyIdentity(**identity or {"patient": PATIENT, "study_uid": "1.2.3"})
     facts = (revision, revision, "done", None, report.abnormal.positive, MADE, MADE)
     stored = identity.model_dump_json(), report.model_dump_json().encode()
-    study = StoredStudy(STUDY_ID, "perfusion", "key:a", *facts, *stored)
+    study = StoredStudy(STUDY_ID, "perfusion", "key:a", *facts, *stored, verdict=report.verdict)
     return release(study, research, replaces)
 
 
@@ -85,6 +86,7 @@ def scrambled(report, site):
         flip(opinion)
     if not set(PERFUSION) <= set(site):
         other |= {"sss": 61, "srs": 3, "sds": 58, "ischaemic_percent": 85.3, "reversibility": None}
+        other |= {"defects": [CROSSING], "fixed_percent": 44.1}
         other["quality"] += [{"code": "disagreement", "message": "The summed score is 61."}]
         for vessel in other["vessels"].values():
             vessel |= {"segments": [3], "extent": 77, "severity": "mild", "pattern": "fixed"}
@@ -92,6 +94,8 @@ def scrambled(report, site):
             view["tpd"] = 66.6
             for segment in view["segments"]:
                 segment |= {"score": 4 - segment["score"], "probability": 0.5, "positive": True}
+    if "study" not in site:
+        other["verdict"] = "equivocal"
     other["impression"] = "Another impression."
     return type(report).model_validate(other)
 
@@ -131,11 +135,11 @@ def test_the_starters_report_has_no_opinion_for_the_clinic():
 
 def test_a_partial_report_says_what_it_lacks_and_still_names_a_low_ef():
     given = released(fitted("study", name="normal"))
-    assert given.impression.startswith("Abnormal perfusion: negative")
+    assert given.impression.startswith("Abnormal study. Abnormal perfusion: negative")
     assert "EF 31%" in given.impression
     assert all(topic in given.impression for topic in given.withheld)
     assert {"segments, scores and TPD", "obstructive CAD"} <= set(given.withheld)
-    assert given.conclusion is None
+    assert given.conclusion == "abnormal"
 
 
 @pytest.mark.parametrize("code", FindingCode)
@@ -157,15 +161,8 @@ def test_simulated_cad_alone_leaves_the_perfusion_report():
     given = released(report)
     assert given.withheld == ["obstructive CAD", "obstructive CAD by vessel"]
     assert (given.study.report.sss, given.study.report.cad) == (report.sss, None)
-    assert "LAD defect: " in given.impression
+    assert "Defect in the LAD" in given.impression
     assert CAD_SENTENCE.encode() not in as_json(given)
-
-
-def test_only_an_unqualified_normal_is_coded_as_normal():
-    normal = sample_report("normal").model_copy(update={"quality": [], "cad": None})
-    assert released(normal, research=True).conclusion == "normal"
-    assert released(fitted(name="normal"), research=True).conclusion is None
-    assert released(sample_report(), research=True).conclusion == "abnormal"
 
 
 def test_the_sr_holds_the_reports_numbers_by_segment_and_artery():

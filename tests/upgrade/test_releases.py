@@ -140,11 +140,25 @@ def check_revisions(site, admin, then):
         assert_holds(answer.json(), study | {"report": report}, name)
         assert f'"report":{stored["report"]}' in answer.text, name
         documents = outside.documents(admin, room, study)
+        verdict = answer.json()["verdict"]
+        assert verdict == (report and expected_verdict(report)), name
+        if report:
+            for form, document in documents.items():
+                assert f"{verdict.capitalize()}study" in letters(document["text"]), (name, form)
         said = report["impression"] if report else study["reason"]
         for form, ids in stored["documents"].items():
             assert letters(said) in letters(documents[form]["text"]), (name, form)
             assert set(ids) <= set(documents[form]["ids"]), (name, form)
     assert admin.get(f"/studies/{then['erased']}").status_code == 404
+    listed = get(admin, "/studies?status=done")["items"]
+    for verdict in ("equivocal", "abnormal"):
+        found = {s["id"] for s in get(admin, f"/studies?finding={verdict}")["items"]}
+        assert found >= {s["id"] for s in listed if s["verdict"] == verdict} != set()
+
+
+def expected_verdict(report):
+    """Each negative one lacks stress or is near its threshold. test_verdicts.py has the others."""
+    return "abnormal" if report["abnormal"]["positive"] else "equivocal"
 
 
 def check_work_in_hand(admin, destinations, then):

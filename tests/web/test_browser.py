@@ -180,7 +180,7 @@ def test_a_failed_fit_is_rescued_by_dragging(browse, embedded):
         handle = page.get_by_role("button", name=f"{marker}, vertical")
         handle.drag_to(picture, target_position={"x": x * size, "y": y * size})
     page.get_by_role("button", name="Analyse with this fit").click()
-    expect(page.get_by_role("region", name="LAD territory")).to_contain_text("anterior")
+    expect(page.get_by_role("region", name="Defects")).to_contain_text("anterior")
 
 
 DROP = """(files) => {

@@ -7,11 +7,11 @@ from fastapi import FastAPI
 from harness.deployment import PROGRAMS
 from myopolar.web.room import add_pages
 from tests.exchange.desk import open_desk, volume
-from tests.sites import NORMAL, Site, request_of, unique
+from tests.sites import NORMAL, REST_ONLY, Site, request_of, unique
 from tests.web.rooms import COOKIE, PASSWORD, new_account, person, text_of
 
 EVERYONE, READERS = {"submit", "read", "admin"}, {"read", "admin"}
-SHOWN = ("all", "unread", "abnormal")
+SHOWN = ("all", "unread", "abnormal", "equivocal")
 OPEN = {"GET /sign-in", "POST /sign-in", "GET /static/{stamp}/sans.ttf"}
 ROLES = {
     "GET /": EVERYONE,
@@ -146,6 +146,7 @@ def test_a_blinded_reader_learns_nothing_of_the_opinion(blinded):
     seen = []
     for stress in ({}, {"stress": NORMAL}):
         patient = unique()
+        blinded.analysed(request_of(patient={"id": patient}) | (REST_ONLY if stress else {}))
         body = request_of(patient={"id": patient}, **stress)
         earlier, study = (f"/room/studies/{blinded.analysed(body)['id']}" for _ in range(2))
         colleague.submit(f"{earlier}/read", verdict="normal" if stress else "abnormal")
@@ -158,9 +159,25 @@ def test_a_blinded_reader_learns_nothing_of_the_opinion(blinded):
         assert reader.get(f"{study}/report.pdf").status_code == 403
     assert seen[0] == seen[1]
     reader.submit(f"{study}/read", verdict="normal")
-    assert "Normal perfusion" in text_of(reader.get(study))
+    assert "Impression Normal" in text_of(reader.get(study))
     assert "Hidden until read" in text_of(reader.get(study))  # the earlier study still is
     assert reader.get(f"{study}/report.pdf").status_code == 200
+
+
+def test_the_worklist_and_the_page_are_green_only_for_a_normal_verdict(embedded):
+    room = person(embedded, "read")
+    bodies = {"normal": request_of(stress=NORMAL), "equivocal": REST_ONLY, "abnormal": request_of()}
+    for verdict, body in bodies.items():
+        patient = unique()
+        study = embedded.analysed(body | {"patient": {"id": patient}})
+        rows = room.get(f"/room/rows?search={patient}").text
+        assert re.findall(r'class="badge (\w+)">(\w+)', rows) == [(verdict, verdict.capitalize())]
+        for show in ("equivocal", "abnormal"):
+            shown = room.get(f"/room/rows?search={patient}&show={show}").text
+            assert (study["id"] in shown) == (show == verdict)
+        page = room.get(f"/room/studies/{study['id']}")
+        assert f"Impression {verdict.capitalize()}" in text_of(page)
+        assert ("badge normal" in page.text) == (verdict == "normal")
 
 
 def test_site_performance_keeps_blinded_reads_apart(blinded):
@@ -185,6 +202,7 @@ def test_site_performance_keeps_blinded_reads_apart(blinded):
     rows = ("All 4 2 50% 50% 50%", "Women 2 1 100% 100% 100%", "Men 2 1 0% 0% 0%")
     for row in (*rows, "2025 Q1 1 1 100% 100% –", "2025 Q2 3 1 33% 0% 50%"):
         assert row in fair
+    assert "Read as normal 1 0 1 Read as abnormal 1 0 1" in fair
     assert "3 patients read as abnormal 7 more before adaptation can run, and 97" in fair
     assert in_view.count("Nothing to compare yet") == 2
     reader.submit(f"{swayed}/angiography", result="clear")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outcome import ENDED, Status
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.report import Report
+from myopolar.domain.report import Report, Verdict
 from myopolar.domain.stored import Images, StoredStudy
 from myopolar.domain.submission import Kind
 
@@ -24,7 +24,8 @@ class StudySummary(StudyIdentity):
     latest_revision: int
     status: Status
     reason: str | None = Field(description="Why it is nondiagnostic or failed.")
-    abnormal: bool | None = Field(description="The report's call on the study.")
+    verdict: Verdict | None = Field(description="On the whole study, function included.")
+    abnormal: bool | None = Field(description="The call on perfusion, or on enhancement, alone.")
     opinion_hidden: bool = Field(description="Until this reader has recorded their own read.")
     paired_into: str | None = Field(description="The study that has this one as a half.")
     created_at: datetime

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 import click
 from tqdm import tqdm
 
 from myopolar.cohorts.reader import read_cohort
 from myopolar.cohorts.spreadsheet import write_csv
+from myopolar.domain.report import Verdict
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.pipeline import analyse_cohort
@@ -25,12 +27,15 @@ def classify_cohort(cohort: Path, out: Path, bundle: Path | None) -> None:
         Bundle.read(bundle or STARTERS["perfusion"]), load_settings().device
     )
     endings: Counter[str] = Counter()
+    verdicts: Counter[Verdict | None] = Counter()
 
     def rows() -> Iterator[list[object]]:
         outcomes = tqdm(analyse_cohort(analyser, studies), total=len(studies), unit="study")
         for outcome, study in zip(outcomes, studies, strict=True):
             endings[outcome.status] += 1
+            verdicts[outcome.report.verdict if outcome.report else None] += 1
             yield [study.name, *map(as_row(outcome).get, COLUMNS)]
 
     write_csv(out, ("study", *COLUMNS), rows())
     click.echo(f"{out}: " + ", ".join(f"{count} {status}" for status, count in endings.items()))
+    click.echo(", ".join(f"{verdicts[verdict]} {verdict}" for verdict in get_args(Verdict)))

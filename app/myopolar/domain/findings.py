@@ -69,10 +69,10 @@ class FindingCode(StrEnum):
     CAD_DISAGREEMENT = "cad-disagreement", Topic.WHOLE_REPORT
 
     # Delayed enhancement
-    MISSING_SLICES = "missing-slices", Topic.MEASUREMENTS
+    MISSING_SLICES = "missing-slices", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     REPEATED_SLICES = "repeated-slices", Topic.MEASUREMENTS
-    PARTIAL_COVERAGE = "partial-coverage", Topic.MEASUREMENTS
+    PARTIAL_COVERAGE = "partial-coverage", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     SEQUENCE_ASSUMED = "sequence-assumed", Topic.MEASUREMENTS
     SPACING_ASSUMED = "spacing-assumed", Topic.MEASUREMENTS
-    NONDIAGNOSTIC_SLICES = "nondiagnostic-slices", Topic.PATTERNS
-    UNTRAINED_PATTERNS = "untrained-patterns", Topic.PATTERNS
+    NONDIAGNOSTIC_SLICES = "nondiagnostic-slices", Topic.PATTERNS, _DOUBTS_NORMAL
+    UNTRAINED_PATTERNS = "untrained-patterns", Topic.PATTERNS, _DOUBTS_NORMAL

@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, Field
 
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.report import Evidence, Finding, ModelInfo, Opinion, Part, SeriesChoice
+from myopolar.domain.report import (
+    Evidence,
+    Finding,
+    ModelInfo,
+    Opinion,
+    Part,
+    SeriesChoice,
+    Verdict,
+)
 
 # The classes of Ohta et al. (2019), in the order of their tables.
 MdePattern = Literal[
@@ -56,6 +64,7 @@ class MdeReport(Part):
 
     kind: Literal["mde"] = "mde"
     model: ModelInfo
+    verdict: Verdict | None = Field(None, description="Null if release 0.1.0 made it.")
     abnormal: Opinion = Field(description="Any enhancement.")
     classes: dict[MdePattern, Evidence] = Field(description="Those the model knows, and how.")
     slices: list[SliceReport]

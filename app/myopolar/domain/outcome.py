@@ -5,7 +5,7 @@ from typing import Final, Literal, get_args
 
 from myopolar.domain.display import Display
 from myopolar.domain.mde import MdeReport
-from myopolar.domain.report import Report
+from myopolar.domain.report import Report, Verdict
 
 Ending = Literal["done", "nondiagnostic", "failed"]
 # Images from a PACS that need no analysis: they were taken back, are part of another study, or
@@ -41,3 +41,4 @@ class Result:
     abnormal: bool | None
     report: bytes | None
     display: bytes | None
+    verdict: Verdict | None = None

@@ -8,14 +8,22 @@ from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import Vessel
 from myopolar.domain.findings import Topic
 from myopolar.domain.report import (
+    Defect,
     Evidence,
     MapReport,
     Opinion,
     Report,
+    Size,
     VentricleReport,
-    VesselReport,
 )
 from myopolar.domain.wording import view_name
+
+
+class Described(NamedTuple):
+    """A defect, with its per cent of its territory if it is all that is named there."""
+
+    defect: Defect
+    extent: float | None
 
 
 class SummedScores(NamedTuple):
@@ -25,6 +33,7 @@ class SummedScores(NamedTuple):
     srs: int | None
     sds: int | None
     ischaemic_percent: float | None
+    fixed_percent: float | None
 
 
 class Measurements(NamedTuple):
@@ -42,7 +51,7 @@ class Output:
     title: str
     topic: Topic
     evidence: Evidence | None
-    content: Opinion | VesselReport | MapReport | SummedScores | Measurements
+    content: Opinion | Described | MapReport | SummedScores | Measurements
     vessel: Vessel | None = None
     phase: Phase | None = None
 
@@ -67,10 +76,11 @@ def outputs_of(report: Report) -> list[Output]:
         [output.evidence for output in found]
         + [e for view in report.maps for e in (view.segments_evidence, view.limits_evidence)]
     )
-    for name, vessel in vessels:
-        if vessel.defect.positive:
-            found.append(Output(f"{name} defect described", Topic.SCORES, scored, vessel, name))
-    sums = SummedScores(report.sss, report.srs, report.sds, report.ischaemic_percent)
+    for defect in defects_of(report):
+        vessel = report.vessels[name := defect.territories[0]]
+        described = Described(defect, vessel.extent if vessel.segments == defect.segments else None)
+        found.append(Output(f"{name} defect described", Topic.SCORES, scored, described, name))
+    sums = SummedScores(*(getattr(report, name) for name in SummedScores._fields))
     found.append(Output("Summed scores", Topic.SCORES, scored, sums))
     for view in report.maps:
         title = f"{view_name(view)} scores"
@@ -84,6 +94,26 @@ def outputs_of(report: Report) -> list[Output]:
     if report.tid is not None:
         found.append(Output("Dilation", Topic.MEASUREMENTS, None, Measurements(tid=report.tid)))
     return found
+
+
+def defects_of(report: Report) -> list[Defect]:
+    """A report of release 0.1.0 lists none, and has one in each positive territory."""
+    return report.defects or [
+        Defect(
+            segments=vessel.segments,
+            territories=[name],
+            size=_size(len(vessel.segments)),
+            severity=vessel.severity,
+            pattern=vessel.pattern,
+        )
+        for name, vessel in report.vessels.items()
+        if vessel.defect.positive
+    ]
+
+
+def _size(segments: int) -> Size:
+    """As that release's impressions put it."""
+    return "small" if segments <= 2 else "medium" if segments <= 4 else "large"
 
 
 def _cad_calls(report: Report) -> Iterator[Output]:

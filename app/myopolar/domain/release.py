@@ -7,22 +7,23 @@ of the whole, so a field that is added to reports later stays out until it is li
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal, Self
+from typing import Self
 
 from myopolar.domain.findings import Topic
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outcome import CLOSED
-from myopolar.domain.outputs import Measurements, Output, outputs_of
+from myopolar.domain.outputs import Described, Measurements, Output, outputs_of
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.report import NOTICE, Finding, ModelInfo, Report, VesselReport
+from myopolar.domain.report import NOTICE, Finding, ModelInfo, Report, Verdict
 from myopolar.domain.stored import Images, StoredStudy
-from myopolar.domain.wording import defect, evidence, percent, places
+from myopolar.domain.wording import defect, evidence, headline, percent, places, territories
 
 _PERFUSION_FIELDS = {
-    *("model", "abnormal", "maps", "sss", "srs", "sds", "ischaemic_percent", "tid"),
-    *("reversibility", "series"),
+    *("model", "verdict", "abnormal", "defects", "maps", "sss", "srs", "sds"),
+    *("ischaemic_percent", "fixed_percent", "tid", "reversibility", "series"),
 }
 _VESSEL_FIELDS = {"defect", "segments", "extent", "severity", "pattern"}
+_CALLED_NORMAL = "Normal perfusion"  # as release 0.1.0 wrote, also beside an EF of 21%
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,13 +83,9 @@ class Release:
         return any(output.opinion for output in self.outputs)
 
     @property
-    def conclusion(self) -> Literal["normal", "abnormal"] | None:
-        """A code is read without the sentences, so it says "normal" only if none qualifies that."""
-        positive = {o.topic for o in self.outputs if o.opinion and o.opinion.positive}
-        if Topic.PERFUSION in positive:
-            return "abnormal"
-        qualified = self.withheld or self.quality or positive or not self.has_opinion
-        return None if qualified else "normal"
+    def conclusion(self) -> Verdict | None:
+        """The verdict, which goes when the call on perfusion or on enhancement does."""
+        return self.study.verdict
 
     @property
     def notes(self) -> list[str]:
@@ -130,9 +127,8 @@ def withdrawal(recalled: Sequence[Edition], by: StoredStudy) -> Release:
         f"Withdrawn: do not use the opinion marked “Study {by.id}, revision {numbers}”. {why} "
         "No other opinion is affected."
     )
-    study = replace(by, abnormal=None, report_json=None)
     outputs = [Output("Withdrawn", Topic.MEASUREMENTS, None, Measurements())]
-    return Release(edition, study, None, outputs, said, [], [], recalled)
+    return Release(edition, by.without_opinion(), None, outputs, said, [], [], recalled)
 
 
 def _of_perfusion(
@@ -140,14 +136,20 @@ def _of_perfusion(
 ) -> Release:
     kept, withheld = _allowed(outputs_of(report), edition)
     impression, quality = report.impression, report.quality
+    # Even where a withheld output raised the doubt: to drop it would turn the study normal.
+    verdict = None if Topic.PERFUSION in withheld else report.verdict
     if withheld:
         quality = [f for f in quality if f.code.topic not in (*withheld, Topic.WHOLE_REPORT)]
-        impression = _impression(kept, quality, withheld)
+        impression = _impression(verdict, kept, quality, withheld)
         if Topic.SCORES in withheld:
-            images = Images.model_validate(report, from_attributes=True)
-            study = replace(study, abnormal=None, report_json=None, images=images)
+            study = study.without_opinion(Images.model_validate(report, from_attributes=True))
         else:
             study = replace(study, report_json=_perfusion_alone(report, impression, quality))
+    elif not edition.research and verdict != "normal" and _CALLED_NORMAL in impression:
+        impression = impression.replace(_CALLED_NORMAL, "No definite perfusion defect")
+        reworded = report.model_copy(update={"impression": impression})
+        study = replace(study, report_json=reworded.model_dump_json().encode())
+    study = replace(study, verdict=verdict)
     return Release(edition, study, report.model, kept, impression, quality, withheld, replaces)
 
 
@@ -162,9 +164,9 @@ def _of_enhancement(
     if not (withheld or edition.research) and "simulated" in report.classes.values():
         withheld = [Topic.PATTERNS]
     if withheld:
-        study = replace(study, abnormal=None, report_json=None)
+        study = replace(study.without_opinion(), verdict=report.verdict if kept else None)
         return Release(edition, study, report.model, kept, "", [], withheld, replaces)
-    told = report.impression, report.quality
+    study, told = replace(study, verdict=report.verdict), (report.impression, report.quality)
     return Release(edition, study, report.model, kept, *told, withheld, replaces)
 
 
@@ -175,22 +177,24 @@ def _allowed(outputs: Sequence[Output], edition: Edition) -> tuple[list[Output],
 
 
 def _impression(
-    kept: Sequence[Output], quality: Sequence[Finding], withheld: Sequence[Topic]
+    verdict: Verdict | None,
+    kept: Sequence[Output],
+    quality: Sequence[Finding],
+    withheld: Sequence[Topic],
 ) -> str:
-    sentences = []
+    sentences = [headline(verdict)] if verdict else []
     for output in kept:
         opinion = output.opinion
         if opinion and not output.phase and (opinion.positive or not output.vessel):
             call = "positive" if opinion.positive else "negative"
             basis = f"probability {percent(opinion.probability)}, {evidence(opinion)}"
             sentences.append(f"{output.title}: {call} ({basis}).")
-        elif isinstance(vessel := output.content, VesselReport):
-            described = f"{defect(vessel)} ({places(vessel)})".lower()
-            sentences.append(f"{output.vessel} defect: {described}.")
-    left_out = (
-        f"Left out because it is not fitted on patients: {'; '.join(withheld)}. "
-        "What is left out may be abnormal."
-    )
+        elif isinstance(output.content, Described):
+            found = output.content.defect
+            described = f"{defect(found)} ({places(found)})".lower()
+            sentences.append(f"Defect in the {territories(found)}: {described}.")
+    left_out = f"Left out because it is not fitted on patients: {'; '.join(withheld)}."
+    left_out += " What is left out may be abnormal." * (verdict != "normal")
     return " ".join([*sentences, *(finding.message for finding in quality), left_out])
 
 

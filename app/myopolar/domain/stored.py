@@ -1,8 +1,8 @@
 """A study as the store gives it back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
-from typing import Literal
+from typing import Self
 
 from pydantic import Field, field_validator
 
@@ -11,12 +11,14 @@ from myopolar.domain.fields import Strict, Text
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outcome import Status
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.report import Part, Report, VentricleReport
+from myopolar.domain.report import Part, Report, VentricleReport, Verdict
 from myopolar.domain.submission import Kind
+from myopolar.domain.wording import headline
 
 STUDY_ID_PATTERN = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 
 _REPORTS: dict[Kind, type[Report | MdeReport]] = {"perfusion": Report, "mde": MdeReport}
+_JUDGED_LATER = "The verdict was added to this report later, by stricter rules."
 
 
 class MapImage(Part):
@@ -58,6 +60,7 @@ class StoredStudy:
     opinion_hidden: bool = False
     paired_into: str | None = None  # the study that holds this one as one of its halves
     images: Images | None = None  # in place of the report, when the opinion is hidden
+    verdict: Verdict | None = None
 
     @property
     def identity(self) -> StudyIdentity:
@@ -65,9 +68,20 @@ class StoredStudy:
 
     @property
     def report(self) -> Report | MdeReport | None:
-        return (
-            _REPORTS[self.kind].model_validate_json(self.report_json) if self.report_json else None
-        )
+        """As it is shown: one of release 0.1.0 is headed by the verdict that it got later."""
+        if not self.report_json:
+            return None
+        report = _REPORTS[self.kind].model_validate_json(self.report_json)
+        if report.verdict or not self.verdict:
+            return report
+        said = f"{headline(self.verdict)} {report.impression}"
+        if self.verdict != "normal" and not report.abnormal.positive:
+            said += f" {_JUDGED_LATER}"
+        return report.model_copy(update={"verdict": self.verdict, "impression": said})
+
+    def without_opinion(self, images: Images | None = None) -> Self:
+        """With no call, verdict or report."""
+        return replace(self, abnormal=None, verdict=None, report_json=None, images=images)
 
 
 class StudyFilter(Strict):
@@ -78,7 +92,7 @@ class StudyFilter(Strict):
     accession: Text | None = None
     search: Text | None = Field(None, description="An id, an accession or the start of a name.")
     status: Status | None = None
-    finding: Literal["normal", "abnormal"] | None = None
+    finding: Verdict | None = Field(None, description="The verdict.")
     unread: bool = Field(False, description="Only studies with no clinician's read.")
     date_from: date | None = Field(None, description="The study date, or else the day received.")
     date_to: date | None = None

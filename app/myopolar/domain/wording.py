@@ -1,12 +1,14 @@
 """Words that every rendering shares."""
 
 from math import floor
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.display import VentricleView
-from myopolar.domain.report import Evidence, MapReport, Opinion, VesselReport
-from myopolar.domain.stored import MapImage
+from myopolar.domain.report import Defect, Evidence, MapReport, Opinion, Verdict
+
+if TYPE_CHECKING:
+    from myopolar.domain.stored import MapImage
 
 EVIDENCE: Final[dict[Evidence, str]] = {
     "simulated": "trained and calibrated on simulation, not on patients",
@@ -32,20 +34,34 @@ def evidence(opinion: Opinion) -> str:
     return f"{opinion.evidence}, provisional" if opinion.provisional else opinion.evidence
 
 
-def view_name(view: MapReport | MapImage | VentricleView) -> str:
+def view_name(view: "MapReport | MapImage | VentricleView") -> str:
     """Such as "Stress, prone, corrected"."""
     corrected = "corrected" if view.attenuation_corrected else None
     return ", ".join(filter(None, (view.phase.capitalize(), view.position, corrected)))
 
 
-def defect(vessel: VesselReport) -> str:
-    """Such as "Severe, partly reversible"."""
-    if not vessel.defect.positive:
-        return "No defect"
-    pattern = "reversibility undetermined" if vessel.pattern == "undetermined" else vessel.pattern
-    return f"{vessel.severity.capitalize()}, {pattern.replace('-', ' ')}"
+def headline(verdict: Verdict) -> str:
+    """The sentence that an impression begins with."""
+    return f"{verdict.capitalize()} study."
 
 
-def places(vessel: VesselReport) -> str:
-    """The segments that hold a territory's defect."""
-    return ", ".join(SEGMENT_NAMES[number - 1] for number in vessel.segments).capitalize()
+def defect(found: Defect) -> str:
+    """Such as "Large, severe, partly reversible"."""
+    return f"{found.size.capitalize()}, {found.severity}, {pattern(found)}"
+
+
+def pattern(found: Defect) -> str:
+    """Such as "partly reversible"."""
+    undetermined = found.pattern == "undetermined"
+    return "reversibility undetermined" if undetermined else found.pattern.replace("-", " ")
+
+
+def territories(found: Defect) -> str:
+    """Such as "RCA, into LCx"."""
+    main, *others = found.territories
+    return f"{main}, into {' and '.join(others)}" if others else main
+
+
+def places(found: Defect) -> str:
+    """The segments that hold a defect."""
+    return ", ".join(SEGMENT_NAMES[number - 1] for number in found.segments).capitalize()

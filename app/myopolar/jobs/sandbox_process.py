@@ -44,6 +44,7 @@ def _stored(outcome: Outcome) -> Result:
         abnormal=report.abnormal.positive if report else None,
         report=to_json(report) if report else None,
         display=to_json(display) if display else None,
+        verdict=report.verdict if report else None,
     )
 
 

@@ -4,11 +4,22 @@ from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple
 
+from myopolar.domain.anatomy import Vessel
 from myopolar.domain.mde import MdeReport
+from myopolar.domain.outputs import defects_of
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import Evidence, MapReport, Opinion, Report
 from myopolar.domain.stored import Images
-from myopolar.domain.wording import EVIDENCE, percent, view_name
+from myopolar.domain.wording import (
+    EVIDENCE,
+    defect,
+    pattern,
+    percent,
+    places,
+    territories,
+    view_name,
+    whole,
+)
 
 
 class Basis(NamedTuple):
@@ -60,22 +71,38 @@ def protocol(view: MapReport) -> str:
 def sums(report: Report) -> dict[str, str]:
     """The study's summary figures, of those that it has."""
     tpd = {view.phase: view.tpd for view in report.maps if view.primary}
-    figures = {
-        "SSS": (report.sss, "{}"),
-        "SRS": (report.srs, "{}"),
-        "SDS": (report.sds, "{}"),
-        "Ischaemic": (report.ischaemic_percent, "{:.0f}%"),
-        "TPD stress": (tpd.get("stress"), "{:.1f}%"),
-        "TPD rest": (tpd.get("rest"), "{:.1f}%"),
+    scores = {"SSS": report.sss, "SRS": report.srs, "SDS": report.sds}
+    shares = {
+        "Ischaemic": report.ischaemic_percent,
+        "Fixed": report.fixed_percent,
+        "TPD stress": tpd.get("stress"),
+        "TPD rest": tpd.get("rest"),
     }
     return {
-        name: form.format(value) for name, (value, form) in figures.items() if value is not None
+        name: figure(value, "%" * (name in shares))
+        for name, value in (scores | shares).items()
+        if value is not None
     }
+
+
+def defect_rows(report: Report) -> list[tuple[str, str, str]]:
+    """For each defect: its territories, what it is like, and its segments."""
+    return [(territories(found), defect(found), places(found)) for found in defects_of(report)]
+
+
+def in_territory(report: Report, name: Vessel) -> str | None:
+    """A defect that crosses a border is told once, under its main territory."""
+    here = [found for found in defects_of(report) if name in found.territories]
+    if own := [found for found in here if found.territories[0] == name]:
+        return "; ".join(f"{found.severity}, {pattern(found)}" for found in own).capitalize()
+    if here:
+        return f"Part of the {here[0].territories[0]} defect"
+    return "Defect" if report.vessels[name].defect.positive else None
 
 
 def figure(value: float | None, unit: str = "") -> str:
     """A whole number, or a dash for what was not measured."""
-    return "–" if value is None else f"{value:.0f}{unit}"
+    return "–" if value is None else f"{whole(value)}{unit}"
 
 
 def function(shown: Report | Images) -> list[tuple[str, ...]]:

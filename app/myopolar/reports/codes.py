@@ -7,7 +7,7 @@ from pydicom.sr.coding import Code
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import SEGMENT_NAMES, Vessel
-from myopolar.domain.report import Evidence, Pattern, Severity
+from myopolar.domain.report import Evidence, Pattern, Severity, Size, Verdict
 
 SCHEME: Final = "99MYOPOLAR"  # for what has no standard code that we could verify
 SCHEME_UID: Final = "2.25.183417530914762094436189250371846051277"
@@ -40,8 +40,9 @@ PERFUSION: Final = _own("abnormal", "Abnormal myocardial perfusion")
 DEFECT: Final = _own("defect", "Perfusion defect")
 CAD: Final = _own("cad", "Obstructive coronary artery disease")
 ENHANCEMENT: Final = _own("enhancement", "Late enhancement")
-CONCLUSIONS: Final[dict[str, Code]] = {
+CONCLUSIONS: Final[dict[Verdict, Code]] = {
     "abnormal": codes.cid3120.Abnormal,
+    "equivocal": codes.cid3120.Equivocal,
     "normal": codes.cid3120.MyocardialPerfusionNormal,
 }
 PRESENT: Final = {True: codes.cid240.Present, False: codes.cid240.Absent}
@@ -64,6 +65,13 @@ SEVERITIES: Final[dict[Severity, Code]] = {
     "moderate": codes.cid3716.Moderate,
     "severe": codes.cid3716.Severe,
 }
+SIZE: Final = _own("size", "Size of the defect")
+SIZES: Final[dict[Size, Code]] = {
+    "small": codes.cid252.Small,
+    "medium": codes.cid252.Medium,
+    "large": codes.cid252.Large,
+}
+ALSO_IN: Final = _own("territory", "Other territory that the defect reaches")
 EXTENT: Final = _own("extent", "Extent of the defect within its territory")
 SEGMENT_INVOLVED: Final = _own("segment", "Segment that holds the defect")
 
@@ -74,6 +82,7 @@ SSS: Final = _own("sss", "Summed stress score")
 SRS: Final = _own("srs", "Summed rest score")
 SDS: Final = _own("sds", "Summed difference score")
 ISCHAEMIC: Final = _own("ischaemic", "Ischaemic myocardium")
+FIXED: Final = _own("fixed", "Myocardium with a fixed defect")
 
 MEASUREMENTS: Final = _own("measurements", "Left ventricular measurements")
 UPTAKE: Final = _own("uptake", "Segmental uptake relative to the maximum")

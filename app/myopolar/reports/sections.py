@@ -8,8 +8,8 @@ from pydicom.sr.coding import Code
 
 from myopolar.domain.anatomy import Vessel
 from myopolar.domain.findings import Topic
-from myopolar.domain.outputs import Measurements, Output, SummedScores
-from myopolar.domain.report import MapReport, Opinion, VesselReport
+from myopolar.domain.outputs import Described, Measurements, Output, SummedScores
+from myopolar.domain.report import MapReport, Opinion
 from myopolar.reports import codes
 
 CALLS = {
@@ -48,11 +48,14 @@ def section_of(output: Output) -> Section:
     code, quantities = _quantities(output)
     opinion = output.opinion
     coded = [(codes.PATIENT_STATE, codes.PHASES[output.phase])] if output.phase else []
-    if isinstance(vessel := output.content, VesselReport):
+    if isinstance(output.content, Described):
+        defect = output.content.defect
         coded += [
-            (codes.REVERSIBILITY, codes.PATTERNS[vessel.pattern]),
-            (codes.SEVERITY, codes.SEVERITIES[vessel.severity]),
-            *((codes.SEGMENT_INVOLVED, codes.SEGMENTS[number - 1]) for number in vessel.segments),
+            (codes.REVERSIBILITY, codes.PATTERNS[defect.pattern]),
+            (codes.SEVERITY, codes.SEVERITIES[defect.severity]),
+            (codes.SIZE, codes.SIZES[defect.size]),
+            *((codes.ALSO_IN, codes.ARTERIES[name]) for name in defect.territories[1:]),
+            *((codes.SEGMENT_INVOLVED, codes.SEGMENTS[number - 1]) for number in defect.segments),
         ]
     if output.evidence:
         coded.append((codes.EVIDENCE, codes.EVIDENCES[output.evidence]))
@@ -69,14 +72,15 @@ def _quantities(output: Output) -> tuple[Code, list[Quantity]]:
                 (codes.PROBABILITY, opinion.probability, codes.NO_UNITS),
                 (codes.THRESHOLD, opinion.threshold, codes.NO_UNITS),
             )
-        case VesselReport() as vessel:
-            return codes.DESCRIPTION, [Quantity(codes.EXTENT, vessel.extent, codes.PERCENT)]
+        case Described() as described:
+            return codes.DESCRIPTION, _known((codes.EXTENT, described.extent, codes.PERCENT))
         case SummedScores() as sums:
             return codes.QUANTIFICATION, _known(
                 (codes.SSS, sums.sss, codes.NO_UNITS),
                 (codes.SRS, sums.srs, codes.NO_UNITS),
                 (codes.SDS, sums.sds, codes.NO_UNITS),
                 (codes.ISCHAEMIC, sums.ischaemic_percent, codes.PERCENT),
+                (codes.FIXED, sums.fixed_percent, codes.PERCENT),
             )
         case MapReport() as view:
             scores = _by_segment(codes.SCORE, [s.score for s in view.segments], codes.NO_UNITS)

@@ -3,9 +3,10 @@
 from myopolar.domain.anatomy import VESSELS
 from myopolar.domain.outcome import Outcome
 from myopolar.domain.report import Opinion, Report
+from myopolar.reports.captions import defect_rows
 
 _CALLS = ("probability", "positive", "evidence")
-_SUMS = ("sss", "srs", "sds", "ischaemic_percent", "tid")
+_SUMS = ("sss", "srs", "sds", "ischaemic_percent", "fixed_percent", "tid")
 
 
 def _call_columns(name: str) -> list[str]:
@@ -15,6 +16,7 @@ def _call_columns(name: str) -> list[str]:
 COLUMNS = (
     "status",
     "reason",
+    "verdict",
     *_call_columns("abnormal"),
     *_call_columns("cad"),
     *(
@@ -28,6 +30,7 @@ COLUMNS = (
     ),
     *(f"{phase}_{field}" for phase in ("stress", "rest") for field in ("probability", "tpd")),
     *_SUMS,
+    "defects",
     "impression",
     "model_sha256",
 )
@@ -38,6 +41,8 @@ def as_row(outcome: Outcome) -> dict[str, object]:
     row: dict[str, object] = {"status": outcome.status, "reason": outcome.reason}
     if not isinstance(report := outcome.report, Report):
         return row
+    row["verdict"] = report.verdict
+    row["defects"] = "; ".join(f"{where}: {what}" for where, what, _ in defect_rows(report))
     row |= _call("abnormal", report.abnormal) | _call("cad", report.cad)
     for vessel, found in report.vessels.items():
         name = vessel.lower()

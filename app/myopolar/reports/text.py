@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from textwrap import fill
 
 from myopolar.domain.mde import MdeReport
+from myopolar.domain.outputs import defects_of
 from myopolar.domain.report import NOTICE, MapReport, Opinion, Report
-from myopolar.domain.wording import EVIDENCE, evidence, percent, view_name
+from myopolar.domain.wording import EVIDENCE, defect, evidence, percent, territories, view_name
+from myopolar.reports.captions import figure
 from myopolar.reports.mde import slice_table
 
 _WIDTH = 96
@@ -22,10 +24,16 @@ def as_text(report: Report | MdeReport) -> str:
 
 
 def _figures(report: Report | MdeReport) -> list[Sequence[Sequence[str]]]:
+    verdict = "Verdict", report.verdict or "-"
     if isinstance(report, MdeReport):
-        return [[("Any enhancement", _call(report.abnormal))], slice_table(report)]
+        return [[verdict, ("Any enhancement", _call(report.abnormal))], slice_table(report)]
     maps = [("Map", "Abnormal", "TPD", "Scores 1-17", ""), *map(_map_row, report.maps)]
-    return [[*_study_rows(report)], [*_vessel_rows(report)], maps]
+    defects = [
+        (territories(found), defect(found), " ".join(map(str, found.segments)))
+        for found in defects_of(report)
+    ]
+    described = [[("Defect in", "Finding", "Segments"), *defects]] if defects else []
+    return [[verdict, *_study_rows(report)], *described, [*_vessel_rows(report)], maps]
 
 
 def _call(opinion: Opinion | None) -> str:
@@ -44,13 +52,9 @@ def _study_rows(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _vessel_rows(report: Report) -> Iterator[tuple[str, ...]]:
-    yield "Territory", "Defect", "Obstructive CAD", "Finding"
+    yield "Territory", "Defect", "Obstructive CAD"
     for name, vessel in report.vessels.items():
-        finding = "-"
-        if vessel.defect.positive:
-            segments = " ".join(map(str, vessel.segments))
-            finding = f"{vessel.pattern}, {vessel.severity}, segments {segments}"
-        yield name, _call(vessel.defect), _call(vessel.cad), finding
+        yield name, _call(vessel.defect), _call(vessel.cad)
 
 
 def _map_row(view: MapReport) -> tuple[str, ...]:
@@ -58,8 +62,8 @@ def _map_row(view: MapReport) -> tuple[str, ...]:
     scores = " ".join((digits[:6], digits[6:12], digits[12:16], digits[16:]))
     function = ""
     if (lv := view.ventricle) and lv.ef is not None:
-        function = f"EF {lv.ef:.0f}%, EDV {lv.edv_ml:.0f} ml, ESV {lv.esv_ml:.0f} ml"
-    return view_name(view), _call(view.abnormal), f"{view.tpd:.0f}%", scores, function
+        function = f"EF {figure(lv.ef)}%, EDV {figure(lv.edv_ml)} ml, ESV {figure(lv.esv_ml)} ml"
+    return view_name(view), _call(view.abnormal), figure(view.tpd, "%"), scores, function
 
 
 def _notes(report: Report | MdeReport) -> Iterator[str]:

@@ -16,11 +16,12 @@ def webhook_body(study: StoredStudy, release: Release | None) -> dict[str, Any]:
     data = {name: getattr(study, name) for name in facts}
     data |= orjson.loads(study.identity_json)
     data |= {"preliminary": True, "notice": NOTICE, "replaces": None, "opinions": []}
-    data |= {"impression": None, "withheld": [], "report": None}
+    data |= {"verdict": None, "impression": None, "withheld": [], "report": None}
     if release:
         report_json = release.study.report_json
         data |= {
             "replaces": release.replaces[-1].revision if release.replaces else None,
+            "verdict": release.conclusion,
             "opinions": _opinions(release),
             "impression": release.impression or None,
             "withheld": release.withheld,

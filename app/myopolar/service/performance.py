@@ -1,6 +1,6 @@
 """How the model's opinions compare with what this site's clinicians recorded."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -11,7 +11,7 @@ import numpy as np
 from myopolar.cohorts import measures
 from myopolar.domain.caller import Caller
 from myopolar.domain.patient import Origin, StudyIdentity
-from myopolar.domain.report import ModelInfo, Opinion, Part
+from myopolar.domain.report import ModelInfo, Opinion, Part, Verdict
 from myopolar.inference.manifest import MIN_PER_CLASS, SETTLED_PER_CLASS
 from myopolar.service.access import authorize
 from myopolar.service.core import Service
@@ -40,6 +40,7 @@ class _Case:
     model: str
     opinion: Opinion | None
     truth: bool
+    verdict: Verdict | None
 
 
 class Figures(NamedTuple):
@@ -68,6 +69,7 @@ class AgainstReference(NamedTuple):
     by_sex: dict[str, Figures]
     by_quarter: dict[str, Figures]
     by_model: dict[str, Figures]
+    verdicts: Counter[tuple[bool, Verdict | None]]  # studies, by the reference and the verdict
 
 
 class Progress(NamedTuple):
@@ -109,14 +111,15 @@ def _cases(
 ) -> tuple[dict[Reference, list[_Case]], list[_Case]]:
     """A study counts once: by its last blinded read if it has one, and otherwise by its last."""
     blinded, last, angiography = {}, {}, {}
-    for study_id, day, identity_json, report_json, read in entries:
+    for study_id, day, identity_json, report_json, verdict, read in entries:
         identity = StudyIdentity.model_validate_json(identity_json)
         if identity.origin != origin:
             continue
         who = identity.patient
         opinions = _Opinions.model_validate_json(report_json) if report_json else None
         model = f"{opinions.model.name} {opinions.model.version}" if opinions else ""
-        case = _Case((who.issuer, who.id or study_id), _SEXES[who.sex], day, model, None, False)
+        patient = who.issuer, who.id or study_id
+        case = _Case(patient, _SEXES[who.sex], day, model, None, False, verdict)
         if read.perfusion:
             opinion = opinions.abnormal if opinions else None
             last[study_id] = replace(case, opinion=opinion, truth=read.perfusion.abnormal)
@@ -149,6 +152,7 @@ def _comparison(cases: Sequence[_Case]) -> AgainstReference | None:
         by(lambda case: f"{case.day.year} Q{(case.day.month + 2) // 3}"),
         # Release 0.1.0 named the site's bundle also where the starter ran in its place.
         by(lambda case: f"{case.model}, {case.opinion and case.opinion.evidence}"),
+        Counter((case.truth, case.verdict) for case in cases),
     )
 
 

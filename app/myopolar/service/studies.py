@@ -126,4 +126,4 @@ class Studies:
 
 def _without_opinion(study: StoredStudy) -> StoredStudy:
     images = Images.model_validate_json(study.report_json) if study.report_json else None
-    return replace(study, abnormal=None, report_json=None, images=images, opinion_hidden=True)
+    return replace(study.without_opinion(images), opinion_hidden=True)

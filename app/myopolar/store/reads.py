@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from myopolar.domain.read import Angiography, PerfusionRead, RecordedRead
+from myopolar.domain.report import Verdict
 from myopolar.store.tables import reads, revisions, studies
 
 
@@ -127,6 +128,7 @@ class Compared(NamedTuple):
     day: date
     identity_json: str
     report_json: bytes | None
+    verdict: Verdict | None
     read: RecordedRead
 
 
@@ -139,7 +141,7 @@ def compared(connection: Connection, only_read_by: str | None) -> Iterator[Compa
         latest.c.status == "withdrawn",
     )
     query = (
-        select(reads, studies.c.day, *revisions.c["identity", "report"])
+        select(reads, studies.c.day, *revisions.c["identity", "report", "verdict"])
         .join_from(reads, studies)
         .join(revisions, revisions.c.study_id == reads.c.study_id)
         .where(revisions.c.revision == reads.c.revision, revisions.c.kind == "perfusion")
@@ -149,4 +151,4 @@ def compared(connection: Connection, only_read_by: str | None) -> Iterator[Compa
     if only_read_by:
         query = query.where(is_read(only_read_by))
     for row in connection.execute(query):
-        yield Compared(row.study_id, row.day, row.identity, row.report, recorded(row))
+        yield Compared(row.study_id, row.day, row.identity, row.report, row.verdict, recorded(row))

@@ -23,7 +23,7 @@ _SUMMARY = select(
     studies.c.owner,
     revisions.c.revision,
     studies.c.revision.label("latest_revision"),
-    *revisions.c["status", "reason", "abnormal"],
+    *revisions.c["status", "reason", "abnormal", "verdict"],
     studies.c.created_at,
     revisions.c.updated_at,
     revisions.c.identity.label("identity_json"),
@@ -95,7 +95,7 @@ def _conditions(connection: Connection, wanted: StudyFilter) -> Iterator[Conditi
     for column, value in (
         (studies.c.patient_issuer, wanted.issuer),
         (revisions.c.status, wanted.status),
-        (revisions.c.abnormal, wanted.finding and wanted.finding == "abnormal"),
+        (revisions.c.verdict, wanted.finding),
     ):
         if value is not None:
             yield column == value

@@ -109,10 +109,11 @@ revisions = Table(
     Column("recalled_in", Integer),  # the first later revision that dropped an image that it used
     # It ended under release 0.1.0. See `Edition`.
     Column("plain_ids", Boolean, nullable=False, default=False, server_default=true()),
+    Column("verdict", Text),  # also for a report of release 0.1.0, which does not hold it
     UniqueConstraint("study_id", "revision"),
     Index(None, "status", "study_id"),
     Index(None, "updated_at"),
-    partial_index("abnormal", "study_id", where="abnormal IS NOT NULL"),
+    partial_index("verdict", "study_id", where="verdict IS NOT NULL"),
     partial_index("alone", "updated_at", where="status = 'queued'"),
     sqlite_autoincrement=True,  # never reuse the id of an erased revision
 )

@@ -22,6 +22,7 @@ _FILTERS: dict[str, dict[str, object]] = {
     "all": {},
     "unread": {"unread": True},
     "abnormal": {"finding": "abnormal"},
+    "equivocal": {"finding": "equivocal"},
     "nondiagnostic": {"status": "nondiagnostic"},
     "failed": {"status": "failed"},
 }
@@ -29,7 +30,7 @@ _FILTERS: dict[str, dict[str, object]] = {
 
 class _Query(Strict):
     search: str | None = None
-    show: Literal["all", "unread", "abnormal", "nondiagnostic", "failed"] = "all"
+    show: Literal["all", "unread", "abnormal", "equivocal", "nondiagnostic", "failed"] = "all"
     cursor: str | None = None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from myopolar.domain.display import Display
 from myopolar.domain.mde import PATTERNS, MdeReport, MdeStudy, SliceReport, SliceView, Stack
 from myopolar.domain.outcome import Outcome
-from myopolar.domain.report import ModelInfo, Opinion
+from myopolar.domain.report import ModelInfo, Opinion, Verdict
 from myopolar.imaging.mde import resampling
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.gpu import choose_processor
@@ -60,8 +60,12 @@ class MdeAnalyser:
             return Outcome("nondiagnostic", reason=reason, display=display)
         slices = self._slices(study.stack, scores.rings, opinions)
         of_study, classes = self.calibration.study, self.calibration.classes
+        quality = [*study.findings, *findings(slices, classes)]
+        doubted = any(finding.code.doubts_normal for finding in quality)
+        verdict: Verdict = "abnormal" if positive else "equivocal" if doubted else "normal"
         report = MdeReport(
             model=self.model,
+            verdict=verdict,
             abnormal=Opinion(
                 probability=round(opinions.study, _DECIMALS),
                 positive=positive,
@@ -72,8 +76,8 @@ class MdeAnalyser:
             classes=classes,
             slices=slices,
             series=list(study.series),
-            quality=[*study.findings, *findings(slices, classes)],
-            impression=impression(slices, positive, classes),
+            quality=quality,
+            impression=impression(verdict, slices, classes, study.findings),
         )
         return Outcome("done", report, display=display)
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from myopolar.domain.findings import FindingCode
 from myopolar.domain.mde import ENHANCED, ISCHAEMIC, MdePattern, SliceReport
-from myopolar.domain.report import Finding
+from myopolar.domain.report import Finding, Verdict
+from myopolar.domain.wording import headline
 from myopolar.imaging.mde.nulling import Contrast
 from myopolar.inference.manifest import Classes
 
@@ -13,9 +14,13 @@ _UNREADABLE_CAUSES = "noise, ghosts, motion, a wrong inversion time, or no ventr
 _FEWEST_SLICES = 5  # at the usual 10 mm, about half a ventricle
 
 
-def impression(slices: Sequence[SliceReport], positive: bool, classes: Classes) -> str:
-    """What was found, then what could not be excluded."""
-    sentences = [*_found(slices)] if positive else [_not_found(slices, classes)]
+def impression(
+    verdict: Verdict, slices: Sequence[SliceReport], classes: Classes, of_input: Sequence[Finding]
+) -> str:
+    """The verdict, what was found, then what could not be excluded."""
+    sentences = [headline(verdict)]
+    sentences += _found(slices) if verdict == "abnormal" else [_not_found(slices, classes)]
+    sentences += (finding.message for finding in of_input if finding.code.doubts_normal)
     if unread := _with(slices, "nondiagnostic"):
         sentences.append(f"Enhancement is not excluded on nondiagnostic {unread}.")
     if len(slices) < _FEWEST_SLICES:

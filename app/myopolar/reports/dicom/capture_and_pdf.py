@@ -28,7 +28,7 @@ def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
     """The bull's-eyes, or the notice of a withdrawal, as one RGB picture."""
     shown = release.study.report or release.study.images
     if isinstance(shown, Report | Images):
-        picture = bullseye_picture(shown)
+        picture = bullseye_picture(shown, release.conclusion)
     else:
         picture = notice_picture([release.impression, *release.notes])
     image = SCImage(

@@ -10,7 +10,7 @@ from myopolar.domain.acquisition import Phase
 from myopolar.domain.report import MapReport, Report
 from myopolar.domain.stored import Images, MapImage
 from myopolar.domain.study import Floats
-from myopolar.domain.wording import percent, view_name
+from myopolar.domain.wording import percent, view_name, whole
 from myopolar.reports.drawing import disc
 from myopolar.reports.drawing.raster import data_uri, mask_uri
 
@@ -52,7 +52,7 @@ def bullseyes(shown: Report | Images, scale: str = "grey") -> list[Bullseye]:
 def _of_map(report: Report, view: MapReport, scale: str) -> Bullseye:
     labels: dict[str, Sequence[str]] = {
         "scores": [str(segment.score) for segment in view.segments],
-        "uptake": [f"{segment.uptake:.0f}" for segment in view.segments],
+        "uptake": [str(whole(segment.uptake)) for segment in view.segments],
         "probabilities": [_bare(segment.probability) for segment in view.segments],
     }
     attention = None

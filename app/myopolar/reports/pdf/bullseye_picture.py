@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from myopolar.domain.report import NOTICE, Report
+from myopolar.domain.report import NOTICE, Report, Verdict
 from myopolar.domain.stored import Images
+from myopolar.domain.wording import headline
 from myopolar.reports import captions
 from myopolar.reports.drawing.bullseyes import bullseyes
 from myopolar.reports.drawing.raster import PRINT_SCALE, ramp_uri
@@ -14,11 +15,11 @@ from myopolar.reports.drawing.svg import DRAW
 from myopolar.reports.pdf.typesetting import typeset_pixels
 
 
-def bullseye_picture(shown: Report | Images) -> NDArray[np.uint8]:
+def bullseye_picture(shown: Report | Images, verdict: Verdict | None = None) -> NDArray[np.uint8]:
     """(rows, columns, 3) of RGB. It holds no patient details."""
-    notes = []
+    notes = [headline(verdict)] if verdict else []
     if isinstance(shown, Report):
-        notes = ["   ".join(map(" ".join, captions.sums(shown).items()))]
+        notes += ["   ".join(map(" ".join, captions.sums(shown).items()))]
         notes += [f"{outputs}: {words}." for outputs, words in captions.basis(shown)]
     return typeset_pixels("capture", printed_bullseyes(shown) | {"notes": [*notes, NOTICE]})
 

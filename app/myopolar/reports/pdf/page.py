@@ -6,9 +6,9 @@ from myopolar.domain.display import Display
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.release import Release
-from myopolar.domain.report import NOTICE, ModelInfo, Report, VesselReport
+from myopolar.domain.report import NOTICE, ModelInfo, Report, Verdict, VesselReport
 from myopolar.domain.stored import Images, StoredStudy
-from myopolar.domain.wording import defect, percent, places, view_name
+from myopolar.domain.wording import headline, percent, view_name
 from myopolar.reports import captions
 from myopolar.reports.drawing.raster import PRINT_SCALE
 from myopolar.reports.drawing.slice_rows import HEADINGS, slice_rows
@@ -24,14 +24,20 @@ def as_pdf(
     display: Display | None = None,
     made: datetime | None = None,
     reference: str | None = None,
+    verdict: Verdict | None = None,
 ) -> bytes:
-    """Equal arguments give equal bytes. `reference` says where the study is stored."""
+    """Equal arguments give equal bytes.
+
+    `reference` says where the study is stored. `verdict` is for images that go without a report.
+    """
     made = made or datetime.now(UTC)
     model = None if isinstance(shown, Images) else shown.model
-    sheet = _sheet(identity, made, reference, model)
+    verdict = verdict if isinstance(shown, Images) else shown.verdict
+    sheet = _sheet(identity, made, reference, model) | {"verdict": verdict and headline(verdict)}
     if isinstance(shown, MdeReport):
         return typeset_pdf("mde", sheet | _mde_content(shown, display or Display()), made)
-    return typeset_pdf("perfusion", sheet | _perfusion_content(shown, display or Display()), made)
+    content = _perfusion_content(shown, display or Display(), verdict)
+    return typeset_pdf("perfusion", sheet | content, made)
 
 
 def stored_pdf(study: StoredStudy, display: Display | None = None) -> bytes:
@@ -39,7 +45,7 @@ def stored_pdf(study: StoredStudy, display: Display | None = None) -> bytes:
     shown = study.report or study.images
     assert shown is not None
     reference = f"Study {study.id}, revision {study.revision}"
-    return as_pdf(study.identity, shown, display, study.updated_at, reference)
+    return as_pdf(study.identity, shown, display, study.updated_at, reference, study.verdict)
 
 
 def withdrawal_pdf(notice: Release) -> bytes:
@@ -60,28 +66,33 @@ def _sheet(
         "name": captions.person_name(identity.patient.name),
         "particulars": captions.particulars(identity),
         "simulated": identity.origin == "simulated",
+        "verdict": None,
         "notice": NOTICE,
         "provenance": ". ".join(filter(None, provenance)) + ".",
     }
 
 
 _SLICE_ZOOM = 3
-_WITHHELD: dict[str, object] = {
-    "impression": "The model’s opinion is withheld. This page holds only images and measurements.",
-    "calls": {},
-    **{part: [] for part in ("protocol", "quality", "vessels", "basis")},
-}
 
 
-def _perfusion_content(shown: Report | Images, display: Display) -> dict[str, object]:
+def _perfusion_content(
+    shown: Report | Images, display: Display, verdict: Verdict | None
+) -> dict[str, object]:
     """The pictures and measurements, with the opinion if there is one to show."""
     measured = {
         "planes": _planes(shown, display),
         "function": captions.function(shown),
         "tid": shown.tid and f"{shown.tid:.2f}",
     }
-    opinion = _opinion(shown) if isinstance(shown, Report) else _WITHHELD
+    opinion = _opinion(shown) if isinstance(shown, Report) else _withheld(verdict)
     return {**printed_bullseyes(shown), **measured, **opinion}
+
+
+def _withheld(verdict: Verdict | None) -> dict[str, object]:
+    what = f"{headline(verdict)} The rest of the" if verdict else "The"
+    said = f"{what} model’s opinion is withheld. This page holds only images and measurements."
+    empty = ("protocol", "quality", "defects", "vessels", "basis")
+    return {"impression": said, "calls": {}, **{part: [] for part in empty}}
 
 
 def _opinion(report: Report) -> dict[str, object]:
@@ -89,6 +100,7 @@ def _opinion(report: Report) -> dict[str, object]:
     return {
         "protocol": [f"{view_name(view)}: {captions.protocol(view)}." for view in report.maps],
         "quality": captions.quality_notes(report),
+        "defects": captions.defect_rows(report),
         "vessels": [[name, *_vessel_cells(vessel)] for name, vessel in report.vessels.items()],
         "sums": captions.sums(report),
         "impression": report.impression,
@@ -99,8 +111,6 @@ def _opinion(report: Report) -> dict[str, object]:
 
 def _vessel_cells(vessel: VesselReport) -> list[str]:
     return [
-        defect(vessel),
-        places(vessel) or "–",
         captions.figure(vessel.extent if vessel.defect.positive else None, "%"),
         percent(vessel.defect.probability),
         percent(vessel.cad.probability) if vessel.cad else "–",

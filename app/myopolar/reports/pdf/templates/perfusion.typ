@@ -18,9 +18,12 @@
 
 #if data.vessels != () {
   section("Perfusion", {
-    let cells = data.vessels.map(row => (strong(row.first()), ..row.slice(1)))
-    let header = ("Territory", "Finding", "Segments", "Extent", "P(defect)", "P(CAD)")
-    rows(header, cells, columns: (auto, auto, 1fr, auto, auto, auto))
+    let named(cells) = cells.map(row => (strong(row.first()), ..row.slice(1)))
+    if data.defects != () {
+      rows(("Defect in", "Finding", "Segments"), named(data.defects), columns: (auto, auto, 1fr))
+      v(.25em)
+    }
+    rows(("Territory", "Extent", "P(defect)", "P(CAD)"), named(data.vessels))
     block(above: 1em, facts(data.sums))
   })
 }

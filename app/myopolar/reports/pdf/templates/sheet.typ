@@ -55,7 +55,12 @@
     text(size: 10pt, weight: 600, fill: accent)[#title (Preliminary)]
     h(1fr)
     if data.simulated { box(stroke: .8pt, outset: 3pt)[*SIMULATED STUDY: NOT A PATIENT*] }
-    block(above: 1.2em, below: 1.1em, text(size: 15pt, weight: 600, data.name))
+    block(above: 1.2em, below: 1.1em, grid(
+      columns: (1fr, auto),
+      gutter: 1em,
+      text(size: 15pt, weight: 600, data.name),
+      if data.verdict != none { text(size: 15pt, weight: 700, fill: accent, data.verdict.trim(".")) },
+    ))
     facts(data.particulars)
     body
   })
