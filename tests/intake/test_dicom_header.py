@@ -3,6 +3,7 @@
 import io
 import random
 import struct
+import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from myopolar.domain.submission import Upload
 from myopolar.intake import limits
 from myopolar.intake.archives import as_member
 from myopolar.intake.dicom.header import first, read_header, read_with_pixels, texts
+from myopolar.intake.dicom.pixels import read_whole
 from myopolar.intake.dicom.structure import Walk
 from tests.intake.exports import inspect
 from tests.intake.test_fuzz import damage
@@ -147,10 +149,16 @@ def test_what_follows_the_pixels_is_not_parsed():
     assert max(dataset.keys()) == pydicom.tag.Tag("PixelData")
 
 
-def test_pixels_that_claim_to_be_text_are_refused():
-    data = inputs.dicom(inputs.pet_slice()).replace(b"\xe0\x7f\x10\x00OW", b"\xe0\x7f\x10\x00UC")
-    with pytest.raises(RefusedError, match="damaged"):
-        with_pixels(data)
+def test_pixels_that_claim_to_be_text_are_refused_before_they_are_split():
+    header = inputs.dicom(inputs.pet_slice()).partition(b"\xe0\x7f\x10\x00OW")[0]
+    data = header + inputs.element("PixelData", b"\\" * inputs.MB, "UC")
+    tracemalloc.start()
+    try:
+        with pytest.raises(RefusedError, match="damaged"):
+            read_whole(read_header(member(data)))
+        assert tracemalloc.get_traced_memory()[1] < 4 * len(data)
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_broken_sequence_is_parsed_once_however_many_frames_ask():
