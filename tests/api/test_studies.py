@@ -82,12 +82,35 @@ def test_a_read_notes_whether_the_opinion_had_been_shown(site):
     assert not listed(lister, accession=accession, unread=True)
 
 
+SCORED = [2, 2] + [0] * 15
+
+
+def test_a_read_may_be_undecided_and_have_a_comment(site):
+    path = f"/studies/{site.analysed()['id']}"
+    stress = {"abnormal": False, "scores": SCORED}
+    for read in (
+        {"undecided": "equivocal", "stress": stress, "comment": "Breast?\nRepeat prone."},
+        {"undecided": "unreadable"},
+        {"abnormal": False, "stress": stress | {"scores": [1, 2] + [0] * 15}},
+    ):
+        site.admin.put(f"{path}/read", json={"perfusion": read}).raise_for_status()
+        stored = site.admin.get(f"{path}/reads").json()[-1]
+        assert stored["perfusion"] == dict.fromkeys(("abnormal", "stress", "rest")) | read
+        assert stored["lapsed"] is False
+
+
 @pytest.mark.parametrize(
     "read",
     [
         {},
         {"perfusion": {"abnormal": False, "rest": {"abnormal": True}}},
         {"perfusion": {"abnormal": True, "stress": {"abnormal": True, "scores": [0] * 17}}},
+        {"perfusion": {"abnormal": False, "stress": {"abnormal": False, "scores": SCORED}}},
+        {"perfusion": {"abnormal": True, "rest": {"abnormal": False, "scores": SCORED}}},
+        {"perfusion": {}},
+        {"perfusion": {"abnormal": False, "undecided": "equivocal"}},
+        {"perfusion": {"undecided": "unreadable", "rest": {"abnormal": False}}},
+        {"perfusion": {"abnormal": False, "comment": "\0"}},
         {"angiography": {"cad": False, "cad_lad": True}},
     ],
 )

@@ -22,7 +22,7 @@ def counts_as_read(desk, study_id):
     """What the worklist, blinding, the performance page and the export each hold."""
     service = desk.service
     with desk.database.read() as connection:
-        labels = [entry.perfusion for study in labelled(connection) for entry in study.reads]
+        labels = [e.perfusion for s in labelled(connection) for e in s.reads if not e.lapsed]
     return {
         not service.studies.page(OPERATOR, StudyFilter(unread=True)).items,
         not service.studies.fetch(READER, study_id).opinion_hidden,

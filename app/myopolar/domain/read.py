@@ -1,20 +1,42 @@
 """What clinicians record of a study: their own read, and the angiography result."""
 
+import re
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Final, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import SEGMENTS
 from myopolar.domain.fields import Strict
 from myopolar.domain.report import Part
+from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, WORST_SCORE
+
+Undecided = Literal["equivocal", "unreadable"]
+Call = Literal["normal", "abnormal", Undecided]
+
+LONGEST_COMMENT: Final = 2000
+SUM_NAMES: Final[dict[Phase, str]] = {"stress": "SSS", "rest": "SRS"}
+
+
+def _plain_lines(text: str) -> str | None:
+    if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", text):
+        raise ValueError("remove control characters other than line breaks and tabs")
+    return text or None
+
+
+Comment = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, max_length=LONGEST_COMMENT),
+    AfterValidator(_plain_lines),
+]
 
 
 class PhaseRead(Strict):
     """A read of the stress or the rest images."""
 
     abnormal: bool
-    scores: list[Annotated[int, Field(ge=0, le=4)]] | None = Field(
+    scores: list[Annotated[int, Field(ge=0, le=WORST_SCORE)]] | None = Field(
         None, min_length=SEGMENTS, max_length=SEGMENTS, description="In AHA order; 0 is normal."
     )
 
@@ -25,17 +47,47 @@ class PhaseRead(Strict):
         return self
 
 
-class PerfusionRead(Strict):
-    """A read of the images."""
+class RecordedPerfusion(Strict):
+    """A read of the images as it was recorded. Release 0.1.0 did not hold it to its scores."""
 
-    abnormal: bool = Field(description="The study as a whole.")
+    abnormal: bool | None = Field(None, description="The study as a whole. Null if `undecided`.")
+    undecided: Undecided | None = Field(
+        None, description="In place of `abnormal`.", exclude_if=lambda value: value is None
+    )
     stress: PhaseRead | None = None
     rest: PhaseRead | None = None
+    comment: Comment | None = Field(None, exclude_if=lambda value: value is None)
+
+    @property
+    def call(self) -> Call:
+        return self.undecided or ("abnormal" if self.abnormal else "normal")
+
+    @property
+    def phases(self) -> dict[Phase, PhaseRead]:
+        """Those that were read, stress first."""
+        both: dict[Phase, PhaseRead | None] = {"stress": self.stress, "rest": self.rest}
+        return {phase: read for phase, read in both.items() if read}
+
+
+class PerfusionRead(RecordedPerfusion):
+    """A read of the images."""
 
     @model_validator(mode="after")
-    def _phases_agree_with_the_study(self) -> Self:
-        if not self.abnormal and any(read and read.abnormal for read in (self.stress, self.rest)):
+    def _tells_one_story(self) -> Self:
+        if (self.abnormal is None) == (self.undecided is None):
+            raise ValueError("give either abnormal or undecided")
+        if self.call == "unreadable" and self.phases:
+            raise ValueError("the study cannot be read, but a phase is read; correct one")
+        if self.call == "normal" and any(read.abnormal for read in self.phases.values()):
             raise ValueError("the study is read as normal but a phase as abnormal; correct one")
+        for phase, read in self.phases.items():
+            summed = sum(read.scores or ())
+            if summed >= ABNORMAL_SUMMED_SCORE and not (read.abnormal or self.undecided):
+                raise ValueError(
+                    f"{phase} is read as normal, but its {SUM_NAMES[phase]} is {summed}, and "
+                    f"{ABNORMAL_SUMMED_SCORE} or more is abnormal; score an artefact 0, or read "
+                    "it as abnormal or equivocal"
+                )
         return self
 
 
@@ -77,5 +129,6 @@ class RecordedRead(Part):
     revision: int
     recorded_at: datetime
     opinion_shown: bool = Field(description="This reader had already seen the model's opinion.")
-    perfusion: PerfusionRead | None
+    perfusion: RecordedPerfusion | None
     angiography: Angiography | None
+    lapsed: bool = Field(False, description="`perfusion` is not of the images as they now are.")

@@ -17,7 +17,7 @@ from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError
 from myopolar.domain.patient import Patient, StudyIdentity
-from myopolar.domain.read import PerfusionRead, RecordedRead
+from myopolar.domain.read import RecordedPerfusion, RecordedRead
 from myopolar.domain.report import MapReport, Report
 from myopolar.domain.study import PolarMap, Study
 from myopolar.service.access import authorize
@@ -100,8 +100,9 @@ def _reads(
     last = {
         entry.reader: entry.perfusion
         for entry in record
-        if entry.perfusion and (unblinded or not entry.opinion_shown)
+        if entry.perfusion and not entry.lapsed and (unblinded or not entry.opinion_shown)
     }
+    last = {reader: read for reader, read in last.items() if not read.undecided}
     results = [entry.angiography for entry in record if entry.angiography]
     angiography = results[-1].model_dump() if results else {}
     if angiography and not last:
@@ -116,7 +117,7 @@ def _reads(
     ]
 
 
-def _map_labels(read: PerfusionRead, view: MapReport) -> MapLabels:
+def _map_labels(read: RecordedPerfusion, view: MapReport) -> MapLabels:
     """A phase's read is of its primary view: a defect need not show in the others."""
     said = read.stress if view.phase == "stress" else read.rest
     if said is None or not view.primary:

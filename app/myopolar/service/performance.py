@@ -120,7 +120,7 @@ def _cases(
         model = f"{opinions.model.name} {opinions.model.version}" if opinions else ""
         patient = who.issuer, who.id or study_id
         case = _Case(patient, _SEXES[who.sex], day, model, None, False, verdict)
-        if read.perfusion:
+        if read.perfusion and read.perfusion.abnormal is not None:
             opinion = opinions.abnormal if opinions else None
             last[study_id] = replace(case, opinion=opinion, truth=read.perfusion.abnormal)
             if not read.opinion_shown:

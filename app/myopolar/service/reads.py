@@ -38,7 +38,7 @@ class Reads:
             )
             reads.add(connection, study.id, recorded)
             audit.record(connection, audit.Entry(caller.name, "read", study.id, study.revision))
-        return recorded
+            return reads.of_study(connection, study.id)[-1]
 
     def of_study(self, caller: Caller, study_id: str) -> list[RecordedRead]:
         """Oldest first. A blinded reader sees no one else's until they have recorded their own."""

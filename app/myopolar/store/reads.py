@@ -11,13 +11,13 @@ from sqlalchemy import (
     Exists,
     FromClause,
     Row,
+    Select,
     bindparam,
-    case,
     exists,
     select,
 )
 
-from myopolar.domain.read import Angiography, PerfusionRead, RecordedRead
+from myopolar.domain.read import Angiography, RecordedPerfusion, RecordedRead
 from myopolar.domain.report import Verdict
 from myopolar.store.tables import reads, revisions, studies
 
@@ -44,7 +44,8 @@ def has_read(connection: Connection, reader: str, study_id: str) -> bool:
 def add(connection: Connection, study_id: str, read: RecordedRead) -> None:
     """Append to a study's record."""
     parts = {"perfusion": read.perfusion, "angiography": read.angiography}
-    row = dict(read) | {name: part and part.model_dump_json() for name, part in parts.items()}
+    row = read.model_dump(exclude={"lapsed", *parts})
+    row |= {name: part and part.model_dump_json() for name, part in parts.items()}
     connection.execute(reads.insert().values(study_id=study_id, **row))
 
 
@@ -67,8 +68,13 @@ def copy_angiography(connection: Connection, from_id: str, to_id: str) -> None:
 
 def of_study(connection: Connection, study_id: str) -> list[RecordedRead]:
     """A study's record, oldest first."""
-    query = select(reads).where(reads.c.study_id == study_id).order_by(reads.c.id)
-    return [recorded(row) for row in connection.execute(query)]
+    query = _entries().where(reads.c.study_id == study_id)
+    return [recorded(row) for row in connection.execute(query.order_by(reads.c.id))]
+
+
+def _entries() -> Select[*tuple[Any, ...]]:
+    lapsed = reads.c.perfusion.is_not(None) & ~_covers_the_images()
+    return select(reads, lapsed.label("lapsed")).join_from(reads, studies)
 
 
 def recorded(row: Row[*tuple[Any, ...]]) -> RecordedRead:
@@ -78,8 +84,9 @@ def recorded(row: Row[*tuple[Any, ...]]) -> RecordedRead:
         revision=row.revision,
         recorded_at=row.recorded_at,
         opinion_shown=row.opinion_shown,
-        perfusion=row.perfusion and PerfusionRead.model_validate_json(row.perfusion),
+        perfusion=row.perfusion and RecordedPerfusion.model_validate_json(row.perfusion),
         angiography=row.angiography and Angiography.model_validate_json(row.angiography),
+        lapsed=row.lapsed,
     )
 
 
@@ -108,10 +115,8 @@ def labelled(connection: Connection) -> Iterator[Labelled]:
         .limit(1)
     )
     current = _covers_the_images()
-    others = (column for column in reads.c if column is not reads.c.perfusion)
     entries = connection.execute(
-        select(*others, case((current, reads.c.perfusion)).label("perfusion"))
-        .join_from(reads, studies)
+        _entries()
         .where(current | reads.c.angiography.is_not(None))
         .order_by(reads.c.study_id, reads.c.id)
     ).all()
@@ -141,8 +146,8 @@ def compared(connection: Connection, only_read_by: str | None) -> Iterator[Compa
         latest.c.status == "withdrawn",
     )
     query = (
-        select(reads, studies.c.day, *revisions.c["identity", "report", "verdict"])
-        .join_from(reads, studies)
+        _entries()
+        .add_columns(studies.c.day, *revisions.c["identity", "report", "verdict"])
         .join(revisions, revisions.c.study_id == reads.c.study_id)
         .where(revisions.c.revision == reads.c.revision, revisions.c.kind == "perfusion")
         .where(studies.c.paired_into.is_(None), ~withdrawn)
