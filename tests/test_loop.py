@@ -11,6 +11,7 @@ from myopolar.domain.caller import OPERATOR
 from myopolar.service.export import EXPORTED, UNBLINDED, export_cohort
 from tests.sites import NORMAL, SAMPLES, Site, request_of, unique
 from tests.training.hospital import CONDITIONS, hospital, train
+from tests.web.rooms import person, text_of
 
 
 def body_of(case, patient):
@@ -53,6 +54,9 @@ def test_the_loop(tmp_path):
             2,
             "site-calibrated",
         )
+        page = text_of(person(site, "admin").get("/room/performance"))
+        assert "All 45" in page
+        assert "site-calibrated" not in page  # that bundle was fitted on the read of this study
         for study in old:
             stored = site.admin.get(f"/studies/{study['id']}?revision=1").json()["report"]
             assert stored == study["report"]

@@ -17,7 +17,8 @@ from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import perfusion
 from myopolar.jobs.delivery import attempts
 from myopolar.jobs.delivery.attempts import deliver_next
-from myopolar.store import reads, tables
+from myopolar.service.cases import site_cases
+from myopolar.store import tables
 from tests.exchange.desk import ct, open_desk, volume
 from tests.exchange.peers import Hook
 from tests.intake.exports import COUNTS, compressed, encoded, pet
@@ -98,7 +99,7 @@ def test_an_image_that_turns_out_to_be_another_patients_is_withdrawn(desk, new_u
     assert (withdrawn.revision, withdrawn.status, withdrawn.report) == (2, "withdrawn", None)
     assert [study.id for study in desk.listed(unread=True)] == [second]
     with desk.database.read() as connection:
-        assert [*reads.labelled(connection), *reads.compared(connection, None)] == []
+        assert [*site_cases(connection)] == []
     with pytest.raises(ConflictError, match="withdrawn"):
         desk.service.submissions.reanalyse(OPERATOR, first)
 

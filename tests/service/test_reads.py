@@ -3,8 +3,8 @@ import pytest
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.read import Read
 from myopolar.domain.stored import StudyFilter
+from myopolar.service.cases import site_cases
 from myopolar.service.performance import site_performance
-from myopolar.store.reads import labelled
 from tests.exchange.desk import ct, open_desk, volume
 
 READER = Caller("user:reader", "read")
@@ -22,11 +22,11 @@ def counts_as_read(desk, study_id):
     """What the worklist, blinding, the performance page and the export each hold."""
     service = desk.service
     with desk.database.read() as connection:
-        labels = [e.perfusion for s in labelled(connection) for e in s.reads if not e.lapsed]
+        labels = [case.reads(unblinded=True) for case in site_cases(connection)]
     return {
         not service.studies.page(OPERATOR, StudyFilter(unread=True)).items,
         not service.studies.fetch(READER, study_id).opinion_hidden,
-        site_performance(service, READER).comparisons["blinded"] is not None,
+        any(map(site_performance(service, READER).comparisons.get, ("blinded", "unblinded"))),
         any(labels),
     }
 
@@ -44,7 +44,7 @@ def test_a_read_of_rest_alone_lapses_when_the_stress_arrives(desk):
     desk.done(volume("Stress", "1.2.4"))
     assert counts_as_read(desk, study_id) == {False}
     with desk.database.read() as connection:
-        assert [entry.angiography.cad for entry in next(labelled(connection)).reads] == [True]
+        assert next(site_cases(connection)).angiography.cad
 
     desk.service.reads.record(READER, study_id, NORMAL)
     assert counts_as_read(desk, study_id) == {True}

@@ -203,7 +203,9 @@ def test_site_performance_keeps_blinded_reads_apart(blinded):
     for row in (*rows, "2025 Q1 1 1 100% 100% –", "2025 Q2 3 1 33% 0% 50%"):
         assert row in fair
     assert "Read as normal 1 0 1 Read as abnormal 1 0 1" in fair
-    assert "3 patients read as abnormal 7 more before adaptation can run, and 97" in fair
+    assert "16 more before adaptation can run" in fair
+    assert "2 patients read as normal 2 patients read as abnormal" in fair
+    assert "1 patient read as normal 3 patients read as abnormal" in fair  # with --unblinded
     assert in_view.count("Nothing to compare yet") == 2
     reader.submit(f"{swayed}/angiography", result="clear")
     against = text_of(reader.get("/room/performance")).partition("Against angiography")[2]

@@ -1,6 +1,7 @@
 """One study of a cohort: its rows, its labels by reader, and the way to its maps."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
@@ -55,6 +56,22 @@ class Read:
         return min(
             matching, key=lambda pair: pair[0].view.count(None), default=(view, MapLabels())
         )[1]
+
+
+def majority(votes: Iterable[bool | None]) -> bool | None:
+    """A tie goes to the first reader: leaving disputed studies out would flatter any model."""
+    counted = Counter(vote for vote in votes if vote is not None)
+    return counted.most_common(1)[0][0] if counted else None
+
+
+def patients_by_label(labelled: Iterable[tuple[Hashable, bool | None]]) -> tuple[int, int]:
+    """Positive and negative patients. One who has studies of both counts as positive."""
+    positive: dict[Hashable, bool] = {}
+    for patient, label in labelled:
+        if label is not None:
+            positive[patient] = label or positive.get(patient, False)
+    counts = Counter(positive.values())
+    return counts[True], counts[False]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -17,19 +17,20 @@ from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError
 from myopolar.domain.patient import Patient, StudyIdentity
-from myopolar.domain.read import RecordedPerfusion, RecordedRead
+from myopolar.domain.read import RecordedPerfusion
 from myopolar.domain.report import MapReport, Report
 from myopolar.domain.study import PolarMap, Study
 from myopolar.service.access import authorize
+from myopolar.service.cases import SiteCase, site_cases
 from myopolar.store import audit
 from myopolar.store.database import Database
-from myopolar.store.reads import labelled
 
 _OLDEST_AGE = 90  # HIPAA's Safe Harbor pools all ages over 89
 _CONDITIONS = {"phase", "position", "modality", "tracer", "camera", "attenuation_corrected"}
 
 EXPORTED = "exported"
 UNBLINDED = "read only after the opinion was shown"
+UNDECIDED = "read only as equivocal or unreadable"
 NONDIAGNOSTIC = "nondiagnostic"
 
 
@@ -43,19 +44,17 @@ def export_cohort(
     counts: Counter[str] = Counter()
     exported: dict[str, MappedStudy] = {}
     with database.read() as connection:
-        for study_id, identity_json, report_json, record in labelled(connection):
-            if report_json is None:
+        for case in site_cases(connection):
+            if case.newest.report_json is None:
                 counts[NONDIAGNOSTIC] += 1
                 continue
-            maps = Report.model_validate_json(report_json).maps
-            if not (reads := _reads(record, maps, unblinded, pseudonyms)):
-                counts[UNBLINDED] += 1
+            maps = Report.model_validate_json(case.newest.report_json).maps
+            if not (reads := _reads(case, maps, unblinded, pseudonyms)):
+                counts[UNDECIDED if case.abnormal(unblinded=True) is None else UNBLINDED] += 1
                 continue
-            identity = StudyIdentity.model_validate_json(identity_json)
-            who = identity.patient
-            patient = f"p-{pseudonyms[(who.issuer, who.id) if who.id else study_id]}"
-            study = Study(_stripped(identity, patient), tuple(map(_polar_map, maps)))
-            exported[study_id] = MappedStudy(f"s-{secrets.token_hex(8)}", study, reads)
+            identity = _stripped(case.identity, f"p-{pseudonyms[case.patient]}")
+            study = Study(identity, tuple(map(_polar_map, maps)))
+            exported[case.id] = MappedStudy(f"s-{secrets.token_hex(8)}", study, reads)
             counts[EXPORTED] += 1
     if not exported:
         cure = "Add --unblinded to use those." if counts[UNBLINDED] else "Record reads first."
@@ -91,20 +90,10 @@ def _polar_map(view: MapReport) -> PolarMap:
 
 
 def _reads(
-    record: Sequence[RecordedRead],
-    maps: Sequence[MapReport],
-    unblinded: bool,
-    pseudonyms: dict[Hashable, str],
+    case: SiteCase, maps: Sequence[MapReport], unblinded: bool, pseudonyms: dict[Hashable, str]
 ) -> list[Read]:
-    """Each reader's last read. Angiography is no opinion, so its last result always counts."""
-    last = {
-        entry.reader: entry.perfusion
-        for entry in record
-        if entry.perfusion and not entry.lapsed and (unblinded or not entry.opinion_shown)
-    }
-    last = {reader: read for reader, read in last.items() if not read.undecided}
-    results = [entry.angiography for entry in record if entry.angiography]
-    angiography = results[-1].model_dump() if results else {}
+    last = {reader: read for reader, read in case.reads(unblinded).items() if not read.undecided}
+    angiography = case.angiography.model_dump() if case.angiography else {}
     if angiography and not last:
         return [Read(None, StudyLabels(**angiography), ())]
     return [

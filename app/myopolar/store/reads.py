@@ -1,8 +1,8 @@
 """Clinicians' reads. Entries are only added, so a blinded read survives a change of mind."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection
 from datetime import date
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -90,70 +90,52 @@ def recorded(row: Row[*tuple[Any, ...]]) -> RecordedRead:
     )
 
 
-class Labelled(NamedTuple):
-    """A study's newest report, unless it was nondiagnostic, and its record, oldest first."""
-
-    id: str
-    identity_json: str
-    report_json: bytes | None
-    reads: list[RecordedRead]
-
-
-def labelled(connection: Connection) -> Iterator[Labelled]:
-    """Every perfusion study with a read or an angiography result.
-
-    The newest revision that has ended is used, since it holds any corrected fit. A read of
-    rest alone is no label for the stress that came later, so it is left out.
-    """
-    newest = (
-        select(*revisions.c["identity", "report"])
-        .join(studies)
-        .where(revisions.c.revision >= studies.c.images_revision, studies.c.paired_into.is_(None))
-        .where(revisions.c.study_id == bindparam("study_id"), revisions.c.kind == "perfusion")
-        .where(revisions.c.status.in_(("done", "nondiagnostic")))
-        .order_by(revisions.c.revision.desc())
-        .limit(1)
-    )
-    current = _covers_the_images()
-    entries = connection.execute(
-        _entries()
-        .where(current | reads.c.angiography.is_not(None))
-        .order_by(reads.c.study_id, reads.c.id)
-    ).all()
-    # Reports are large, so they are fetched one at a time.
-    for study_id, record in groupby(entries, lambda row: row.study_id):
-        if found := connection.execute(newest, {"study_id": study_id}).first():
-            yield Labelled(study_id, found.identity, found.report, [*map(recorded, record)])
+def standing(
+    connection: Connection, only_read_by: str | None = None
+) -> dict[str, list[RecordedRead]]:
+    """Each study's reads of its present images and its angiography results, oldest first."""
+    query = _entries().where(_covers_the_images() | reads.c.angiography.is_not(None))
+    if only_read_by:
+        query = query.where(is_read(only_read_by))
+    records = defaultdict(list)
+    for row in connection.execute(query.order_by(reads.c.study_id, reads.c.id)):
+        records[row.study_id].append(recorded(row))
+    return records
 
 
-class Compared(NamedTuple):
-    """One entry of a study's record. A revision that was not `done` has no report."""
+class Reported(NamedTuple):
+    """A revision that readers are compared with. One that was nondiagnostic has no report."""
 
-    study_id: str
+    revision: int
     day: date
     identity_json: str
     report_json: bytes | None
     verdict: Verdict | None
-    read: RecordedRead
 
 
-def compared(connection: Connection, only_read_by: str | None) -> Iterator[Compared]:
-    """Every entry on a perfusion study that still stands, oldest first."""
-    latest = revisions.alias()
-    withdrawn = exists().where(
-        latest.c.study_id == studies.c.id,
-        latest.c.revision == studies.c.revision,
-        latest.c.status == "withdrawn",
+_NEWEST = (
+    select(revisions.c.revision, studies.c.day, *revisions.c["identity", "report", "verdict"])
+    .join_from(revisions, studies)
+    .where(revisions.c.revision >= studies.c.images_revision, studies.c.paired_into.is_(None))
+    .where(revisions.c.study_id == bindparam("study_id"), revisions.c.kind == "perfusion")
+    .where(revisions.c.status.in_(("done", "nondiagnostic")))
+    .order_by(revisions.c.revision.desc())
+    .limit(1)
+)
+
+
+def newest_report(connection: Connection, study_id: str) -> Reported | None:
+    """The last analysis of a perfusion study's present images, which holds any corrected fit."""
+    row = connection.execute(_NEWEST, {"study_id": study_id}).first()
+    return Reported(*row) if row else None
+
+
+def newest_report_as_of(connection: Connection, study_id: str, revision: int) -> Reported | None:
+    """The last report on the present images by the bundle that made this revision."""
+    then = revisions.alias()
+    bundle = select(then.c.bundle_sha256).where(
+        then.c.study_id == study_id, then.c.revision == revision
     )
-    query = (
-        _entries()
-        .add_columns(studies.c.day, *revisions.c["identity", "report", "verdict"])
-        .join(revisions, revisions.c.study_id == reads.c.study_id)
-        .where(revisions.c.revision == reads.c.revision, revisions.c.kind == "perfusion")
-        .where(studies.c.paired_into.is_(None), ~withdrawn)
-        .order_by(reads.c.id)
-    )
-    if only_read_by:
-        query = query.where(is_read(only_read_by))
-    for row in connection.execute(query):
-        yield Compared(row.study_id, row.day, row.identity, row.report, row.verdict, recorded(row))
+    query = _NEWEST.where(revisions.c.bundle_sha256 == bundle.scalar_subquery())
+    row = connection.execute(query.where(revisions.c.status == "done"), {"study_id": study_id})
+    return next((Reported(*found) for found in row.all()), None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from myopolar.cohorts.study import Read
+from myopolar.cohorts.study import Read, patients_by_label
 from myopolar.domain.patient import Origin
 from myopolar.domain.study import Study
 from myopolar_train.core.labels import Labels
@@ -76,10 +76,5 @@ class Cohort:
 
 
 def class_counts(labelled: Iterable[tuple[Case, bool | None]]) -> tuple[int, int]:
-    """Positive and negative patients. One who has studies of both counts as positive."""
-    positive: dict[tuple[str, str], bool] = {}
-    for case, label in labelled:
-        if label is not None:
-            positive[case.patient] = label or positive.get(case.patient, False)
-    counts = Counter(positive.values())
-    return counts[True], counts[False]
+    """Positive and negative patients."""
+    return patients_by_label((case.patient, label) for case, label in labelled)

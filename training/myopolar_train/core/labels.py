@@ -1,12 +1,11 @@
 """One set of labels from all of a study's readers. None is unknown."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from myopolar.cohorts.rows import MapLabels
-from myopolar.cohorts.study import Read
+from myopolar.cohorts.study import Read, majority
 from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.anatomy import SEGMENTS
 from myopolar.domain.errors import RefusedError
@@ -28,9 +27,9 @@ class Labels:
         perfusion = [_perfusion(read, views) for read in reads]
         of_maps = zip(*(maps for _, maps in perfusion), strict=True)
         angiography = zip(*map(_angiography, reads), strict=True)
-        cad, *vessels = map(_majority, angiography)
+        cad, *vessels = map(majority, angiography)
         return cls(
-            _majority(abnormal for abnormal, _ in perfusion),
+            majority(abnormal for abnormal, _ in perfusion),
             tuple(map(_agreed_map, of_maps)),
             cad,
             tuple(vessels),
@@ -38,20 +37,14 @@ class Labels:
         )
 
 
-def _majority(votes: Iterable[bool | None]) -> bool | None:
-    """A tie goes to the first reader: leaving disputed studies out would flatter any model."""
-    counted = Counter(vote for vote in votes if vote is not None)
-    return counted.most_common(1)[0][0] if counted else None
-
-
 def _agreed_map(reads: Sequence[MapLabels]) -> MapLabels:
     if len(reads) == 1:
         return reads[0]
-    abnormal = _majority(read.abnormal for read in reads)
+    abnormal = majority(read.abnormal for read in reads)
     marked = [r.abnormal_segments for r in reads if r.abnormal == abnormal]
     if not (sets := [segments for segments in marked if segments is not None]):
         return MapLabels(abnormal=abnormal)
-    agreed = frozenset(n for n in range(1, SEGMENTS + 1) if _majority(n in s for s in sets))
+    agreed = frozenset(n for n in range(1, SEGMENTS + 1) if majority(n in s for s in sets))
     return MapLabels(abnormal=abnormal, abnormal_segments=agreed or sets[0])
 
 

@@ -1,0 +1,56 @@
+"""The studies and reads that count as labels: for the export, and so for `evaluate` and `adapt`,
+and for the site performance page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+from sqlalchemy import Connection
+
+from myopolar.cohorts.study import majority
+from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.read import Angiography, RecordedPerfusion, RecordedRead
+from myopolar.store import reads
+from myopolar.store.reads import Reported
+
+
+@dataclass(frozen=True, slots=True)
+class SiteCase:
+    """A perfusion study as its newest analysis left it, with the entries that still stand."""
+
+    id: str
+    day: date
+    identity: StudyIdentity
+    newest: Reported
+    record: list[RecordedRead]
+
+    @property
+    def patient(self) -> tuple[str | None, str]:
+        who = self.identity.patient
+        return (who.issuer, who.id) if who.id else (None, self.id)
+
+    @property
+    def angiography(self) -> Angiography | None:
+        """It is no opinion, so the last result always counts."""
+        return next((e.angiography for e in reversed(self.record) if e.angiography), None)
+
+    def reads(self, unblinded: bool) -> dict[str, RecordedPerfusion]:
+        """Each reader's last read from before they saw the opinion, or else their last of all."""
+        return {
+            entry.reader: entry.perfusion
+            for entry in self.record
+            if entry.perfusion and not entry.lapsed and (unblinded or not entry.opinion_shown)
+        }
+
+    def abnormal(self, unblinded: bool) -> bool | None:
+        """The label that `evaluate` takes from the export. An undecided read has no vote."""
+        return majority(read.abnormal for read in self.reads(unblinded).values())
+
+
+def site_cases(connection: Connection, only_read_by: str | None = None) -> Iterator[SiteCase]:
+    """Every study with a read of its present images or an angiography result."""
+    for study_id, record in reads.standing(connection, only_read_by).items():
+        # Reports are large, so they are fetched one at a time.
+        if newest := reads.newest_report(connection, study_id):
+            identity = StudyIdentity.model_validate_json(newest.identity_json)
+            yield SiteCase(study_id, newest.day, identity, newest, record)
