@@ -16,6 +16,7 @@ ROLES = {
     "GET /studies/{study_id}/vessels/{vessel}": EVERYONE,
     "GET /studies/{study_id}/report.pdf": EVERYONE,
     "POST /studies/{study_id}/revisions": EVERYONE,
+    "GET /studies/{study_id}/revisions": EVERYONE,
     "PUT /studies/{study_id}/read": {"read", "admin"},
     "GET /studies/{study_id}/reads": {"read", "admin"},
     "POST /dicomweb/studies": {"submit", "admin"},

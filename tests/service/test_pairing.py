@@ -200,7 +200,7 @@ def test_a_corrected_fit_lasts_until_its_own_volume_is_replaced(desk, label):
         return [volume.pose for volume in perfusion.read(job.submission).volumes]
 
     pose = Pose(centre_mm=(0, 0, 90), axis=(1, 0, 0), base_mm=30)
-    holder = desk.done(volume("Rest", "1.2.4"))
+    holder = rest_id = desk.done(volume("Rest", "1.2.4"))
     stress_id = desk.done(stress := volume(label))
     desk.service.submissions.reanalyse(OPERATOR, holder, [ViewPose(phase="stress", pose=pose)])
     assert poses() == [pose, None]
@@ -211,6 +211,13 @@ def test_a_corrected_fit_lasts_until_its_own_volume_is_replaced(desk, label):
     uids = {keyword: stress.get(keyword) for keyword in ("SOPInstanceUID", "SeriesInstanceUID")}
     desk.send(volume(label, **uids))
     assert poses() == [None, None]
+    history = desk.service.studies.history(OPERATOR, rest_id)
+    assert [(record.cause, record.made_by) for record in history[1:]] == [
+        ("paired", None),
+        ("fit-corrected", OPERATOR.name),
+        ("images-changed", None),
+        ("unpaired", OPERATOR.name),
+    ]
 
 
 def test_workers_assemble_and_pair_each_study_once(desk):

@@ -45,6 +45,7 @@ def test_a_stored_database_opens_whole_and_work_goes_on(frozen, kind, postgres, 
             callers = {name: client(site, key) for name, key in then["keys"].items()}
             check_keys_and_accounts(site, callers)
             check_revisions(site, callers["admin"], then)
+            check_who_revised(callers["admin"], then)
             check_work_in_hand(callers["admin"], destinations, then)
             check_records(site, callers, then)
             check_repeated_requests(callers, frozen / "inputs", then)
@@ -87,6 +88,18 @@ def test_a_half_that_was_erased_leaves_no_image_in_its_pair(frozen, kind, postgr
             assert f'"report":{stored["report"]}' in answer.text
         again = outside.analysed_again(admin, [whole])[whole]
         assert [view[0] for view in outline(again)["views"]] == ["rest"]
+
+
+def check_who_revised(admin, then):
+    causes = {"correct fit": "fit-corrected", "reanalyse": "reanalysed"}
+    kept = {stored["study"]["id"] for stored in then["revisions"]}
+    deeds = [e for e in then["audit"] if e["action"] in causes and e["subject"] in kept]
+    assert {entry["action"] for entry in deeds} == causes.keys()
+    for entry in deeds:
+        history = admin.get(f"/studies/{entry['subject']}/revisions").json()
+        assert history[0]["cause"] == "received"
+        record = history[entry["revision"] - 1]
+        assert (record["made_by"], record["cause"]) == (entry["actor"], causes[entry["action"]])
 
 
 def check_observations(connection, then, erased_id):

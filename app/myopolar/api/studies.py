@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
+from pydantic import Field
 
 from myopolar.api.classify import ACCEPTED
 from myopolar.api.dependencies import Admin, Reader, Revision, TheService, Viewer, Wait
@@ -16,9 +17,10 @@ from myopolar.api.schemas import (
 )
 from myopolar.domain.anatomy import VESSELS
 from myopolar.domain.errors import NotFoundError
-from myopolar.domain.fields import Strict
+from myopolar.domain.fields import OptionalText, Strict
 from myopolar.domain.read import Read, RecordedRead
 from myopolar.domain.report import Report, VesselReport
+from myopolar.domain.revision import RevisionRecord
 from myopolar.domain.stored import StudyFilter
 from myopolar.intake.request import ViewPose
 
@@ -29,6 +31,7 @@ class Reanalysis(Strict):
     """Fits to correct. Earlier corrections of other views are kept."""
 
     poses: list[ViewPose] = []
+    note: OptionalText = Field(None, description="Why. It is kept with the revision.")
 
 
 @router.get("", response_model=StudyPage)
@@ -75,10 +78,18 @@ def reanalyse(
     revision: Revision = None,
 ) -> Response:
     """Analyse the study again with the active bundle. Earlier revisions stay as they are."""
-    study = service.submissions.reanalyse(
-        caller, study_id, change.poses if change else (), revision
-    )
+    change = change or Reanalysis()
+    study = service.submissions.reanalyse(caller, study_id, change.poses, revision, change.note)
     return accepted_response(study, waited=False)
+
+
+@router.get("/{study_id}/revisions")
+def list_revisions(
+    service: TheService, caller: Viewer, study_id: str, revision: Revision = None
+) -> list[RevisionRecord]:
+    """Who made each revision, or one of them, when and why. Oldest first."""
+    records = service.studies.history(caller, study_id)
+    return [record for record in records if revision in (None, record.revision)]
 
 
 @router.put("/{study_id}/read")
@@ -123,6 +134,7 @@ def get_pdf(
     )
 
     study = service.studies.fetch_reported(caller, study_id, revision)
-    pdf = stored_pdf(study, service.studies.display(caller, study.id, study.revision))
+    display = service.studies.display(caller, study.id, study.revision)
+    pdf = stored_pdf(study, display, service.studies.history(caller, study.id))
     disposition = f'attachment; filename="myopolar-{study.id}-{study.revision}.pdf"'
     return Response(pdf, media_type=_MEDIA_TYPE, headers={"Content-Disposition": disposition})

@@ -42,6 +42,9 @@ class Pose(Strict):
     base_mm: float = Field(
         gt=0, le=150, description="From the centre back along the axis to the valve plane."
     )
+    apex_mm: float | None = Field(
+        None, gt=0, le=150, description="From the centre on to the apex. If null, it is fitted."
+    )
 
     @model_validator(mode="after")
     def _axis_has_a_direction(self) -> Self:

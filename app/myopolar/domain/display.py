@@ -21,6 +21,7 @@ class VentricleView(Part):
     attenuation_corrected: bool | None
     pose: Pose
     found: bool
+    corrected: bool = False  # a caller's pose was tried, whether or not it was accepted
     side: int
     counts: bytes  # side³ of uint8, where 255 is the hottest part of the wall
     origin_mm: Vector  # the middle of voxel (0, 0, 0), in patient coordinates

@@ -80,7 +80,16 @@ class ViewPose(Strict):
     phase: Annotated[Phase, spelled()]
     position: Annotated[Position | None, spelled()] = None
     attenuation_corrected: bool | None = None
-    pose: Pose
+    pose: Pose | None = Field(description="Null returns to the automatic fit.")
+
+    def among(self, views: Sequence[tuple[Phase, Position | None, bool | None]]) -> list[int]:
+        """The places of the views that it may mean."""
+        wanted = self.phase, self.position, self.attenuation_corrected
+        return [n for n, view in enumerate(views) if view == wanted] or [
+            n
+            for n, view in enumerate(views)
+            if all(said in (None, own) for said, own in zip(wanted, view, strict=True))
+        ]
 
 
 class StudyRequest(Statement, StudyIdentity):

@@ -10,11 +10,21 @@ from myopolar.domain.caller import Caller
 from myopolar.domain.display import Display
 from myopolar.domain.errors import ConflictError, ForbiddenError, NotFoundError
 from myopolar.domain.outcome import ENDED
+from myopolar.domain.revision import RevisionRecord
 from myopolar.domain.stored import STUDY_ID_PATTERN, Images, Page, StoredStudy, StudyFilter
 from myopolar.service.access import authorize, only_owner
 from myopolar.service.waiting import Waiters
 from myopolar.settings import Settings
-from myopolar.store import audit, erasure, incoming_studies, ledger, reads, search, studies
+from myopolar.store import (
+    audit,
+    erasure,
+    incoming_studies,
+    ledger,
+    reads,
+    revision_history,
+    search,
+    studies,
+)
 from myopolar.store.database import Database
 
 
@@ -64,6 +74,15 @@ class Studies:
         with self._database.read() as connection:
             study = self.find(connection, caller, study_id, revision)
             return search.display(connection, study.id, study.revision) or Display()
+
+    def history(self, caller: Caller, study_id: str) -> list[RevisionRecord]:
+        """Every revision, oldest first. A note may speak of the opinion, and is hidden with it."""
+        with self._database.read() as connection:
+            study = self.find(connection, caller, study_id)
+            records = revision_history.of_study(connection, study.id)
+            if self.hides_from(connection, caller, study.id):
+                return [record.model_copy(update={"note": None}) for record in records]
+        return records
 
     def page(self, caller: Caller, wanted: StudyFilter) -> Page:
         """Matching studies, newest first, without their reports."""

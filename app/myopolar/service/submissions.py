@@ -10,10 +10,13 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from myopolar.domain.caller import Caller
+from myopolar.domain.display import Display
 from myopolar.domain.errors import BusyError, ConflictError, RefusedError
 from myopolar.domain.outcome import CLOSED
+from myopolar.domain.revision import Cause
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Submission
+from myopolar.imaging.ventricle.correction import LongAxis
 from myopolar.inference.pipeline import inspect
 from myopolar.intake.request import ViewPose, with_poses
 from myopolar.jobs.dispatch import Dispatch
@@ -22,13 +25,18 @@ from myopolar.service.batcher import Batcher
 from myopolar.service.studies import Studies
 from myopolar.service.waiting import Waiters
 from myopolar.settings import Settings
-from myopolar.store import audit, cancellations, images, queue, studies
+from myopolar.store import audit, cancellations, images, queue, search, studies
 from myopolar.store.database import Database
 from myopolar.store.studies import Draft, NewStudy
 
 _SMALL_BYTES = 128 * 1024  # checked in well under a millisecond, so not worth a thread
 _CHECKS_AT_ONCE = 3
 _RECOUNT_S = 1.0
+_ACTIONS = {
+    "reanalysed": "reanalyse",
+    "fit-corrected": "correct fit",
+    "fit-restored": "restore fit",
+}
 
 
 def draft(submission: Submission) -> Draft:
@@ -102,6 +110,7 @@ class Submissions:
         study_id: str,
         poses: Sequence[ViewPose] = (),
         revision: int | None = None,
+        note: str | None = None,
     ) -> StoredStudy:
         """Queue a new revision for the active bundle, with any corrected fits.
 
@@ -113,6 +122,8 @@ class Submissions:
             request = studies.request_of(connection, study.id, study.revision)
             files = studies.uploads_of(connection, study.id, study.revision)
             held = images.held_by(connection, study.id, study.revision)
+            shown = search.display(connection, study.id, study.revision) if poses else None
+        poses = [given for given in poses if not _repeats(given, shown or Display())]
         if request is None or study.status == "receiving":
             raise ConflictError("The study is still arriving or being erased. Try again later.")
         if study.status in CLOSED:
@@ -122,11 +133,13 @@ class Submissions:
         submission = studies.as_submission(request, files, study.kind)
         checked = draft(with_poses(submission, poses) if poses else submission)
         revised = replace(checked, submission=replace(checked.submission, uploads=()), images=held)
+        cause = _cause(poses)
+        revised = replace(revised, made_by=caller.name, cause=cause, note=note)
         with self._database.write() as connection:
             self.admit(connection, 1)
             if not studies.revise(connection, study.id, study.revision, revised):
                 raise ConflictError("The study has a later revision. Open that and try again.")
-            action = "correct fit" if poses else "reanalyse"
+            action = _ACTIONS[cause]
             audit.record(connection, audit.Entry(caller.name, action, study.id, study.revision + 1))
             queued = self._stored.find(connection, caller, study.id)
         self._dispatch.wake(revised.alone)
@@ -166,6 +179,21 @@ class Submissions:
                 "This Idempotency-Key was already used for other content. Use a new key."
             )
         return study_id
+
+
+def _repeats(given: ViewPose, shown: Display) -> bool:
+    """Whether it is the accepted fit that the caller saw, which other views helped to shape."""
+    views = shown.ventricles
+    meant = given.among([(v.phase, v.position, v.attenuation_corrected) for v in views])
+    if not given.pose or len(meant) != 1:
+        return False
+    return views[meant[0]].found and LongAxis.of_view(views[meant[0]]).is_kept_by(given.pose)
+
+
+def _cause(poses: Sequence[ViewPose]) -> Cause:
+    if any(given.pose for given in poses):
+        return "fit-corrected"
+    return "fit-restored" if poses else "reanalysed"
 
 
 def _is_small(submission: Submission) -> bool:

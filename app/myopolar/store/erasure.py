@@ -70,7 +70,7 @@ def _erase_traces(connection: Connection, erased: list[str], others: set[str]) -
         connection.execute(
             blank.values(status="withdrawn", reason=_IMAGES_ERASED, abnormal=None, report=None)
             .values(identity=identity.order_by(latest.c.revision.desc()).limit(1).scalar_subquery())
-            .values(display=None, verdict=None)
+            .values(display=None, verdict=None, note=None)
         )
         blanked = select(_r.id).where(tuple_(_r.study_id, _r.revision).in_(spoilt))
         quoting = deliveries.update().where(deliveries.c.revision_id.in_(blanked))

@@ -14,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from myopolar.domain.outcome import CLOSED, Status
 from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.revision import Cause
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Kind, Submission, Upload
 from myopolar.store import images
@@ -46,6 +47,10 @@ class Draft:
     status: Status = "queued"
     reason: str | None = None
     images: Held = field(default_factory=dict)
+    # Of any revision but the first:
+    made_by: str | None = None
+    cause: Cause | None = None
+    note: str | None = None
 
     @property
     def identity_json(self) -> str:
@@ -232,6 +237,9 @@ def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draf
             "alone": draft.alone,
             "identity": draft.identity_json,
             "request": draft.submission.request,
+            "made_by": draft.made_by,
+            "cause": draft.cause,
+            "note": draft.note,
         }
         for study_id, revision, draft in drafts
     ]

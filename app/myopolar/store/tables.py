@@ -110,6 +110,10 @@ revisions = Table(
     # It ended under release 0.1.0. See `Edition`.
     Column("plain_ids", Boolean, nullable=False, default=False, server_default=true()),
     Column("verdict", Text),  # also for a report of release 0.1.0, which does not hold it
+    # A first revision needs none of these three: it was received from the study's owner.
+    Column("made_by", Text),  # null for the service itself
+    Column("cause", Text),
+    Column("note", Text),
     UniqueConstraint("study_id", "revision"),
     Index(None, "status", "study_id"),
     Index(None, "updated_at"),

@@ -6,10 +6,14 @@ import numpy as np
 from pydantic import Field, Json, model_validator
 from starlette.responses import Response
 
-from myopolar.domain.acquisition import Pose, Vector
+from myopolar.domain.acquisition import Pose
 from myopolar.domain.display import VentricleView
 from myopolar.domain.errors import NotFoundError
-from myopolar.domain.fields import Strict
+from myopolar.domain.fields import OptionalText, Strict
+from myopolar.domain.report import Report
+from myopolar.domain.stored import StoredStudy
+from myopolar.domain.wording import view_name
+from myopolar.imaging.ventricle.correction import LongAxis
 from myopolar.imaging.ventricle.slices import Plane, cut
 from myopolar.intake.request import ViewPose
 from myopolar.reports.drawing.slice_rows import HEADINGS, row_of
@@ -23,6 +27,8 @@ _Coordinate = Annotated[float, Field(gt=-1e6, lt=1e6)]
 
 class _Choice(Strict):
     view: int = Field(0, ge=0)
+    automatic: bool = False
+    note: OptionalText = None
 
 
 class _Ends(Strict):
@@ -38,7 +44,8 @@ class _Ends(Strict):
     def pose(self) -> Pose:
         length_mm = float(np.linalg.norm(axis := self._axis()))
         centre_mm = (self.base_mm + axis / 2).tolist()
-        return Pose(centre_mm=centre_mm, axis=(axis / length_mm).tolist(), base_mm=length_mm / 2)
+        half_mm, direction = length_mm / 2, (axis / length_mm).tolist()
+        return Pose(centre_mm=centre_mm, axis=direction, base_mm=half_mm, apex_mm=half_mm)
 
     def _axis(self) -> np.typing.NDArray[np.float64]:
         return np.subtract(self.apex_mm, self.base_mm, dtype=float)
@@ -47,6 +54,7 @@ class _Ends(Strict):
 def _editor(asked: PageRequest) -> Response:
     study = asked.service.studies.fetch(asked.caller, asked.study_id, asked.revision)
     view = _view(asked, study.id, study.revision)
+    axis = LongAxis.of_view(view)
     return render(
         asked.request,
         "fit.html",
@@ -56,21 +64,25 @@ def _editor(asked: PageRequest) -> Response:
         number=asked.parsed(_Choice).view,
         rows={plane: row_of(view, plane, range(view.side)) for plane in HEADINGS},
         frames={plane: _frame(view, plane) for plane in HEADINGS},
-        ends=_ends(view),
+        ends={"apex": axis.apex_mm.tolist(), "base": axis.base_mm.tolist()},
+        corrected=view.corrected or _is_reported_as_corrected(study, view),
         lengths_mm=(_SHORTEST_MM, _LONGEST_MM),
     )
 
 
 def _correct(asked: PageRequest) -> Response:
     view = _view(asked, asked.study_id, asked.revision)
+    choice = asked.parsed(_Choice)
     corrected = ViewPose(
         phase=view.phase,
         position=view.position,
         attenuation_corrected=view.attenuation_corrected,
-        pose=asked.parsed(_Ends).pose(),
+        pose=None if choice.automatic else asked.parsed(_Ends).pose(),
     )
     submissions = asked.service.submissions
-    study = submissions.reanalyse(asked.caller, asked.study_id, [corrected], asked.revision)
+    study = submissions.reanalyse(
+        asked.caller, asked.study_id, [corrected], asked.revision, choice.note
+    )
     return go_to(asked.request, f"/studies/{study.id}")
 
 
@@ -81,19 +93,18 @@ def _view(asked: PageRequest, study_id: str, revision: int | None) -> VentricleV
     return views[number]
 
 
+def _is_reported_as_corrected(study: StoredStudy, view: VentricleView) -> bool:
+    """The views that release 0.1.0 stored do not say so themselves."""
+    shown = report if isinstance(report := study.report, Report) else study.images
+    maps = (one for one in (shown.maps if shown else ()) if view_name(one) == view_name(view))
+    return any(one.ventricle and one.ventricle.corrected for one in maps)
+
+
 def _frame(view: VentricleView, plane: Plane) -> dict[str, object]:
     """Where a plane's pixels lie in the patient: the first one, and a step across, down and in."""
     first, second = cut(view, plane, 0), cut(view, plane, 1)
     steps_mm = [*first.steps_mm.tolist(), (second.origin_mm - first.origin_mm).tolist()]
     return {"origin": first.origin_mm.tolist(), "steps": steps_mm, "side": view.side}
-
-
-def _ends(view: VentricleView) -> dict[str, Vector]:
-    centre_mm = np.array(view.pose.centre_mm)
-    axis = np.array(view.pose.axis) / np.linalg.norm(view.pose.axis)
-    tip_mm = np.mean(view.wall[0], axis=0) @ np.array(view.steps_mm) + view.origin_mm
-    apex_mm = centre_mm + ((tip_mm - centre_mm) @ axis) * axis
-    return {"apex": apex_mm.tolist(), "base": (centre_mm - view.pose.base_mm * axis).tolist()}
 
 
 ROUTES = [

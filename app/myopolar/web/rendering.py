@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from myopolar.domain import wording
 from myopolar.domain.anatomy import VESSELS
 from myopolar.domain.report import NOTICE
+from myopolar.domain.revision import deed
 from myopolar.imaging.colours import colour_table
 from myopolar.reports import captions
 from myopolar.reports.drawing import disc
@@ -57,6 +58,7 @@ _templates.filters |= {"percent": wording.percent, "day": captions.day}
 _templates.globals |= {
     "captions": captions,
     "wording": wording,
+    "deed": deed,
     "disc": disc,
     "draw": DRAW,
     "HEADINGS": HEADINGS,

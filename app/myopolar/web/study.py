@@ -2,7 +2,7 @@
 
 from starlette.responses import JSONResponse, Response
 
-from myopolar.api.studies import get_pdf
+from myopolar.api.studies import Reanalysis, get_pdf
 from myopolar.domain.display import Display
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outcome import CLOSED, ENDED
@@ -37,6 +37,7 @@ def _study(asked: PageRequest) -> Response:
         is_pair=Pairing(service).is_pair(study),
         reads=reads,
         deliveries=deliveries.of_study(service, caller, study.id, study.revision),
+        history=service.studies.history(caller, study.id),
         others=_others(asked, study),
         **_PICTURES[study.kind](study, display),
     )
@@ -97,7 +98,8 @@ def _pdf(asked: PageRequest) -> Response:
 
 
 def _reanalyse(asked: PageRequest) -> Response:
-    study = asked.service.submissions.reanalyse(asked.caller, asked.study_id)
+    note = asked.parsed(Reanalysis).note
+    study = asked.service.submissions.reanalyse(asked.caller, asked.study_id, note=note)
     return go_to(asked.request, f"/studies/{study.id}")
 
 

@@ -33,6 +33,7 @@ class Fit:
     axis_error_deg: float  # expected
     base_error_mm: float
     corrected: bool = False
+    automatic: "Fit | None" = None  # that a correction took the place of
 
 
 def find(voxels: Voxels, network: Network) -> Fit:
@@ -78,19 +79,36 @@ def refine(voxels: Voxels, frame: Frame, network: Network, zoom: float) -> Fit:
     return _final(voxels, frame, network, zoom)
 
 
-def follow(voxels: Voxels, pose: Pose, network: Network) -> Fit:
-    """The wall about a caller's axis and base, both of which are kept exactly."""
+def frame_of(pose: Pose) -> Frame:
+    """A caller's centre and axis, which may be of any size."""
     axis = np.array(pose.axis) / np.abs(pose.axis).max()
-    frame = Frame.along(np.clip(pose.centre_mm, -_FARTHEST_MM, _FARTHEST_MM), axis)
-    base_mm, zoom = pose.base_mm, 1.0
+    return Frame.along(np.clip(pose.centre_mm, -_FARTHEST_MM, _FARTHEST_MM), axis)
+
+
+def follow(voxels: Voxels, pose: Pose, network: Network) -> Fit:
+    """The wall about a caller's axis, base and apex if given, all of which are kept exactly."""
+    frame, base_mm, zoom = frame_of(pose), pose.base_mm, 1.0
+    length_mm = pose.base_mm + (pose.apex_mm or np.inf)
     for _ in range(4):
         reading = read(voxels, [frame], network, zoom)
         zoom = fit_of(frame, reading, 0).wall.zoom
-        ahead_mm = float(np.clip(base_mm + reading.centre_mm[0, 2], 12, 65 * zoom)) - base_mm
+        most_mm = min(65 * zoom, 0.6 * length_mm)
+        ahead_mm = float(np.clip(base_mm + reading.centre_mm[0, 2], 12, most_mm)) - base_mm
         frame = Frame(frame.centre_mm + ahead_mm * frame.axis, frame.axes)
         base_mm += ahead_mm
     fit = _final(voxels, frame, network, zoom)
-    return replace(fit, wall=replace(fit.wall, base_mm=base_mm), corrected=True)
+    wall = replace(fit.wall, base_mm=base_mm)
+    return replace(fit, wall=_stretched(wall, length_mm) if pose.apex_mm else wall, corrected=True)
+
+
+def _stretched(wall: Wall, length_mm: float) -> Wall:
+    """The apex is drawn in or out. The wall keeps its thickness, and its basal half its place."""
+    apical_mm = wall.mid_mm * np.maximum(directions()[..., 2], 0) ** 4
+    wanted_mm = length_mm - wall.base_mm - wall.tip_mm
+    moved_mm = apical_mm * wanted_mm / replace(wall, mid_mm=apical_mm).tip_mm
+    return replace(
+        wall, mid_mm=wall.mid_mm + moved_mm, inner_mm=np.maximum(wall.inner_mm + moved_mm, 1)
+    )
 
 
 def read(voxels: Voxels, frames: list[Frame], network: Network, zoom: float) -> RayReading:

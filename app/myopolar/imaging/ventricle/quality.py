@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from myopolar.domain.findings import FindingCode
 from myopolar.domain.study import Floats, Voxels
+from myopolar.imaging.ventricle.correction import departure, impossibility
 from myopolar.imaging.ventricle.fit import SURE_LOGIT, Fit
 from myopolar.imaging.ventricle.interpolation import to_index
 from myopolar.imaging.ventricle.orientation import Orientation, contradiction, suspicion
@@ -31,6 +32,8 @@ def failure(voxels: Voxels, fit: Fit, samples: Samples, orientation: Orientation
         return "part of the ventricle lies outside the volume; reconstruct with wider limits"
     if fit.corrected and not (walled and fit.logit > _LEAST_CORRECTED_LOGIT):
         return f"no ventricular wall lies round the centre and axis supplied; {_CORRECT} again"
+    if fit.automatic and _is_sure(fit.automatic) and (sign := impossibility(fit, fit.automatic)):
+        return f"{sign}; {_CORRECT} again, or return to the automatic fit"
     if not fit.corrected and not (walled and fit.logit > _LEAST_LOGIT):
         return f"no left ventricle was found; if the volume shows one, {_CORRECT}"
     if samples.overshadowed.mean() > _MOST_OVERSHADOWED_SHARE:
@@ -56,13 +59,16 @@ def cautions(
 ) -> dict[FindingCode, str]:
     """Findings about a usable fit, by code. Each ends a sentence that names the view."""
     found = {}
-    unsure = fit.logit < SURE_LOGIT or fit.axis_error_deg > _SURE_AXIS_ERROR_DEG
-    if unsure and not fit.corrected:
+    # Where no ventricle was found, there is nothing for a correction to depart from.
+    rival = fit.automatic if fit.automatic and fit.automatic.logit > _LEAST_LOGIT else None
+    if rival and (sign := departure(fit, rival)):
+        found[FindingCode.FIT_DOUBTFUL] = f"{sign}, which can make or hide a defect; check both."
+    elif not _is_sure(fit):
         found[FindingCode.FIT_DOUBTFUL] = (
             "the ventricle was hard to outline, as when much of its wall is missing; check the "
             "contours."
         )
-    if sign := suspicion(orientation):
+    if sign := suspicion(orientation) or contradiction(fit, orientation):
         found[FindingCode.ORIENTATION_DOUBTFUL] = (
             f"{sign}, so any wall or territory that is named may be the opposite one; check the "
             "slices."
@@ -82,6 +88,14 @@ def cautions(
             "the wall is noisy, as with low counts; small defects are unreliable."
         )
     return found
+
+
+def _is_sure(fit: Fit) -> bool:
+    return (
+        fit.logit >= SURE_LOGIT
+        and fit.axis_error_deg <= _SURE_AXIS_ERROR_DEG
+        and fit.base_error_mm <= _MOST_BASE_ERROR_MM
+    )
 
 
 def _roughness(samples: Samples) -> float:

@@ -39,6 +39,11 @@ class Wall:
         return self.base_mm + float(self.mid_mm[0].mean())
 
     @property
+    def tip_mm(self) -> float:
+        """From the centre to the apex, exactly as the contours draw it."""
+        return float(_refined(self.mid_mm)[0].mean() * directions(_FINE)[0, 0, 2])
+
+    @property
     def radius_mm(self) -> float:
         """Of the mid-wall, in the short-axis slice through the centre."""
         half = len(self.mid_mm) // 2

@@ -1,6 +1,6 @@
 """Reconstructed volumes in; polar maps, function and slices out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from itertools import combinations
@@ -13,6 +13,7 @@ from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding, VentricleReport
 from myopolar.domain.study import Floats, PolarMap, Study, Volume, Voxels
 from myopolar.imaging.ventricle import quality
+from myopolar.imaging.ventricle.correction import LongAxis
 from myopolar.imaging.ventricle.cube import SEARCH_VOXEL_MM, view_of, voxel_mm_for
 from myopolar.imaging.ventricle.fit import Fit, find, follow, harmonized
 from myopolar.imaging.ventricle.function import Function, measure_function
@@ -58,7 +59,7 @@ def map_volumes(study: Study) -> MappedVolumes:
         if reason := reasons[volume]:
             failures.append((acquisition, reason))
             # A refused correction may point at nothing, and then its slices would show nothing.
-            guess = find(voxels, network()) if volume.pose else fits[volume]
+            guess = fits[volume].automatic or fits[volume]
             views.append(view_of(acquisition, voxels, guess.wall, SEARCH_VOXEL_MM, None))
             continue
         fit = shared[volume]
@@ -73,6 +74,10 @@ def map_volumes(study: Study) -> MappedVolumes:
         )
         findings += [_finding(acquisition, *caution) for caution in cautions.items()]
         views.append(view_of(acquisition, voxels, fit.wall, voxel_mm, float(uptake.max())))
+    views = [
+        view.model_copy(update={"corrected": fit.corrected})
+        for view, fit in zip(views, fits.values(), strict=True)
+    ]
     return MappedVolumes(maps, failures, _tid(maps), findings, Display(ventricles=views))
 
 
@@ -113,7 +118,11 @@ def _perfusion(volume: Volume) -> Voxels:
 
 
 def _fit(volume: Volume, voxels: Voxels) -> Fit:
-    return follow(voxels, volume.pose, network()) if volume.pose else find(voxels, network())
+    """A pose that repeats the automatic fit is no correction, and so lifts no refusal."""
+    automatic = find(voxels, network())
+    if not volume.pose or LongAxis.of_wall(automatic.wall).is_kept_by(volume.pose):
+        return automatic
+    return replace(follow(voxels, volume.pose, network()), automatic=automatic)
 
 
 def _orientation(voxels: Voxels, fit: Fit) -> Orientation:

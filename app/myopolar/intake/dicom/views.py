@@ -127,19 +127,14 @@ def _can_join(view: _View, gated: Acquisition, chosen: Sequence[Series]) -> bool
 
 
 def _view_of(given: ViewPose, views: Sequence[_View]) -> _View:
-    wanted = (given.phase, given.position, given.attenuation_corrected)
-    matching = [view for view in views if view.acquisition.view == wanted] or [
-        view
-        for view in views
-        if all(said in (None, own) for said, own in zip(wanted, view.acquisition.view, strict=True))
-    ]
+    matching = given.among([view.acquisition.view for view in views])
     if len(matching) != 1:
         present = "; ".join(_in_words(view.acquisition) for view in views)
         raise RefusedError(
             f"A {given.phase} pose matches {len(matching)} volumes. Give the phase, position and "
             f"correction of one of these: {present}."
         )
-    return matching[0]
+    return views[matching[0]]
 
 
 def _orientation_doubt(series: Series, used: Sequence[Series]) -> str | None:

@@ -5,12 +5,14 @@ Files are inspected outside any transaction, which then checks that nothing has 
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 
 from sqlalchemy import Connection
 
 from myopolar.domain.errors import ConflictError, RefusedError, TooLargeError
 from myopolar.domain.instance import Instance
+from myopolar.domain.revision import Cause
 from myopolar.jobs.assembly.planning import Holdings, Plan, Ruling, plan_for
 from myopolar.jobs.assembly.revisions import NewRevision
 from myopolar.settings import Settings
@@ -122,7 +124,9 @@ def _store_studies(connection: Connection, plan: Plan, held: Holdings, actor: st
     every = {study.id: study for study in (*held.studies, *plan.study_of.values())}
     for study_id, revision in plan.revisions.items():
         if revision:
-            _store_revision(connection, every[study_id], revision, actor)
+            study, made_by = every[study_id], None if actor == _AUTOMATIC else actor
+            draft = replace(revision.draft, made_by=made_by, cause=_cause(plan, study, revision))
+            _store_revision(connection, study, replace(revision, draft=draft), actor)
     visit_of = {study.id: visit for visit, study in plan.study_of.items()}
     for study in every.values():
         visit, whole = visit_of.get(study.id), plan.whole_of.get(study.id)
@@ -139,6 +143,16 @@ def _store_studies(connection: Connection, plan: Plan, held: Holdings, actor: st
     incoming_studies.assemble_at(connection, every, None)
     questions = [(plan.study_of[a].id, plan.study_of[b].id) for a, b in plan.assembly.questions]
     incoming_studies.set_questions(connection, every, questions)
+
+
+def _cause(plan: Plan, study: IncomingStudy, revision: NewRevision) -> Cause:
+    was_paired = study.is_pair or bool(study.paired_into)
+    is_paired = study.id in plan.whole_of or study in plan.whole_of.values()
+    if revision.draft.status == "withdrawn":
+        return "withdrawn"
+    if was_paired == is_paired:
+        return "images-changed"
+    return "paired" if is_paired else "unpaired"
 
 
 def _store_revision(

@@ -1,5 +1,6 @@
 """A report as one printed page."""
 
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from myopolar.domain.display import Display
@@ -7,6 +8,7 @@ from myopolar.domain.mde import MdeReport
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.release import Release
 from myopolar.domain.report import NOTICE, ModelInfo, Report, Verdict, VesselReport
+from myopolar.domain.revision import RevisionRecord
 from myopolar.domain.stored import Images, StoredStudy
 from myopolar.domain.wording import headline, percent, view_name
 from myopolar.reports import captions
@@ -15,6 +17,7 @@ from myopolar.reports.drawing.slice_rows import HEADINGS, slice_rows
 from myopolar.reports.drawing.svg import DRAW
 from myopolar.reports.mde import basis, slice_table, tiles
 from myopolar.reports.pdf.bullseye_picture import printed_bullseyes
+from myopolar.reports.pdf.revision_notes import revision_notes
 from myopolar.reports.pdf.typesetting import typeset_pdf
 
 
@@ -25,6 +28,7 @@ def as_pdf(
     made: datetime | None = None,
     reference: str | None = None,
     verdict: Verdict | None = None,
+    notes: Mapping[str, object] | None = None,
 ) -> bytes:
     """Equal arguments give equal bytes.
 
@@ -34,18 +38,25 @@ def as_pdf(
     model = None if isinstance(shown, Images) else shown.model
     verdict = verdict if isinstance(shown, Images) else shown.verdict
     sheet = _sheet(identity, made, reference, model) | {"verdict": verdict and headline(verdict)}
+    sheet |= notes or {}
     if isinstance(shown, MdeReport):
         return typeset_pdf("mde", sheet | _mde_content(shown, display or Display()), made)
     content = _perfusion_content(shown, display or Display(), verdict)
     return typeset_pdf("perfusion", sheet | content, made)
 
 
-def stored_pdf(study: StoredStudy, display: Display | None = None) -> bytes:
-    """The page for a revision that has a report, or its images alone. Always the same bytes."""
+def stored_pdf(
+    study: StoredStudy, display: Display | None = None, history: Sequence[RevisionRecord] = ()
+) -> bytes:
+    """The page for a revision that has a report, or its images alone.
+
+    Its bytes change only with `history`, which a delivery that may be repeated leaves out.
+    """
     shown = study.report or study.images
     assert shown is not None
     reference = f"Study {study.id}, revision {study.revision}"
-    return as_pdf(study.identity, shown, display, study.updated_at, reference, study.verdict)
+    notes = revision_notes(study.revision, history)
+    return as_pdf(study.identity, shown, display, study.updated_at, reference, study.verdict, notes)
 
 
 def withdrawal_pdf(notice: Release) -> bytes:
@@ -67,6 +78,8 @@ def _sheet(
         "particulars": captions.particulars(identity),
         "simulated": identity.origin == "simulated",
         "verdict": None,
+        "superseded": None,
+        "revisions": [],
         "notice": NOTICE,
         "provenance": ". ".join(filter(None, provenance)) + ".",
     }
@@ -82,6 +95,7 @@ def _perfusion_content(
     measured = {
         "planes": _planes(shown, display),
         "function": captions.function(shown),
+        "corrected": [view_name(v) for v in shown.maps if v.ventricle and v.ventricle.corrected],
         "tid": shown.tid and f"{shown.tid:.2f}",
     }
     opinion = _opinion(shown) if isinstance(shown, Report) else _withheld(verdict)

@@ -4,6 +4,7 @@ const form = document.getElementById("fit");
 const fitted = JSON.parse(form.dataset.ends);
 const [shortest, longest] = JSON.parse(form.dataset.lengths);
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const LEAST_MOVE_MM = 1;
 let ends = fitted;
 
 const plus = (a, b, times = 1) => a.map((value, n) => value + times * b[n]);
@@ -12,11 +13,15 @@ const axisOf = ({ apex, base }) => plus(apex, base, -1);
 const pointOf = (marker) => ends[marker] ?? plus(ends.base, axisOf(ends), 0.5);
 
 class Panel {
+  /** The slice that the slider chose. While it is null, the panel follows the centre. */
+  paged = null;
+
   constructor(figure) {
     Object.assign(this, JSON.parse(figure.dataset.frame), { figure });
     this.slider = figure.querySelector("input");
     this.slider.addEventListener("input", () => {
-      this.shift("centre", [0, 0, this.slider.value - this.place("centre")[2]]);
+      this.paged = Number(this.slider.value);
+      this.show();
     });
     for (const handle of figure.querySelectorAll(".marker")) this.listen(handle);
   }
@@ -27,13 +32,19 @@ class Panel {
     return this.steps.map((step) => dot(offset, step) / dot(step, step));
   }
 
+  isElsewhere(marker) {
+    return this.paged !== null && Math.abs(this.paged - this.place(marker)[2]) > 0.6;
+  }
+
   bounded(index) {
     return Math.max(0, Math.min(this.side - 1, index));
   }
 
   /** Move a marker by some pixels, but not out of the picture. The centre takes both ends along. */
-  shift(marker, pixels) {
+  shift(marker, [across, down]) {
     const from = this.place(marker);
+    const pixels = [across, down, this.isElsewhere(marker) ? this.paged - from[2] : 0];
+    if (marker === "centre") followCentre();
     const moved = (point) =>
       pixels.reduce((sum, by, n) => plus(sum, this.steps[n], this.bounded(from[n] + by) - from[n]), point);
     ends = marker === "centre"
@@ -60,15 +71,22 @@ class Panel {
 
   show() {
     const at = (marker) => this.place(marker).slice(0, 2).map((pixel) => this.bounded(pixel) + 0.5);
-    const slice = (this.slider.value = Math.round(this.bounded(this.place("centre")[2])));
+    const slice = (this.slider.value = this.paged ?? Math.round(this.bounded(this.place("centre")[2])));
     const move = (element, to) => element.setAttribute("transform", `translate(${to})`);
     move(this.figure.querySelector(".stack-of-slices"), -slice * this.side);
-    for (const handle of this.figure.querySelectorAll(".marker")) move(handle, at(handle.dataset.marker));
+    for (const handle of this.figure.querySelectorAll(".marker")) {
+      move(handle, at(handle.dataset.marker));
+      handle.classList.toggle("elsewhere", this.isElsewhere(handle.dataset.marker));
+    }
     this.figure.querySelector(".axis")?.setAttribute("d", `M${at("base")}L${at("apex")}`);
   }
 }
 
 const panels = [...form.querySelectorAll("[data-frame]")].map((figure) => new Panel(figure));
+
+function followCentre() {
+  for (const panel of panels) panel.paged = null;
+}
 
 function show() {
   for (const panel of panels) panel.show();
@@ -78,14 +96,21 @@ function show() {
   const length = Math.hypot(...axis);
   const cosine = Math.max(-1, Math.min(1, dot(axis, before) / length / Math.hypot(...before)));
   const possible = shortest <= length && length <= longest;
-  document.getElementById("apply").disabled = !possible;
+  const [apex, base] = ["apex", "base"].map((end) => Math.hypot(...plus(ends[end], fitted[end], -1)));
+  const moved = Math.max(apex, base) >= LEAST_MOVE_MM;
+  const turn = ((Math.acos(cosine) * 180) / Math.PI).toFixed(0);
+  const change = moved
+    ? `Axis turned by ${turn}°. Apex moved ${apex.toFixed(0)} mm, base ${base.toFixed(0)} mm.`
+    : "Nothing has moved.";
+  document.getElementById("apply").disabled = !(possible && moved);
   form.querySelector("output").value = possible
-    ? `Base to apex ${length.toFixed(0)} mm. Axis turned by ${((Math.acos(cosine) * 180) / Math.PI).toFixed(0)}°.`
+    ? `Base to apex ${length.toFixed(0)} mm. ${change}`
     : `Put the apex ${shortest} to ${longest} mm from the base.`;
 }
 
 document.getElementById("undo").addEventListener("click", () => {
   ends = fitted;
+  followCentre();
   show();
 });
 show();

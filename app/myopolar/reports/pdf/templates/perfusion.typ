@@ -9,6 +9,9 @@
 #let lines(texts) = texts.join(linebreak())
 
 #if data.protocol != () { section("Study", lines(data.protocol)) }
+#if data.corrected != () {
+  section("Fit", lines(data.corrected.map(view => view + ": the fit was corrected by hand.")))
+}
 #if data.quality != () { section("Quality", lines(data.quality)) }
 
 #pictures({

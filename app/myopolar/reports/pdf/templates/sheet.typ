@@ -61,7 +61,11 @@
       text(size: 15pt, weight: 600, data.name),
       if data.verdict != none { text(size: 15pt, weight: 700, fill: accent, data.verdict.trim(".")) },
     ))
+    if data.superseded != none {
+      block(width: 100%, inset: 6pt, stroke: 1.2pt, below: 1em)[*SUPERSEDED* #data.superseded]
+    }
     facts(data.particulars)
     body
+    if data.revisions != () { section("Revisions", data.revisions.join(linebreak())) }
   })
 }
