@@ -12,7 +12,7 @@ from tests.web.rooms import COOKIE, PASSWORD, new_account, person, text_of
 
 EVERYONE, READERS = {"submit", "read", "admin"}, {"read", "admin"}
 SHOWN = ("all", "unread", "abnormal", "equivocal")
-OPEN = {"GET /sign-in", "POST /sign-in", "GET /static/{stamp}/sans.ttf"}
+OPEN = {"GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /static/{stamp}/sans.ttf"}
 ROLES = {
     "GET /": EVERYONE,
     "GET /rows": EVERYONE,
@@ -35,7 +35,6 @@ ROLES = {
     "POST /studies/{study_id}/unpair": READERS,
     "GET /pairs": READERS,
     "GET /performance": READERS,
-    "POST /sign-out": EVERYONE,
 }
 
 

@@ -30,10 +30,24 @@ def proof_for(token: str) -> str:
 
 def check_proof(request: Request, proof: str) -> None:
     """Refuse a change that another site could have asked for."""
-    token = token_of(request)
-    # A sibling host can plant a cookie whose proof it knows, but cannot forge this header.
-    ours = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
-    if not (token and ours and hmac.compare_digest(proof.encode(), proof_for(token).encode())):
+    expected = proof_for(token_of(request))
+    _refuse_unless(_is_ours(request) and hmac.compare_digest(proof.encode(), expected.encode()))
+
+
+def check_origin(request: Request) -> None:
+    """For signing out, which must work from a page of any age and so can ask for no proof."""
+    _refuse_unless(_is_ours(request))
+
+
+def _is_ours(request: Request) -> bool:
+    # Another site's post comes without the cookie. A sibling host can plant a cookie whose proof it
+    # knows, but cannot forge this header.
+    site = request.headers.get("sec-fetch-site", "same-origin")
+    return bool(token_of(request)) and site in ("same-origin", "none")
+
+
+def _refuse_unless(allowed: bool) -> None:
+    if not allowed:
         raise ForbiddenError(
             "This form is out of date or came from another site, or cookies are off. "
             "Load the page again and repeat the step."

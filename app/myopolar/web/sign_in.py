@@ -2,7 +2,7 @@
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from myopolar.api.dependencies import service_of
@@ -10,7 +10,7 @@ from myopolar.domain.errors import BusyError, RefusedError, UnauthenticatedError
 from myopolar.service import passwords
 from myopolar.service.accounts import Accounts
 from myopolar.service.sessions import Sessions, new_token
-from myopolar.web.cookies import give_token, proof_for, token_of
+from myopolar.web.cookies import check_origin, give_token, proof_for, token_of
 from myopolar.web.rendering import go_to, render
 from myopolar.web.routing import PageRequest, posted, route
 
@@ -36,9 +36,13 @@ async def _sign_in(request: Request) -> Response:
     return give_token(request, go_to(request, f"/{wanted}"), token)
 
 
-def _sign_out(asked: PageRequest) -> Response:
-    Sessions(asked.service.database).sign_out(token_of(asked.request))
-    return give_token(asked.request, go_to(asked.request, "/sign-in"), new_token())
+def _sign_out(request: Request) -> Response:
+    response = go_to(request, "/sign-in")
+    if token := token_of(request):
+        check_origin(request)
+        Sessions(service_of(request).database).sign_out(token)
+        give_token(request, response, new_token())
+    return response
 
 
 def _account(asked: PageRequest, status: int = 200, error: str = "") -> Response:
@@ -60,8 +64,8 @@ def _change_password(asked: PageRequest) -> Response:
     return give_token(asked.request, go_to(asked.request, "/account?changed"), token)
 
 
-def _still_here(_: PageRequest) -> Response:
-    return Response(status_code=204)
+def _still_here(asked: PageRequest) -> Response:
+    return JSONResponse({"user": asked.caller.name, "csrf": proof_for(token_of(asked.request))})
 
 
 def _address(request: Request) -> str:
@@ -75,7 +79,7 @@ def _status(error: UnauthenticatedError | BusyError) -> int:
 ROUTES = [
     Route("/sign-in", _form),
     Route("/sign-in", _sign_in, methods=["POST"]),
-    route("POST", "/sign-out", _sign_out),
+    Route("/sign-out", _sign_out, methods=["POST"]),
     route("GET", "/account", _account),
     route("POST", "/account", _change_password),
     route("GET", "/session", _still_here, active=False),

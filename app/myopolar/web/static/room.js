@@ -1,6 +1,6 @@
 // What every signed-in page does.
 
-import { ask } from "./server.js";
+import { ask, followSession } from "./server.js";
 import { localise } from "./times.js";
 
 localise(document);
@@ -10,10 +10,12 @@ let working = false;
 for (const kind of ["pointerdown", "keydown", "wheel"]) {
   addEventListener(kind, () => (working = true), { passive: true });
 }
-setInterval(() => {
-  ask("/session", working ? "POST" : "GET");
+setInterval(async () => {
+  await followSession();
+  if (working) ask("/session", "POST");
   working = false;
 }, 60_000);
+addEventListener("focus", followSession);
 
 // A second click on a slow network would record the same thing twice.
 for (const form of document.querySelectorAll("form[method=post]")) {
@@ -27,9 +29,18 @@ for (const form of document.querySelectorAll("form[method=post]")) {
 // How a reader likes their pictures is kept from study to study.
 for (const control of document.querySelectorAll("[data-remember]")) {
   const property = control.type === "checkbox" ? "checked" : "value";
-  const kept = JSON.parse(localStorage.getItem(control.id));
-  if (kept !== null) control[property] = kept;
-  if (control.selectedIndex < 0) control.selectedIndex = 0;
+  const recall = () => {
+    const kept = JSON.parse(localStorage.getItem(control.id));
+    if (kept !== null) control[property] = kept;
+    if (control.selectedIndex < 0) control.selectedIndex = 0;
+    return kept !== null;
+  };
+  recall();
+  // After Back the browser would put in what the control held then, and tell no script.
+  control.setAttribute("autocomplete", "off");
+  addEventListener("pageshow", ({ persisted }) => {
+    if (persisted && recall()) control.dispatchEvent(new Event("change", { bubbles: true }));
+  });
   control.addEventListener("change", () => {
     localStorage.setItem(control.id, JSON.stringify(control[property]));
   });

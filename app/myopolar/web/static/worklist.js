@@ -3,13 +3,15 @@
 import { ask, pause } from "./server.js";
 import { localise } from "./times.js";
 
+const PATIENCE_MS = 5000;
+
 const rows = document.getElementById("rows");
 let shown;
 
 for (;;) {
   await pause(rows.querySelector(".pending") ? 1 : 3);
   if (document.hidden) continue;
-  const response = await ask(`/rows${location.search}`);
+  const response = await ask(`/rows${location.search}`, "GET", AbortSignal.timeout(PATIENCE_MS));
   const html = response?.ok ? await response.text().catch(() => null) : null;
   document.getElementById("stale").hidden = html !== null;
   if (html === null || html === shown) continue;
