@@ -39,11 +39,11 @@ class Site(Deployment):
     def admin(self):
         return self.client("admin")
 
-    def client(self, role=None, name=None):
+    def client(self, role=None, name=None, signs_as=None):
         """A new caller with this role, or one with no key."""
         headers = {}
         if role:
-            key = Keys(self.database).create(name or unique(), role)
+            key = Keys(self.database).create(name or unique(), role, signs_as)
             headers["Authorization"] = f"Bearer {key}"
         # The site speaks plain HTTP, and loading certificates would be most of a test's time.
         return httpx.Client(

@@ -19,6 +19,8 @@ ROLES = {
     "GET /studies/{study_id}/revisions": EVERYONE,
     "PUT /studies/{study_id}/read": {"read", "admin"},
     "GET /studies/{study_id}/reads": {"read", "admin"},
+    "PUT /studies/{study_id}/final": {"signer"},
+    "GET /studies/{study_id}/final": EVERYONE,
     "POST /dicomweb/studies": {"submit", "admin"},
     "POST /dicomweb/studies/{study_uid}": {"submit", "admin"},
     "GET /studies/{study_id}/report.dcm": EVERYONE,

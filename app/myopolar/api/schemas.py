@@ -7,6 +7,7 @@ import orjson
 from fastapi import Response
 from pydantic import BaseModel, Field
 
+from myopolar.domain.final import FinalSummary
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outcome import ENDED, Status
 from myopolar.domain.patient import StudyIdentity
@@ -28,6 +29,7 @@ class StudySummary(StudyIdentity):
     abnormal: bool | None = Field(description="The call on perfusion, or on enhancement, alone.")
     opinion_hidden: bool = Field(description="Until this reader has recorded their own read.")
     paired_into: str | None = Field(description="The study that has this one as a half.")
+    final: FinalSummary | None = Field(description="The last signed report, if there is one.")
     created_at: datetime
     updated_at: datetime
 
@@ -52,7 +54,8 @@ _OWN_FIELDS = tuple(name for name in StudySummary.model_fields if name in Stored
 def summary(study: StoredStudy) -> dict[str, Any]:
     """The fields of a `StudySummary`."""
     identity: dict[str, Any] = orjson.loads(study.identity_json)
-    return {name: getattr(study, name) for name in _OWN_FIELDS} | identity
+    final = {"final": study.final and study.final.model_dump()}
+    return {name: getattr(study, name) for name in _OWN_FIELDS} | identity | final
 
 
 def json_response(body: object, status: int = 200, location: str | None = None) -> Response:

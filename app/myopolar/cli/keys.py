@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from myopolar.service.keys import Keys
 
 
+signs_as_option = click.option(
+    "--signs-as", metavar="FAMILY^GIVEN", help="Give the right to sign final reports, by this name."
+)
+
+
 def _keys(create: bool = False) -> "Keys":
     from myopolar.service.keys import Keys
 
@@ -25,19 +30,21 @@ def keys() -> None:
 @keys.command()
 @click.argument("name")
 @click.option("--role", type=click.Choice(get_args(Role)), required=True)
-def create(name: str, role: Role) -> None:
+@signs_as_option
+def create(name: str, role: Role, signs_as: str | None) -> None:
     """Print a new key. It is stored as a hash and cannot be shown again.
 
     Keys of one NAME are one caller, and share their studies.
     """
-    click.echo(_keys(create=True).create(name, role))
+    click.echo(_keys(create=True).create(name, role, signs_as))
 
 
 @keys.command("list")
 def list_keys() -> None:
-    """Show each key's id, name, role and dates."""
+    """Show each key's id, name, role, dates and signer."""
     for key in _keys().every():
         state = f"revoked {key.revoked_at:%Y-%m-%d}" if key.revoked_at else "live"
+        state += f"\tsigns as {key.signs_as}" if key.signs_as else ""
         click.echo(f"{key.id}\t{key.name}\t{key.role}\tmade {key.created_at:%Y-%m-%d}\t{state}")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, get_args
 import click
 
 from myopolar.cli.group import open_database
+from myopolar.cli.keys import signs_as_option
 from myopolar.domain.caller import Role
 
 if TYPE_CHECKING:
@@ -37,17 +38,19 @@ def users() -> None:
 @users.command()
 @click.argument("name")
 @click.option("--role", type=_ROLE, required=True)
-def create(name: str, role: Role) -> None:
+@signs_as_option
+def create(name: str, role: Role, signs_as: str | None) -> None:
     """Make an account. `read` reads studies, `submit` uploads them, and `admin` does both."""
-    _accounts(create=True).create(name, role, _password())
+    _accounts(create=True).create(name, role, _password(), signs_as)
     click.echo(f"{name} can now sign in.")
 
 
 @users.command("list")
 def list_users() -> None:
-    """Show each account's name, role and state."""
+    """Show each account's name, role, state and signer."""
     for account in _accounts().every():
         state = "enabled" if account.password_hash else "disabled"
+        state += f"\tsigns as {account.signs_as}" if account.signs_as else ""
         click.echo(f"{account.name}\t{account.role}\tmade {account.created_at:%Y-%m-%d}\t{state}")
 
 
@@ -66,6 +69,18 @@ def role(name: str, role: Role) -> None:
     """Change NAME's role, with effect from the next request."""
     _accounts().set_role(name, role)
     click.echo(f"{name} has the role {role}.")
+
+
+@users.command()
+@click.argument("name")
+@signs_as_option
+@click.option("--none", is_flag=True, help="Take the right away.")
+def signer(name: str, signs_as: str | None, none: bool) -> None:
+    """Give or take NAME's right to sign, with effect from the next request."""
+    if none == (signs_as is not None):
+        raise click.UsageError("Give either --signs-as or --none.")
+    _accounts().set_signer(name, signs_as)
+    click.echo(f"{name} cannot sign." if none else f"{name} signs as {signs_as}.")
 
 
 @users.command()

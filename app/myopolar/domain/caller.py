@@ -12,6 +12,7 @@ class Caller:
 
     name: str
     role: Role
+    signs_as: str | None = None  # FAMILY^GIVEN, for one who has the right to sign
 
 
 OPERATOR = Caller("operator", "admin")  # whoever runs a command beside the database

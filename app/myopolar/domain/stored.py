@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 
 from myopolar.domain.acquisition import Phase, Position
 from myopolar.domain.fields import Strict, Text
+from myopolar.domain.final import FinalSummary
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outcome import Status
 from myopolar.domain.patient import StudyIdentity
@@ -61,6 +62,7 @@ class StoredStudy:
     paired_into: str | None = None  # the study that holds this one as one of its halves
     images: Images | None = None  # in place of the report, when the opinion is hidden
     verdict: Verdict | None = None
+    final: FinalSummary | None = None  # the last signed version, as `Studies` gives it
 
     @property
     def identity(self) -> StudyIdentity:

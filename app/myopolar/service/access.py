@@ -3,7 +3,8 @@
 from typing import Final, Literal
 
 from myopolar.domain.caller import Caller, Role
-from myopolar.domain.errors import ForbiddenError
+from myopolar.domain.errors import ForbiddenError, RefusedError
+from myopolar.domain.final import signer_name
 
 Action = Literal["submit", "view", "reanalyse", "read", "erase", "administer"]
 
@@ -27,6 +28,20 @@ def authorize(caller: Caller, action: Action) -> None:
     if not may(caller, action):
         roles = " or ".join(_ROLES[action])
         raise ForbiddenError(f"The {caller.role} role cannot do this; it needs {roles}.")
+
+
+def may_sign(caller: Caller) -> bool:
+    """No role may by itself."""
+    return bool(caller.signs_as) and may(caller, "read")
+
+
+def checked_signer(role: Role, signs_as: str | None) -> str | None:
+    """The name under which a key or an account of this role is to sign."""
+    if signs_as is None:
+        return None
+    if role not in _ROLES["read"]:
+        raise RefusedError(f"The {role} role cannot sign; it needs {' or '.join(_ROLES['read'])}.")
+    return signer_name(signs_as)
 
 
 def only_owner(caller: Caller) -> str | None:

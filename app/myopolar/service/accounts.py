@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from myopolar.domain.caller import OPERATOR, Caller, Role
 from myopolar.domain.errors import ConflictError, NotFoundError
 from myopolar.service import passwords
+from myopolar.service.access import checked_signer
 from myopolar.service.keys import check_name, digest
 from myopolar.store import accounts, audit, ledger, sessions, sign_in_attempts
 from myopolar.store.database import Database
@@ -29,13 +30,14 @@ class Accounts:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, name: str, role: Role, password: str) -> None:
+    def create(self, name: str, role: Role, password: str, signs_as: str | None = None) -> None:
         check_name(name := account_name(name))
-        password_hash = passwords.hashed(password)
+        signs_as, password_hash = checked_signer(role, signs_as), passwords.hashed(password)
         with self._database.write() as connection:
-            if not accounts.add(connection, name, role, password_hash):
+            if not accounts.add(connection, name, role, password_hash, signs_as):
                 raise ConflictError(f"{name} exists. `myopolar users password` resets a password.")
-            audit.record(connection, audit.Entry(OPERATOR.name, "create account", actor(name)))
+            action = f"create account for signer {signs_as}" if signs_as else "create account"
+            audit.record(connection, audit.Entry(OPERATOR.name, action, actor(name)))
 
     def every(self) -> list[accounts.Account]:
         with self._database.read() as connection:
@@ -55,6 +57,13 @@ class Accounts:
         with ledger.recording(self._database) as (connection, changes):
             changes.append(_change(connection, OPERATOR, "set role", account_name(name), role=role))
 
+    def set_signer(self, name: str, signs_as: str | None) -> None:
+        """Give the right to sign, or with None take it. What has been signed keeps its signer."""
+        name = account_name(name)
+        with ledger.recording(self._database) as (connection, changes):
+            signs_as = checked_signer(_existing(connection, name).role, signs_as)
+            changes.append(_change(connection, OPERATOR, "set signer", name, signs_as=signs_as))
+
     def disable(self, name: str) -> None:
         """Takes effect with the next request, on every replica."""
         name = account_name(name)
@@ -65,11 +74,16 @@ class Accounts:
             sessions.end_all(connection, name)
 
 
+def _existing(connection: Connection, name: str) -> accounts.Account:
+    if (account := accounts.one(connection, name)) is None:
+        raise NotFoundError("No such account. `myopolar users list` shows them.")
+    return account
+
+
 def _change(
     connection: Connection, by: Caller, action: ledger.Action, name: str, **values: Any
 ) -> ledger.Change:
-    if (account := accounts.one(connection, name)) is None:
-        raise NotFoundError("No such account. `myopolar users list` shows them.")
+    account = _existing(connection, name)
     accounts.change(connection, name, **values)
     return ledger.Change(
         actor=by.name,
@@ -77,4 +91,5 @@ def _change(
         subject=actor(name),
         account_made=account.created_at,
         role=values.get("role"),
+        signs_as=values.get("signs_as"),
     )

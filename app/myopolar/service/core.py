@@ -6,6 +6,7 @@ from typing import Self
 from myopolar.domain.errors import UnavailableError
 from myopolar.jobs.chores import Chores, delivery_chores
 from myopolar.jobs.dispatch import open_dispatch
+from myopolar.service.finals import Finals
 from myopolar.service.keys import Keys
 from myopolar.service.metrics import Metrics
 from myopolar.service.reads import Reads
@@ -37,6 +38,7 @@ class Service:
         self.studies = Studies(settings, database, waiters)
         self.submissions = Submissions(settings, database, self.dispatch, waiters, self.studies)
         self.reads = Reads(database, self.studies)
+        self.finals = Finals(database, self.studies)
 
     def __enter__(self) -> Self:
         keep_ledger(self.database)

@@ -6,6 +6,7 @@ import secrets
 
 from myopolar.domain.caller import OPERATOR, Caller, Role
 from myopolar.domain.errors import NotFoundError, RefusedError, UnauthenticatedError
+from myopolar.service.access import checked_signer
 from myopolar.service.batcher import Batcher
 from myopolar.store import audit, keys, ledger
 from myopolar.store.database import Database
@@ -29,13 +30,15 @@ class Keys:
         self._database = database
         self._lookup = Batcher(self._callers)
 
-    def create(self, name: str, role: Role) -> str:
+    def create(self, name: str, role: Role, signs_as: str | None = None) -> str:
         """Returns the key, which cannot be shown again."""
         check_name(name)
+        signs_as = checked_signer(role, signs_as)
         key = f"myo_{secrets.token_urlsafe(32)}"
         with self._database.write() as connection:
-            keys.add(connection, name, role, digest(key))
-            audit.record(connection, audit.Entry(OPERATOR.name, "create key", f"key:{name}"))
+            keys.add(connection, name, role, digest(key), signs_as)
+            action = f"create key for signer {signs_as}" if signs_as else "create key"
+            audit.record(connection, audit.Entry(OPERATOR.name, action, f"key:{name}"))
         return key
 
     def every(self) -> list[keys.KeyRecord]:

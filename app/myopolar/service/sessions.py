@@ -59,7 +59,7 @@ class Sessions:
         if active and moment > session.seen_at + _TOUCH_EVERY:
             with self._database.write() as connection:
                 sessions.touch(connection, digest(token))
-        return Caller(actor(session.account), session.role)
+        return Caller(actor(session.account), session.role, session.signs_as)
 
     def sign_out(self, token: str) -> None:
         with self._database.write() as connection:

@@ -18,6 +18,7 @@ from myopolar.settings import Settings
 from myopolar.store import (
     audit,
     erasure,
+    finals,
     incoming_studies,
     ledger,
     reads,
@@ -40,6 +41,7 @@ class Studies:
         """One revision, by default the latest."""
         with self._database.read() as connection:
             study = self.find(connection, caller, study_id, revision)
+            study = replace(study, final=finals.latest(connection, [study.id]).get(study.id))
             if self.hides_from(connection, caller, study.id):
                 study = _without_opinion(study)
         with self._database.write() as connection:
@@ -92,7 +94,9 @@ class Studies:
             found = search.page(
                 connection, wanted, only_owner(caller), caller.name if blinded else None
             )
-            items = [_without_opinion(s) if blinded and not s.read else s for s in found.items]
+            signed = finals.latest(connection, [study.id for study in found.items])
+            items = [replace(s, final=signed[s.id]) if s.id in signed else s for s in found.items]
+            items = [_without_opinion(s) if blinded and not s.read else s for s in items]
             # A worklist refreshes every few seconds; only what is new to the caller is noted.
             sightings = [audit.sighting(caller.name, "list", study) for study in items]
             sightings = audit.unrecorded(connection, caller.name, sightings)
@@ -145,4 +149,5 @@ class Studies:
 
 def _without_opinion(study: StoredStudy) -> StoredStudy:
     images = Images.model_validate_json(study.report_json) if study.report_json else None
-    return replace(study.without_opinion(images), opinion_hidden=True)
+    final = study.final and study.final.model_copy(update={"verdict": None})
+    return replace(study.without_opinion(images), opinion_hidden=True, final=final)

@@ -19,13 +19,16 @@ class Account:
     role: Role
     password_hash: str | None = field(repr=False)
     created_at: datetime
+    signs_as: str | None
 
 
-def add(connection: Connection, name: str, role: Role, password_hash: str) -> bool:
+def add(
+    connection: Connection, name: str, role: Role, password_hash: str, signs_as: str | None = None
+) -> bool:
     """False if the name is taken."""
     insert = upsert(connection, accounts).on_conflict_do_nothing().returning(accounts.c.name)
     row = {"name": name, "role": role, "password_hash": password_hash, "created_at": now()}
-    return connection.scalar(insert, row) is not None
+    return connection.scalar(insert, row | {"signs_as": signs_as}) is not None
 
 
 def one(connection: Connection, name: str) -> Account | None:

@@ -54,6 +54,14 @@ def saw_opinion(connection: Connection, actor: str, study_id: str) -> bool:
     return bool(connection.scalar(select(shown)))
 
 
+def acts(connection: Connection, actor: str, subject: str) -> list[Entry]:
+    """What one caller has done to one subject."""
+    query = select(*audit.c["actor", "action", "subject", "revision", "opinion_shown", "at"])
+    return [
+        Entry(*row) for row in connection.execute(query.filter_by(subject=subject, actor=actor))
+    ]
+
+
 def carry_sightings(connection: Connection, from_id: str, to_id: str) -> None:
     """Note that whoever saw the opinion on one study has seen one on images that the other has."""
     query = select(audit.c.actor).where(audit.c.subject == from_id, audit.c.opinion_shown)

@@ -11,7 +11,7 @@ from myopolar.store.columns import now
 from myopolar.store.tables import api_keys
 
 _LIVE = api_keys.c.revoked_at.is_(None)
-_CALLERS = select(*api_keys.c["digest", "name", "role"]).where(
+_CALLERS = select(*api_keys.c["digest", "name", "role", "signs_as"]).where(
     api_keys.c.digest.in_(bindparam("digests", expanding=True)), _LIVE
 )
 
@@ -25,26 +25,29 @@ class KeyRecord:
     role: Role
     created_at: datetime
     revoked_at: datetime | None
+    signs_as: str | None
 
 
-def add(connection: Connection, name: str, role: Role, digest: str) -> None:
+def add(connection: Connection, name: str, role: Role, digest: str, signs_as: str | None) -> None:
     """Keep a new key's digest."""
     connection.execute(
-        api_keys.insert().values(name=name, role=role, digest=digest, created_at=now())
+        api_keys.insert().values(
+            name=name, role=role, digest=digest, created_at=now(), signs_as=signs_as
+        )
     )
 
 
 def callers(connection: Connection, digests: Sequence[str]) -> list[Caller | None]:
     """The holder of each key, or None where it is unknown or revoked."""
     rows = connection.execute(_CALLERS, {"digests": list(set(digests))})
-    found = {digest: Caller(f"key:{name}", role) for digest, name, role in rows}
+    found = {row.digest: Caller(f"key:{row.name}", row.role, row.signs_as) for row in rows}
     return [found.get(digest) for digest in digests]
 
 
 def every(connection: Connection) -> list[KeyRecord]:
     """All keys, oldest first."""
-    query = select(*api_keys.c["id", "name", "role", "created_at", "revoked_at"]).order_by("id")
-    return [KeyRecord(*row) for row in connection.execute(query)]
+    query = select(*api_keys.c["id", "name", "role", "created_at", "revoked_at", "signs_as"])
+    return [KeyRecord(*row) for row in connection.execute(query.order_by("id"))]
 
 
 def revoke(connection: Connection, name: str, key_id: int | None) -> list[str]:

@@ -22,7 +22,7 @@ from myopolar.store.tables import ledger, ledger_files
 
 log = logging.getLogger(__name__)
 
-Action = Literal["erase", "revoke key", "disable account", "set password", "set role"]
+Action = Literal["erase", "revoke key", "disable account", "set password", "set role", "set signer"]
 
 
 class Change(BaseModel):
@@ -36,6 +36,7 @@ class Change(BaseModel):
     key_digest: str | None = None
     account_made: AwareDatetime | None = None
     role: Role | None = None
+    signs_as: str | None = None
 
     @property
     def line(self) -> str:
@@ -43,7 +44,8 @@ class Change(BaseModel):
 
     @property
     def entry(self) -> audit.Entry:
-        action = f"{self.action} {self.role}" if self.role else self.action
+        to = (self.signs_as or "none") if self.action == "set signer" else self.role
+        action = f"{self.action} {to}" if to else self.action
         return audit.Entry(self.actor, action, self.subject, at=self.at)
 
 

@@ -97,9 +97,10 @@ def _make(connection: Connection, change: Change) -> bool:
     if account is None or account.created_at != change.account_made:
         return False
     later = audit.actions_since(connection, change.subject, change.at)
-    if change.role:
-        overruled = any(action.startswith("set role") for action in later)
-        return not overruled and accounts.change(connection, account.name, role=change.role)
+    if change.action in ("set role", "set signer"):
+        overruled = any(action.startswith(change.action) for action in later)
+        values = {"role": change.role} if change.role else {"signs_as": change.signs_as}
+        return not overruled and accounts.change(connection, account.name, **values)
     if "set password" in later:
         return False
     # The ledger lacks the new password, and the old one may have been changed for a reason.

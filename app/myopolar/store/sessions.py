@@ -11,10 +11,11 @@ from myopolar.store.tables import accounts, sessions
 
 
 class Session(NamedTuple):
-    """With its account's present role."""
+    """With its account's present role and right to sign."""
 
     account: str
     role: Role
+    signs_as: str | None
     created_at: datetime
     seen_at: datetime
 
@@ -28,7 +29,8 @@ def add(connection: Connection, digest: str, account: str) -> None:
 def one(connection: Connection, digest: str) -> Session | None:
     """A session, however old."""
     query = (
-        select(sessions.c.account, accounts.c.role, *sessions.c["created_at", "seen_at"])
+        select(sessions.c.account, *accounts.c["role", "signs_as"])
+        .add_columns(*sessions.c["created_at", "seen_at"])
         .join_from(sessions, accounts)
         .where(sessions.c.digest == digest)
     )

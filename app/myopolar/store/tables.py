@@ -52,6 +52,7 @@ api_keys = Table(
     Column("digest", Key, nullable=False, unique=True),
     Column("created_at", Instant, nullable=False),
     Column("revoked_at", Instant),
+    Column("signs_as", Text),
 )
 
 studies = Table(
@@ -150,6 +151,23 @@ reads = Table(
     Index(None, "study_id", "reader"),
 )
 
+finals = Table(
+    "finals",
+    metadata,
+    study_column(),
+    Column("version", Integer, nullable=False),
+    Column("revision", Integer, nullable=False),  # holds its patient and its measurements
+    Column("signer", Text, nullable=False),
+    Column("signed_by", Key, nullable=False),
+    Column("signed_at", Instant, nullable=False),
+    Column("withdrawn_in", Integer),
+    # Null only once the revision's images have been erased with another study.
+    Column("verdict", Text),
+    Column("perfusion", Text),
+    Column("impression", Text),
+    PrimaryKeyConstraint("study_id", "version"),
+)
+
 audit = Table(
     "audit",
     metadata,
@@ -204,6 +222,7 @@ accounts = Table(
     Column("role", Text, nullable=False),
     Column("password_hash", Text),  # none once disabled; the name stays taken by its reads
     Column("created_at", Instant, nullable=False),
+    Column("signs_as", Text),
 )
 
 sessions = Table(
@@ -323,7 +342,8 @@ deliveries = Table(
     Column("answer", Text),  # the destination's words, which may quote the patient and the opinion
     # The most FHIR Observations that an attempt has sent. It outlasts a report that is erased.
     Column("observations", Integer, nullable=False, server_default="0"),
-    UniqueConstraint("revision_id", "destination"),
+    Column("final_version", Integer, nullable=False, server_default="0"),  # 0 for the opinion
+    UniqueConstraint("revision_id", "destination", "final_version"),
     Index(None, "status", "id"),
     partial_index("destination", "due_at", where="due_at IS NOT NULL"),
     sqlite_autoincrement=True,

@@ -1,0 +1,135 @@
+import pytest
+from pydantic import ValidationError
+
+from myopolar.domain.caller import OPERATOR, Caller
+from myopolar.domain.errors import ConflictError, ForbiddenError, RefusedError
+from myopolar.domain.final import signer_name, spoken
+from myopolar.domain.read import Read
+from tests.exchange.desk import ct, open_desk, volume
+from tests.signing import ABNORMAL, FIRST, NORMAL, SECOND, signing
+
+
+def test_no_role_signs_by_itself(desk):
+    study_id = desk.done(volume("Stress"))
+    for caller in (OPERATOR, Caller("user:a", "read"), Caller("key:b", "submit", "Test^One")):
+        with pytest.raises(ForbiddenError):
+            desk.service.finals.sign(caller, study_id, NORMAL)
+    assert desk.listed()[0].final is None
+
+
+def test_an_amendment_follows_a_version_and_a_repeat_does_not(desk):
+    study_id, finals = desk.done(volume("Stress")), desk.service.finals
+    first = finals.sign(FIRST, study_id, NORMAL)
+    assert (
+        finals.sign(FIRST, study_id, NORMAL) == finals.sign(FIRST, study_id, NORMAL, 1, 0) == first
+    )
+    second = finals.sign(SECOND, study_id, ABNORMAL)
+    superseded = first.model_copy(update={"superseded_by": 2})
+    assert finals.sign(FIRST, study_id, NORMAL) == superseded  # a late retry undoes nothing
+    assert finals.versions(FIRST, study_id) == [superseded, second]
+    assert finals.sign(FIRST, study_id, NORMAL).version == 3  # now they have seen the amendment
+    reads = desk.service.reads.of_study(OPERATOR, study_id)
+    assert [read.perfusion.call for read in reads] == ["normal", "abnormal", "normal"]
+    [listed] = desk.listed()
+    assert (listed.verdict, listed.final.verdict, listed.read) == ("abnormal", "normal", True)
+
+
+@pytest.mark.parametrize("amends", [None, 0])
+def test_no_one_signs_over_a_version_that_came_after_they_looked(desk, amends):
+    study_id, finals = desk.done(volume("Stress")), desk.service.finals
+    desk.service.studies.fetch(SECOND, study_id)
+    finals.sign(FIRST, study_id, NORMAL)
+    with pytest.raises(ConflictError, match="One Test has signed version 1"):
+        finals.sign(SECOND, study_id, ABNORMAL, amends=amends)
+    with pytest.raises(ConflictError, match="no version 2"):
+        finals.sign(SECOND, study_id, ABNORMAL, amends=2)
+    assert finals.sign(SECOND, study_id, ABNORMAL, amends=1).version == 2
+
+
+def test_new_images_raise_a_flag_and_change_nothing(desk):
+    study_id, finals = desk.done(volume("Rest")), desk.service.finals
+    signed = finals.sign(FIRST, study_id, NORMAL)
+    desk.service.studies.fetch(SECOND, study_id)
+    desk.send(ct(StudyInstanceUID="1.2.3", PatientID="P1"))
+    desk.service.submissions.reanalyse(OPERATOR, study_id)
+    desk.finish()
+    assert finals.one(OPERATOR, study_id) == signed
+
+    desk.done(volume("Stress", "1.2.4"))
+    flagged = signed.model_copy(update={"new_images": True})
+    assert finals.one(OPERATOR, study_id) == finals.sign(FIRST, study_id, NORMAL) == flagged
+    for caller, revision in ((FIRST, 1), (FIRST, 2), (SECOND, None)):
+        with pytest.raises(ConflictError, match="later revision"):
+            finals.sign(caller, study_id, ABNORMAL, revision, amends=1)
+
+    desk.pairing.undo(OPERATOR, study_id)
+    desk.finish()
+    assert finals.one(OPERATOR, study_id) == signed
+
+
+def test_only_a_study_with_images_to_read_is_signed(desk):
+    finals = desk.service.finals
+    arriving = desk.send(volume("Stress", PatientID="A"))
+    with pytest.raises(ConflictError, match="once it has ended"):
+        finals.sign(FIRST, arriving, NORMAL)
+    desk.finish("failed")
+    with pytest.raises(ConflictError, match="failed"):
+        finals.sign(FIRST, arriving, NORMAL)
+    study_id = desk.done(volume("Stress", "1.2.4", PatientID="B"), status="nondiagnostic")
+    assert finals.sign(FIRST, study_id, signing("unreadable")).verdict == "unreadable"
+    assert finals.sign(FIRST, study_id, ABNORMAL).version == 2
+
+
+def test_a_signature_is_a_read_that_is_blinded_or_not_as_it_was_made(tmp_path):
+    with open_desk(tmp_path, blind_reads=True) as desk:
+        study_id, service = desk.done(volume("Stress")), desk.service
+        assert service.studies.fetch(FIRST, study_id).opinion_hidden
+        service.finals.sign(FIRST, study_id, NORMAL)
+        assert service.studies.fetch(FIRST, study_id).report
+        service.finals.sign(FIRST, study_id, ABNORMAL)
+        reads = service.reads.of_study(OPERATOR, study_id)
+        assert [read.opinion_shown for read in reads] == [False, True]
+
+        hidden = service.studies.fetch(SECOND, study_id).final
+        assert (hidden.version, hidden.verdict) == (2, None)
+        assert service.finals.versions(SECOND, study_id) == []
+        with pytest.raises(ForbiddenError):
+            service.finals.one(SECOND, study_id)
+        with pytest.raises(ConflictError, match="colleague"):
+            service.finals.sign(SECOND, study_id, NORMAL, amends=2)
+        service.reads.record(SECOND, study_id, Read(perfusion=NORMAL.read))
+        assert service.finals.one(SECOND, study_id).verdict == "abnormal"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "perfusion"),
+    [
+        ("normal", {"abnormal": True}),
+        ("normal", {"undecided": "equivocal"}),
+        (
+            "normal",
+            {"abnormal": False, "stress": {"abnormal": False, "scores": [3] * 7 + [0] * 10}},
+        ),
+        ("unreadable", {"abnormal": False}),
+        ("abnormal", {"undecided": "unreadable"}),
+    ],
+)
+def test_a_verdict_cannot_contradict_its_read(verdict, perfusion):
+    with pytest.raises(ValidationError, match=r"normal|unreadable"):
+        signing(verdict, perfusion)
+
+
+def test_function_can_make_a_study_abnormal_whose_perfusion_is_normal():
+    assert signing("abnormal", {"abnormal": False}).read.call == "normal"
+
+
+@pytest.mark.parametrize(
+    "name", ["", "Test", "Test^", "^One", "A\\B^C", "A=B^C", "A^B\nC", "É^" * 3 + "x" * 60]
+)
+def test_a_signer_has_a_family_and_a_given_name(name):
+    with pytest.raises(RefusedError, match="FAMILY"):
+        signer_name(name)
+
+
+def test_a_signer_is_named_in_reading_order():
+    assert spoken(signer_name(" Prüfung ^ One^^Dr^MD")) == "Dr One Prüfung, MD"
