@@ -313,7 +313,7 @@ def test_a_layout_may_repeat_or_complete_the_headings():
     ],
 )
 def test_a_layout_that_contradicts_the_headings_is_refused(data, layout):
-    with pytest.raises(RefusedError, match=r"line 1, has .* but `layout` says"):
+    with pytest.raises(RefusedError, match=r"line 1, has .* but .* was stated .`layout`"):
         maps_in(data, layout=layout)
 
 

@@ -234,3 +234,16 @@ def test_workers_assemble_and_pair_each_study_once(desk):
         list(pool.map(work, range(4)))
     desk.close()
     assert desk.states() == [(1, "queued", 2)] * 6
+
+
+def test_a_parting_can_be_taken_back_by_either_half(desk):
+    whole = desk.done(volume("Stress"))
+    half = desk.done(volume("Rest", "1.2.4"))
+    with pytest.raises(ConflictError):
+        desk.pairing.reopen(READER, whole)
+    for study_id in (whole, half):
+        desk.pairing.undo(READER, whole)
+        assert [study.id for study in desk.pairing.set_aside(READER)] == [half, whole]
+        desk.pairing.reopen(READER, study_id)
+        assert [study.id for study in desk.listed()] == [whole]
+        assert desk.pairing.set_aside(READER) == []

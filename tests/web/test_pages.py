@@ -33,6 +33,7 @@ ROLES = {
     "POST /studies/{study_id}/angiography": READERS,
     "POST /studies/{study_id}/pair": READERS,
     "POST /studies/{study_id}/unpair": READERS,
+    "POST /studies/{study_id}/reopen": READERS,
     "GET /pairs": READERS,
     "GET /performance": READERS,
 }

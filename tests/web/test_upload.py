@@ -3,15 +3,20 @@
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 
+import numpy as np
 import pytest
+from openpyxl import Workbook
 from playwright.sync_api import expect
 
+from tests.intake.drawing import draw, saved, truth
 from tests.mri import dicom_files, series
 from tests.sites import SAMPLES, request_of
 from tests.web.rooms import assert_accessible, person
 
 MAP = (SAMPLES / "lad-stress.csv").read_bytes()
+TABLE = 100 * truth()
 UPLOAD = re.compile(r"/room/studies\?")
 STUDY = re.compile(r"/room/studies/[\w-]+$")
 expect.set_options(timeout=20_000)
@@ -198,3 +203,59 @@ def test_a_map_with_no_phase_beside_dicom_is_asked_about(page, embedded):
     page.get_by_role("radiogroup", name="map.csv").get_by_label("Rest").check()
     maps = analysed(page, embedded)["report"]["maps"]
     assert {one["phase"] for one in maps} == {"stress", "rest"}
+
+
+def refusal(page):
+    press(page, "Analyse")
+    expect(page.get_by_role("alert")).to_be_visible()
+    said = page.get_by_role("alert").inner_text()
+    assert not re.search("[`_{]", said)
+    return said
+
+
+def stress_values(study):
+    return np.array(next(m for m in study["report"]["maps"] if m["phase"] == "stress")["values"])
+
+
+def test_a_picture_is_read_once_its_kind_and_scale_are_stated(page, embedded):
+    choose(page, {"stress.png": saved(draw("jet"))})
+    assert "is a picture" in refusal(page)
+    expect(page.get_by_label("Each picture is one cropped")).to_be_focused()
+    page.keyboard.press("Space")
+    page.get_by_label("colour scale").select_option("Jet")
+    assert_accessible(page)
+    found = stress_values(analysed(page, embedded))
+    assert np.corrcoef(found.ravel(), TABLE.ravel())[0, 1] > 0.95
+
+
+def test_a_table_is_read_in_the_layout_that_is_chosen(page, embedded):
+    turned = np.roll(TABLE, -5, axis=1)[::-1]  # from the base, and from the septum
+    choose(page, {"stress.csv": "\n".join(",".join(map(str, row)) for row in turned).encode()})
+    page.get_by_text("Layout of a table").click()
+    page.get_by_label("First row").select_option("Base")
+    page.get_by_label("First column").select_option("Septal")
+    expect(page.get_by_text("First row: Base; First column: Septal")).to_be_visible()
+    found = stress_values(analysed(page, embedded))
+    assert np.corrcoef(found.ravel(), TABLE.ravel())[0, 1] > 0.999
+
+
+def test_each_map_of_one_file_is_asked_about(page, embedded):
+    book = Workbook()
+    for sheet, table in ((book.active, 100 * truth(depth=0)), (book.create_sheet("B"), TABLE)):
+        for row in table.tolist():
+            sheet.append(row)
+    book.save(file := BytesIO())
+    choose(page, {"maps.xlsx": file.getvalue()})
+    press(page, "Analyse")
+    page.get_by_role("radiogroup", name="maps.xlsx, sheet Sheet").get_by_label("Rest").check()
+    page.get_by_role("radiogroup", name="maps.xlsx, sheet B").get_by_label("Stress").check()
+    found = stress_values(analysed(page, embedded))
+    assert np.corrcoef(found.ravel(), TABLE.ravel())[0, 1] > 0.999
+
+
+def test_a_refused_mri_leads_to_the_control_that_answers(page, embedded):
+    choose(page, dicom_files(series(PixelSpacing=[9, 9])))
+    page.get_by_label("Delayed-enhancement MRI").check()
+    assert "state the pixel size" in refusal(page)
+    page.keyboard.type("1.5")
+    assert analysed(page, embedded)["kind"] == "mde"

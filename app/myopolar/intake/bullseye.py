@@ -49,7 +49,8 @@ def read_bullseye(rgba: Pixels, scale: ColourTable, name: str) -> Floats:
     if not _lies_on_scale(distance, inside & ~ink):
         raise RefusedError(
             f"The colours of {name} do not lie on the stated scale (grey, unless one is stated). "
-            "Set `scale` to the name or the RGB colours of the one that it was drawn with."
+            "Send it again, and state the one that it was drawn with (`scale`: its name, or its "
+            "RGB colours)."
         )
     halo = max(round(_SIDE / radius / 2), 2)  # of smoothing round a stroke
     overlay = ink | (distance >= _OFF_SCALE)

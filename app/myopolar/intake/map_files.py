@@ -43,6 +43,17 @@ def read_map_file(member: Member, kind: FileType, cells: Allowance) -> list[RawM
             if not source.phase and found.title_phase:
                 source.facts["phase"] = found.title_phase
             maps.append(RawMap(source, found.numbers, headed=found.layout))
+    return _named_apart(maps)
+
+
+def _named_apart(maps: list[RawMap]) -> list[RawMap]:
+    """Give each of a file's several maps a name by which a caller can state its phase."""
+    names = [raw.source.name for raw in maps]
+    for index, raw in enumerate(maps if len(maps) > 1 else ()):
+        name = names[index]
+        if names.count(name) > 1:
+            name += f", map {names[: index + 1].count(name)}"
+        raw.source.aliases = (*raw.source.aliases, name)
     return maps
 
 
@@ -81,7 +92,7 @@ def maps_of_request(request: StudyRequest, member: Member) -> list[RawMap]:
         source.facts = ({"phase": source.phase} if source.phase else {}) | request.stated()
         source.facts |= raw.source.own
         maps.append(dataclasses.replace(raw, source=source))
-    return maps
+    return _named_apart(maps)
 
 
 def _load_json(data: bytes, name: str) -> object:

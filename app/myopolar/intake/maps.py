@@ -25,6 +25,11 @@ FEWEST_RINGS = 3  # apical, mid and basal
 FEWEST_SECTORS = 4  # one for each wall
 _HIGHEST_SCORE = 4
 _STANDARD_LAYOUT = Layout()
+_LAYOUT_WORDS = {
+    "first_angle_deg": "first sector's angle",
+    "direction": "direction",
+    "ring_order": "order of rings",
+}
 
 
 def as_numbers(data: object, name: str) -> Floats:
@@ -59,12 +64,12 @@ def grid_map(table: Floats, acquisition: Acquisition, layout: Layout | None, nam
         raise RefusedError(
             f"{name} has the wrong shape ({_shape(table)}). Send rings by sectors (at least "
             f"{FEWEST_RINGS} × {FEWEST_SECTORS}), {NODES} values ring by ring, or {SEGMENTS} "
-            "`segments`."
+            "segments (`segments`)."
         )
     if table.shape == (SECTORS, RINGS) and layout is None:
         raise RefusedError(
             f"{name} is {SECTORS} × {RINGS}, so it is probably transposed. Send {RINGS} rings by "
-            f"{SECTORS} sectors, or state a `layout` if it really has {SECTORS} rings."
+            f"{SECTORS} sectors, or state its layout (`layout`) if it really has {SECTORS} rings."
         )
     _check_uptake(table, name)
     layout = layout or _STANDARD_LAYOUT
@@ -93,8 +98,8 @@ def check_views(acquisitions: Sequence[Acquisition]) -> None:
         if views.count(view) > 1:
             raise RefusedError(
                 f"The study has {views.count(view)} {view[0]} maps of the same position and "
-                "correction. Send one, or state each one's `phase`, `position` or "
-                "`attenuation_corrected`."
+                "correction. Send one, or name the files for what differs, as in stress-prone "
+                "(or state each one's `phase`, `position` or `attenuation_corrected`)."
             )
 
 
@@ -153,8 +158,8 @@ def add_maps(found: Contents, raw_maps: Sequence[RawMap], statements: Statements
 
 
 def check_phases(sources: Sequence[Source]) -> None:
-    """Ask for the phase of maps that have none."""
-    if unknown := [(s.aliases or [s.name])[0] for s in sources if not s.phase]:
+    """Ask for the phase of maps that have none, each by its most particular name."""
+    if unknown := [(s.aliases or [s.name])[-1] for s in sources if not s.phase]:
         raise unknown_phase(unknown, "nothing says `stress` or `rest`")
 
 
@@ -177,7 +182,7 @@ def _with_headings(stated: Layout, headed: Headed) -> Layout:
         said, (shown, cell) = getattr(stated, key), headed[key]
         if said != shown and (isinstance(said, str) or abs(turn_deg(said, shown)) > 0.5):
             raise cell.refusal(
-                f"so its `{key}` is {shown}, but `layout` says {said}. Leave out that statement, "
-                "or remove the headings."
+                f"so its {_LAYOUT_WORDS[key]} is {shown}, but {said} was stated "
+                f"(`layout`: `{key}`). Leave out that statement, or remove the headings."
             )
     return stated.model_copy(update={key: shown for key, (shown, _) in headed.items()})

@@ -41,8 +41,9 @@ class Statements:
         self.findings: list[Finding] = []
 
     def names(self, file: str) -> bool:
-        """Whether an entry singles out this very file, rather than its folder or zip."""
-        return any(e.file and f"/{file}".endswith(f"/{e.file}") for _, e in self._entries)
+        """Whether an entry singles out this file or a map in it, and not its folder or zip."""
+        named = (entry.file for _, entry in self._entries if entry.file)
+        return any(f"/{file}".endswith(f"/{one}") or one.startswith(f"{file}, ") for one in named)
 
     def apply(self, sources: Sequence[Source]) -> None:
         """Settle the phase first, because entries without a file select by it."""

@@ -21,8 +21,8 @@ from myopolar.intake.tables.sheets import Allowance
 
 _NO_MAPS = ("nifti", "other")
 _NOT_STATED_RAW = (
-    "is a picture. It is read only if `raw_uptake` states that it is one cropped bull's-eye of "
-    "raw uptake, and within an export only if a `maps` entry names it"
+    "is a picture. It is read only once it is stated to be one cropped bull's-eye of raw uptake "
+    "(`raw_uptake`), and within an export only if it is singled out (by a `maps` entry)"
 )
 
 
@@ -127,27 +127,25 @@ def _ask_of_spare_maps(spare: Mapping[Member, FileType], found: Contents, cells:
             continue
         if (spent := spent + member.size) > limits.MAP_BYTES.most:
             break  # maps are small, and a disc's viewer is not
-        if _holds_map(member, spare[member], cells):
-            unknown.append(member.name)
+        unknown += _names_of_maps(member, spare[member], cells)
     if unknown:
         raise unknown_phase(sorted(unknown), "a map lies beside DICOM, and its name does not say")
 
 
-def _holds_map(member: Member, kind: FileType, cells: Allowance) -> bool:
-    """Whether it would be read as a map if it were sent as one."""
-    trial = Contents(StudyIdentity())
+def _names_of_maps(member: Member, kind: FileType, cells: Allowance) -> list[str]:
+    """Of those that would be read from it, if it were sent as a map."""
     with suppress(RefusedError, TooLargeError):
-        add_maps(
-            trial, read_map_file(member, kind, cells), Statements(StudyRequest(phase="stress"))
-        )
-    return bool(trial.maps)
+        maps = read_map_file(member, kind, cells)
+        add_maps(Contents(StudyIdentity()), maps, Statements(StudyRequest(phase="stress")))
+        return [raw.source.aliases[-1] for raw in maps]
+    return []
 
 
 def _why_left(kind: FileType, is_export: bool) -> str:
     if kind == "nifti":
-        return "is NIfTI, which is read only as MRI (POST /classify/mde)"
+        return "is NIfTI, which is read only as MRI (`POST /classify/mde`)"
     if is_export and kind != "other":
-        return "is not DICOM, and no `maps` entry names it"
+        return "is not DICOM, and was not singled out as a map (by a `maps` entry)"
     return "is not DICOM, a map (JSON, CSV, TSV, .xlsx, .npy) or a picture (PNG, JPEG)"
 
 

@@ -1,9 +1,11 @@
 """What a person decides of rest and stress studies: to pair, to leave alone, or to undo."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 
 from pydantic import Field
+from sqlalchemy import Connection
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.caller import Caller
@@ -16,8 +18,10 @@ from myopolar.jobs.assembly.planning import Ruling
 from myopolar.jobs.assembly.reconciling import reconcile
 from myopolar.service.access import authorize
 from myopolar.service.core import Service
-from myopolar.store import audit, incoming_studies, search
+from myopolar.store import audit, images, incoming_studies, search
 from myopolar.store.incoming_studies import IncomingStudy
+
+_MOST_SET_ASIDE = 20
 
 
 class Half(StudyIdentity):
@@ -27,6 +31,7 @@ class Half(StudyIdentity):
     phase: Phase
     status: Status
     arrived_at: datetime
+    acquired_at: datetime | None = Field(description="By the camera's clock, with no time zone.")
 
 
 class AmbiguousPair(Part):
@@ -44,28 +49,45 @@ class Pairing:
         self._service = service
         self._database = service.database
 
+    def waiting(self, caller: Caller) -> int:
+        """How many decisions wait for a person. It shows no study."""
+        authorize(caller, "read")
+        with self._database.read() as connection:
+            return len(list(_one_for_each_decision(incoming_studies.questions(connection))))
+
     def ambiguous(self, caller: Caller) -> list[AmbiguousPair]:
         """The pairs that wait for a person, oldest first."""
         authorize(caller, "read")
         with self._database.write() as connection:
             options = incoming_studies.questions(connection)
-            waiting = incoming_studies.some(connection, options)
-            latest = search.latest(connection, [study.id for study in waiting])
-            halves = {
-                s.id: Half(
-                    id=s.id,
-                    phase=phase,
-                    status=s.status,
-                    arrived_at=w.arrived_at,
-                    **dict(s.identity),
-                )
-                for w, s in zip(waiting, latest, strict=True)
-                if s and (phase := w.lone_phase)
-            }
-            pairs = sorted(_one_for_each_decision(options, halves), key=lambda pair: pair.study.id)
-            entries = [audit.Entry(caller.name, "list pair", study_id) for study_id in halves]
-            audit.record(connection, *audit.unrecorded(connection, caller.name, entries))
-        return pairs
+            halves = _halves(connection, caller, options)
+        return [
+            AmbiguousPair(
+                study=halves[study_id],
+                candidates=[halves[one] for one in candidates],
+                rivals=[halves[one] for one in rivals],
+            )
+            for study_id, candidates, rivals in sorted(_one_for_each_decision(options))
+        ]
+
+    def set_aside(self, caller: Caller) -> list[Half]:
+        """The newest studies that a person left alone or parted, which `reopen` takes back."""
+        authorize(caller, "read")
+        with self._database.write() as connection:
+            ids = incoming_studies.set_aside(connection, _MOST_SET_ASIDE)
+            return [*_halves(connection, caller, ids).values()][::-1]
+
+    def is_set_aside(self, study_id: str) -> bool:
+        """Of a study that the caller was shown."""
+        with self._database.read() as connection:
+            return bool(incoming_studies.set_aside(connection, 1, study_id))
+
+    def reopen(self, caller: Caller, study_id: str) -> None:
+        """Pair the study, or ask about it, as if no person had left it alone or parted it."""
+        self._related(caller, study_id)
+        if not self.is_set_aside(study_id):
+            raise ConflictError("This study is no longer left alone. Look at it again.")
+        self._rule(Ruling(caller.name, "open", study_id))
 
     def is_pair(self, study: StoredStudy) -> bool:
         """Whether a study that the caller was shown is made of two, which `undo` would part."""
@@ -110,18 +132,42 @@ class Pairing:
         self._service.dispatch.wake(True)
 
 
+def _halves(connection: Connection, caller: Caller, study_ids: Collection[str]) -> dict[str, Half]:
+    """Oldest first. The audit trail notes that the caller has seen them."""
+    lone = incoming_studies.some(connection, study_ids)
+    halves = {
+        study.id: Half(
+            id=study.id,
+            phase=visit.lone_phase,
+            status=study.status,
+            arrived_at=visit.arrived_at,
+            acquired_at=_acquired_at(connection, study.id),
+            **dict(study.identity),
+        )
+        for visit, study in zip(lone, search.latest(connection, [s.id for s in lone]), strict=True)
+        if study and visit.lone_phase
+    }
+    entries = [audit.Entry(caller.name, "list pair", study_id) for study_id in halves]
+    audit.record(connection, *audit.unrecorded(connection, caller.name, entries))
+    return halves
+
+
+def _acquired_at(connection: Connection, study_id: str) -> datetime | None:
+    current = (i.instance for i in images.of_studies(connection, [study_id]) if not i.replaced_by)
+    first = next((i for i in current if i and i.role == "perfusion" and i.acquired_at), None)
+    with suppress(ValueError):  # the time is kept as the header wrote it
+        return datetime.fromisoformat(first.acquired_at) if first and first.acquired_at else None
+    return None
+
+
 def _one_for_each_decision(
-    options: Mapping[str, Sequence[str]], halves: Mapping[str, Half]
-) -> Iterator[AmbiguousPair]:
+    options: Mapping[str, Sequence[str]],
+) -> Iterator[tuple[str, Sequence[str], Sequence[str]]]:
     """The study with the most candidates stands for them and for its rivals."""
     covered: set[str] = set()
-    for study_id in sorted(halves, key=lambda one: (len(options[one]), one), reverse=True):
+    for study_id in sorted(options, key=lambda one: (len(options[one]), one), reverse=True):
         if study_id not in covered:
             candidates = options[study_id]
             rivals = sorted({rival for one in candidates for rival in options[one]} - {study_id})
             covered.update(candidates, rivals)
-            yield AmbiguousPair(
-                study=halves[study_id],
-                candidates=[halves[one] for one in candidates],
-                rivals=[halves[one] for one in rivals],
-            )
+            yield study_id, candidates, rivals

@@ -21,6 +21,7 @@ from myopolar.store.database import upsert
 from myopolar.store.tables import (
     images,
     incoming_studies,
+    pair_decisions,
     pair_questions,
     revisions,
     shared_settings,
@@ -132,6 +133,19 @@ def questions(connection: Connection) -> dict[str, list[str]]:
     ):
         found.setdefault(study_id, []).append(other_id)
     return found
+
+
+def set_aside(connection: Connection, most: int, study_id: str | None = None) -> list[str]:
+    """The newest lone phases that a person left alone or parted, or this one if it is such."""
+    query = (
+        select(_s.id)
+        .join_from(pair_decisions, uploads, pair_decisions.c.image_id == uploads.c.id)
+        .join(studies)
+        .join(incoming_studies)
+        .where(pair_decisions.c.kind != "together", _i.lone_phase.is_not(None))
+        .where(~_i.is_pair, _s.paired_into.is_(None), *([_s.id == study_id] if study_id else ()))
+    )
+    return list(connection.scalars(query.distinct().order_by(_s.id.desc()).limit(most)))
 
 
 def share_pairing_days(connection: Connection, days: float) -> None:

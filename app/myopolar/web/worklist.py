@@ -1,7 +1,7 @@
 """The list of studies, and uploading to it."""
 
 import re
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal
 from urllib.parse import urlencode
 
@@ -12,9 +12,12 @@ from myopolar.domain.errors import RefusedError
 from myopolar.domain.fields import Strict
 from myopolar.domain.stored import StudyFilter
 from myopolar.domain.submission import Kind
+from myopolar.imaging.colours import SCALES
 from myopolar.intake.errors import UnknownPhaseError
+from myopolar.reports.drawing.raster import ramp_uri
 from myopolar.service.access import may
 from myopolar.service.pairing import Pairing
+from myopolar.web.refusals import fields_in, without_fields
 from myopolar.web.rendering import go_to, render
 from myopolar.web.routing import PageRequest, route
 
@@ -35,14 +38,21 @@ class _Query(Strict):
 
 
 def _worklist(asked: PageRequest) -> Response:
-    pairs = Pairing(asked.service).ambiguous(asked.caller) if may(asked.caller, "read") else []
+    pairs = Pairing(asked.service).waiting(asked.caller) if may(asked.caller, "read") else 0
     return render(
         asked.request,
         "worklist.html",
         pairs=pairs,
         max_upload_mb=asked.service.settings.max_upload_mb,
+        picture_scales=picture_scales(),
         **_listing(asked),
     )
+
+
+@cache
+def picture_scales() -> dict[str, str]:
+    """Each scale that a picture can be read by, and its colour bar."""
+    return {name: ramp_uri(name) for name in SCALES}
 
 
 def _rows(asked: PageRequest) -> Response:
@@ -81,10 +91,11 @@ async def _upload(asked: PageRequest) -> Response:
     key = asked.request.headers.get("idempotency-key")
     try:
         study = await submit_body(asked.request, asked.caller, kind, _checked(key) if key else None)
-    except UnknownPhaseError as error:
-        if not error.names:
-            raise
-        return JSONResponse({"ask_phase": error.names})
+    except RefusedError as error:
+        if isinstance(error, UnknownPhaseError) and error.names:
+            return JSONResponse({"ask_phase": error.names})
+        answer = {"detail": without_fields(str(error)), "fields": fields_in(str(error))}
+        return JSONResponse(answer, error.status)
     return JSONResponse({"id": study.id}, 202)
 
 

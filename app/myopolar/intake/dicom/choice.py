@@ -233,8 +233,8 @@ def _first_scan(alike: Sequence[Series], found: Contents) -> list[Series]:
         if not found.assembled:
             raise RefusedError(
                 f"{series.source.name} {doubt}, and nothing tells their views apart. Which should "
-                "be read? Send that one without the other, or state what differs: add "
-                '{"file": ..., "phase": ..., "position": ...} to `maps`.'
+                "be read? Send that one without the other (or state what differs: add "
+                '{"file": ..., "phase": ..., "position": ...} to `maps`).'
             )
         _leave(found, series, doubt)
         report_loss(

@@ -60,7 +60,10 @@ def why_not_perfusion(header: Header) -> str | None:
 def why_not_tracer(tracer: str | None) -> str | None:
     """Why a tracer does not show perfusion. An unknown one is given the benefit of the doubt."""
     if tracer and _OTHER_TRACERS.search(words(tracer)):
-        return f"was made with {tracer}, not a perfusion tracer. If that is wrong, state `tracer`"
+        return (
+            f"was made with {tracer}, not a perfusion tracer. If that is wrong, state the tracer "
+            "(`tracer`)"
+        )
     return None
 
 

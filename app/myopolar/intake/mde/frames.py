@@ -177,7 +177,7 @@ def why_not_late(frame: Frame, stated: bool) -> str | None:
         return None
     return (
         "shows no sign of late enhancement: no inversion pulse, and no such name. If it is, "
-        "state `late_enhancement`"
+        "state that (`late_enhancement`)"
     )
 
 

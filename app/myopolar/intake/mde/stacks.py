@@ -52,12 +52,14 @@ def check_size(name: str, shape: tuple[int, int, int], spacing_mm: tuple[float, 
         if not _SPACING_MM[0] <= step_mm <= _SPACING_MM[1]:
             raise RefusedError(
                 f"{name} has pixels of {step_mm:g} mm, outside {_SPACING_MM[0]} to "
-                f"{_SPACING_MM[1]} mm. Correct its header, or state `spacing_mm`."
+                f"{_SPACING_MM[1]} mm. Correct its header, or state the pixel size "
+                "(`spacing_mm`)."
             )
         if not _FIELD_MM[0] <= pixels * step_mm <= _FIELD_MM[1]:
             raise RefusedError(
                 f"{name} is {pixels * step_mm:.0f} mm across, outside {_FIELD_MM[0]} to "
-                f"{_FIELD_MM[1]} mm. Send whole short-axis slices, or state `spacing_mm`."
+                f"{_FIELD_MM[1]} mm. Send whole short-axis slices, or state the pixel size "
+                "(`spacing_mm`)."
             )
 
 

@@ -131,7 +131,7 @@ def _late_frames(headers: Sequence[Header], request: MdeRequest) -> list[Frame]:
         raise UnusableError(f"is not MRI ({kind})")
     names = [text(first.dataset, "SeriesInstanceUID"), *(h.member.name for h in headers)]
     if not any(_is_meant(name, request) for name in names):
-        raise UnusableError("is not the `series` asked for")
+        raise UnusableError("is not the series asked for (`series`)")
     frames = [frame for header in headers for frame in frames_of(header)]
     reasons = {frame: why_not_late(frame, request.late_enhancement) for frame in frames}
     if all(reasons.values()):
@@ -152,7 +152,7 @@ def _choose_nifti(
     for member in members:
         reason = None if request.late_enhancement else nifti.why_not_late(member)
         if not _is_meant(member.name, request):
-            reason = "is not the `series` asked for"
+            reason = "is not the series asked for (`series`)"
         elif len(members) > 1 and not request.series and nifti.is_mask(member):
             reason = "is named as a mask"
         if reason:
@@ -168,7 +168,7 @@ def _choose_nifti(
     if len(usable) > 1:
         raise RefusedError(
             f"There are several NIfTI images: {listing([member.name for member in usable])}. Send "
-            "one patient's stack as one file, or name the file in `series`."
+            "one patient's stack as one file, or name the file to read (`series`)."
         )
     if not usable:
         return None

@@ -179,7 +179,7 @@ def layout_in(notes: Iterable[Cell]) -> Headed:
         if key not in layout and re.match(topic, text):
             raise cell.refusal(
                 "which seems to describe the layout. Reword it as `base to apex`, `clockwise` or "
-                "`starting at the septum`, or remove it and state `layout`."
+                "`starting at the septum`, or remove it and state the layout (`layout`)."
             )
     return layout
 

@@ -25,7 +25,7 @@ class Ruling(NamedTuple):
     """A person's decision on a study. `whole_id` is the study that is to hold it as a half."""
 
     actor: str
-    kind: Literal["together", "apart", "alone"]
+    kind: Literal["together", "apart", "alone", "open"]
     study_id: str
     whole_id: str | None = None
 
@@ -88,6 +88,14 @@ def _after(ruling: Ruling, reviser: Reviser, assembly: Assembly, held: Holdings)
         named = ruling.study_id, ruling.whole_id
         visits = [v for v, study in _studies_of(assembly, held).items() if study.id in named]
     firsts = [min(visit.images) for visit in visits]
+    if ruling.kind == "open":  # the half that it was parted from is free of it too
+        return [
+            d
+            for d in held.decisions
+            if {assembly.visit_with.get(n or 0) for n in (d.image, d.other_image)}.isdisjoint(
+                visits
+            )
+        ]
     if ruling.kind == "alone":
         new = [Decision("alone", image) for image in firsts]
     elif len(firsts) == 2:

@@ -24,7 +24,12 @@ from myopolar.store.incoming_studies import IncomingStudy
 from myopolar.store.studies import NewStudy
 
 _AUTOMATIC = "pairing"  # the audit trail's actor
-_ACTIONS = {"together": "pair", "apart": "unpair", "alone": "leave unpaired"}
+_ACTIONS = {
+    "together": "pair",
+    "apart": "unpair",
+    "alone": "leave unpaired",
+    "open": "reopen pairing",
+}
 
 
 def assemble_next(settings: Settings, database: Database) -> bool:

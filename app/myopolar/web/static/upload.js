@@ -4,6 +4,7 @@ import { ask, csrf, room } from "./server.js";
 
 const MB = 2 ** 20;
 const MOST_LISTED = 8;
+const PICTURE = /\.(png|jpe?g)$/i;
 const REFUSED = [413, 422]; // for its content, so no earlier try was stored either
 
 const byId = (id) => document.getElementById(id);
@@ -62,6 +63,9 @@ class Upload {
     this.part("send").disabled = !at("choosing", "unanswered") || !this.chosen.size || this.tooLarge;
     this.part("send").hidden = at("ended");
     this.part("cancel-upload").textContent = at("ended") ? "Close" : "Cancel";
+    const { kind, scale } = this.form.elements;
+    for (const part of this.form.querySelectorAll("[data-kind]")) part.hidden = part.dataset.kind !== kind.value;
+    this.part("ramp").src = scale.selectedOptions[0].dataset.ramp;
     const phases = [...this.part("questions").querySelectorAll(":checked")];
     const stated = [
       ...this.details().filter(valueOf).map(inWords),
@@ -105,6 +109,7 @@ class Upload {
     const groups = paths.length > MOST_LISTED ? [[`${paths.length} files`, paths]] : paths.map((p) => [p, [p]]);
     this.part("chosen").replaceChildren(...groups.map((group) => this.listed(...group)));
     this.forgetPhases();
+    if (paths.length && paths.every((path) => PICTURE.test(path))) this.part("pictures").open = true;
     let fault = "";
     if (this.tooLarge) fault = `The limit is ${dialog.dataset.mostMb} MB. Send only the reconstructed series.`;
     if (this.unread) fault = "Some files cannot be read. Copy them to this computer and add them again.";
@@ -148,14 +153,25 @@ class Upload {
     questions.querySelector("[role=radiogroup]:not(:has(:checked)) input").focus();
   }
 
+  /** Lead to the control that can answer a refusal. */
+  reveal(names) {
+    const field = this.details().find((one) => names.includes(one.name.split(".")[0]));
+    if (!field) return;
+    field.closest("details").open = true;
+    field.focus();
+  }
+
   metadata() {
-    const stated = Object.fromEntries(this.details().map((field) => [field.name, valueOf(field)]));
-    const { patient: id, accession, ...patient } = stated;
+    const stated = {};
+    for (const field of this.details().filter(valueOf)) {
+      const [name, within] = field.name.split(".").reverse();
+      (within ? (stated[within] ??= {}) : stated)[name] = valueOf(field);
+    }
     const maps = [...this.part("questions").children].map((item) => ({
       file: item.dataset.file,
       phase: item.querySelector(":checked").value,
     }));
-    return JSON.stringify({ patient: { id, ...patient }, accession, ...(maps.length && { maps }) });
+    return JSON.stringify({ ...stated, ...(maps.length && { maps }) });
   }
 
   send() {
@@ -178,7 +194,7 @@ class Upload {
     request.send(body);
   }
 
-  answered(status, { id, ask_phase: names, detail }, retry) {
+  answered(status, { id, ask_phase: names, detail, fields = [] }, retry) {
     if (id) {
       this.stored(id);
       return location.assign(this.part("open-stored").href);
@@ -187,7 +203,10 @@ class Upload {
       this.enter("choosing");
       return this.askPhases(names);
     }
-    if (detail && (retry ? REFUSED.includes(status) : status < 500)) return this.enter("choosing", detail);
+    if (detail && (retry ? REFUSED.includes(status) : status < 500)) {
+      this.enter("choosing", detail);
+      return this.reveal(fields);
+    }
     this.enter(
       "unanswered",
       `${detail ?? "No answer came."} The study may or may not be stored. Press Analyse again: it will not be stored twice.`,
