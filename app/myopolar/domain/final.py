@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, field_serializer, model_validator
 
@@ -11,7 +11,7 @@ from myopolar.domain.fields import Strict
 from myopolar.domain.read import Call, PerfusionRead, RecordedPerfusion
 from myopolar.domain.report import Part
 
-LONGEST_IMPRESSION = 4000
+LONGEST_IMPRESSION, _MOST_LINES = 4000, 60  # one page holds it
 
 _NAME_PART = r"[^\x00-\x1f\x7f-\x9f\\^=]"
 _PERSON_NAME = re.compile(rf"{_NAME_PART}+\^{_NAME_PART}+(\^{_NAME_PART}*){{0,3}}")
@@ -38,7 +38,9 @@ def _plain_lines(text: str) -> str:
     """PostgreSQL, DICOM and FHIR cannot all hold any other control character."""
     if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", text):
         raise ValueError("remove control characters other than line breaks and tabs")
-    return "\n".join(text.replace("\t", " ").splitlines())
+    if len(lines := text.replace("\t", " ").splitlines()) > _MOST_LINES:
+        raise ValueError(f"write at most {_MOST_LINES} lines")
+    return "\n".join(lines)
 
 
 class Signing(Strict):
@@ -91,7 +93,28 @@ class Final(FinalSummary):
     signed_by: str = Field(description="The key or account, as in the audit trail.")
     perfusion: RecordedPerfusion | None
     impression: str | None = Field(description="Null once its images have been erased.")
-    superseded_by: int | None = Field(description="The version that amends it.")
+    amends: int | None = Field(description="The version that it replaces.")
+    superseded_by: int | None = Field(description="The version that replaces it.")
+    first_signed_at: datetime = Field(
+        description="When the report that it amends was first signed."
+    )
+
+    @property
+    def state(self) -> Literal["final", "amended"]:
+        return "amended" if self.amends else "final"
+
+    @property
+    def lapse(self) -> str | None:
+        """Why it no longer stands."""
+        if self.withdrawn_in:
+            return "Withdrawn: its images are not this patient's study."
+        return f"Superseded by version {self.superseded_by}." if self.superseded_by else None
+
+    @property
+    def as_signed(self) -> Self:
+        """Without what has happened since, so that every attempt to deliver it sends the same."""
+        since = {"new_images": False, "superseded_by": None, "withdrawn_in": None}
+        return self.model_copy(update=since)
 
     @field_serializer("perfusion")
     def _without_the_comment(self, read: RecordedPerfusion | None) -> RecordedPerfusion | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import Vessel
 from myopolar.domain.findings import Topic
+from myopolar.domain.read import Call, PhaseRead, RecordedPerfusion
 from myopolar.domain.report import (
     Defect,
     Evidence,
@@ -16,6 +17,7 @@ from myopolar.domain.report import (
     Size,
     VentricleReport,
 )
+from myopolar.domain.scores import difference_score, per_cent
 from myopolar.domain.wording import view_name
 
 
@@ -36,6 +38,12 @@ class SummedScores(NamedTuple):
     fixed_percent: float | None
 
 
+class Concluded(NamedTuple):
+    """A physician's verdict."""
+
+    verdict: Call
+
+
 class Measurements(NamedTuple):
     """What was measured, with no opinion on it."""
 
@@ -46,12 +54,12 @@ class Measurements(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    """A call, a defect's description, scores, or measurements, whose `evidence` is None."""
+    """One part of a report. Measurements and a physician's findings have no `evidence`."""
 
     title: str
     topic: Topic
     evidence: Evidence | None
-    content: Opinion | Described | MapReport | SummedScores | Measurements
+    content: Opinion | Described | MapReport | SummedScores | Measurements | PhaseRead | Concluded
     vessel: Vessel | None = None
     phase: Phase | None = None
 
@@ -94,6 +102,16 @@ def outputs_of(report: Report) -> list[Output]:
     if report.tid is not None:
         found.append(Output("Dilation", Topic.MEASUREMENTS, None, Measurements(tid=report.tid)))
     return found
+
+
+def summed_scores(read: RecordedPerfusion) -> SummedScores:
+    """Those that a reader's scores give."""
+    stress, rest = (one and one.scores for one in (read.stress, read.rest))
+    sss, srs = (sum(scores) if scores else None for scores in (stress, rest))
+    if not (stress and rest):
+        return SummedScores(sss, srs, None, None, None)
+    sds = difference_score(stress, rest)
+    return SummedScores(sss, srs, sds, per_cent(sds), per_cent(sum(stress) - sds))
 
 
 def defects_of(report: Report) -> list[Defect]:

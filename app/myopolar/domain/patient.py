@@ -25,6 +25,11 @@ class Patient(Strict):
     bmi: float | None = Field(None, ge=8, le=120, description="In kg/m².")
     known_cad: bool = Field(False, description="Earlier infarction or revascularization.")
 
+    def is_not(self, other: "Patient") -> bool:
+        """Whether the two are filed as different people. What one lacks tells nothing."""
+        pairs = (self.id, other.id), (self.issuer, other.issuer)
+        return any(ours and theirs and ours != theirs for ours, theirs in pairs)
+
 
 class StudyIdentity(Strict):
     """What a worklist shows of a study before any pixel is decoded."""

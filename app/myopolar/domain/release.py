@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
+from myopolar.domain.final import Final, spoken
 from myopolar.domain.findings import Topic
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outcome import CLOSED
 from myopolar.domain.outputs import Described, Measurements, Output, outputs_of
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.report import NOTICE, Finding, ModelInfo, Report, Verdict
+from myopolar.domain.read import Call
+from myopolar.domain.report import NOTICE, SIGNED_NOTICE, Finding, ModelInfo, Report, Verdict
 from myopolar.domain.stored import Images, StoredStudy
 from myopolar.domain.wording import defect, evidence, headline, percent, places, territories
 
@@ -41,6 +43,10 @@ class Edition:
     research: bool
     ended_at: datetime | None
     withdraws: int | None = None  # the earlier revision, if this is only the notice that recalls it
+    # Of a signed report, which is the same for both audiences and ended when it was signed:
+    version: int = 0
+    first_signed_at: datetime | None = None
+    lapsed: str | None = None  # what a copy says of a version that no longer stands
 
     @classmethod
     def of(cls, study: StoredStudy, research: bool) -> Self:
@@ -51,8 +57,16 @@ class Edition:
     def name(self) -> str:
         """Unique among the study's editions."""
         name = f"{self.revision} {'research' if self.research else 'clinical'}"
+        name += f" final {self.version}" if self.version else ""
+        name += f" {self.lapsed}" if self.lapsed else ""
         name += f" withdraws {self.withdraws}" if self.withdraws else ""
         return f"{name} {self.ended_at:%Y%m%dT%H%M%S%f}" if self.ended_at else name
+
+    @property
+    def reference(self) -> str:
+        """How its documents are marked."""
+        version = f", signed version {self.version}" if self.version else ""
+        return f"Study {self.study_id}, revision {self.revision}{version}"
 
     @property
     def webhook_id(self) -> str:
@@ -66,26 +80,45 @@ class Release:
 
     edition: Edition
     study: StoredStudy
-    model: ModelInfo | None  # a notice of withdrawal has none
+    model: ModelInfo | None  # a signed report and a notice of withdrawal have none
     outputs: Sequence[Output]
     impression: str
     quality: Sequence[Finding]
     withheld: Sequence[Topic]
     replaces: Sequence[Edition]  # oldest first
+    final: Final | None = None
 
     @property
     def has_documents(self) -> bool:
         """Whether it has a DICOM and a FHIR form. Any release can go to a webhook."""
-        return self.study.kind == "perfusion"
+        return self.study.kind == "perfusion" or self.final is not None
 
     @property
     def has_opinion(self) -> bool:
         return any(output.opinion for output in self.outputs)
 
     @property
-    def conclusion(self) -> Verdict | None:
+    def conclusion(self) -> Call | None:
         """The verdict, which goes when the call on perfusion or on enhancement does."""
-        return self.study.verdict
+        return self.final.verdict if self.final else self.study.verdict
+
+    @property
+    def state(self) -> str:
+        """In one word."""
+        if self.edition.withdraws:
+            return "withdrawal"
+        if self.final and self.edition.lapsed:
+            return "withdrawn" if self.final.withdrawn_in else "superseded"
+        return self.final.state if self.final else "preliminary"
+
+    @property
+    def replacement(self) -> str | None:
+        """What a signed report says of those before it."""
+        if self.final and self.final.amends:
+            return f"It amends and replaces version {self.final.amends}."
+        if signed := [edition for edition in self.replaces if edition.version]:
+            return f"It follows the report marked “{signed[-1].reference}”."
+        return "It replaces any preliminary opinion." if self.replaces else None
 
     @property
     def notes(self) -> list[str]:
@@ -93,7 +126,13 @@ class Release:
         notes = [note.message for note in self.quality if note.message not in self.impression]
         if self.edition.identity.origin == "simulated":
             notes.append("This is a simulated study, not a patient's.")
-        revision = f"Preliminary. Study {self.edition.study_id}, revision {self.edition.revision}"
+        if final := self.final:
+            signed = f"{final.state.capitalize()} report, signed by {spoken(final.signer)}."
+            said = signed, f"{self.edition.reference}.", self.replacement, SIGNED_NOTICE
+            return [*filter(None, (self.edition.lapsed, *notes, *said))]
+        if self.edition.version:  # a signed report's withdrawal
+            return [*notes, SIGNED_NOTICE]
+        revision = f"Preliminary. {self.edition.reference}"
         if self.replaces:
             revision += f", which replaces revision {self.replaces[-1].revision}"
         return [*notes, f"{revision}.", NOTICE]
@@ -117,7 +156,10 @@ def withdrawal(recalled: Sequence[Edition], by: StoredStudy) -> Release:
     """A notice, filed where these were filed, that they rest on images that no longer count."""
     last = recalled[-1]
     edition = replace(
-        Edition.of(by, last.research), identity=last.identity, withdraws=last.revision
+        Edition.of(by, last.research),
+        identity=last.identity,
+        withdraws=last.revision,
+        version=last.version,
     )
     why = (
         by.reason if by.status in CLOSED else "Its images were replaced or taken out of the study."
@@ -127,6 +169,11 @@ def withdrawal(recalled: Sequence[Edition], by: StoredStudy) -> Release:
         f"Withdrawn: do not use the opinion marked “Study {by.id}, revision {numbers}”. {why} "
         "No other opinion is affected."
     )
+    if last.version:
+        said = (
+            f"Withdrawn: do not use the signed report marked “{last.reference}”, nor any earlier "
+            "version or opinion of that study. Its images are not this patient's study."
+        )
     outputs = [Output("Withdrawn", Topic.MEASUREMENTS, None, Measurements())]
     return Release(edition, by.without_opinion(), None, outputs, said, [], [], recalled)
 

@@ -15,6 +15,7 @@ Size = Literal["small", "medium", "large"]
 Verdict = Literal["normal", "equivocal", "abnormal"]
 
 NOTICE = "Research software, not a cleared medical device. Not verified by a physician."
+SIGNED_NOTICE = "Made with research software, not a cleared medical device."
 
 
 class Part(BaseModel):

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Final
 
 from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.display import VentricleView
-from myopolar.domain.report import Defect, Evidence, MapReport, Opinion, Verdict
+from myopolar.domain.read import Call
+from myopolar.domain.report import Defect, Evidence, MapReport, Opinion
 
 if TYPE_CHECKING:
     from myopolar.domain.stored import MapImage
@@ -40,9 +41,9 @@ def view_name(view: "MapReport | MapImage | VentricleView") -> str:
     return ", ".join(filter(None, (view.phase.capitalize(), view.position, corrected)))
 
 
-def headline(verdict: Verdict) -> str:
+def headline(verdict: Call) -> str:
     """The sentence that an impression begins with."""
-    return f"{verdict.capitalize()} study."
+    return "Cannot be read." if verdict == "unreadable" else f"{verdict.capitalize()} study."
 
 
 def defect(found: Defect) -> str:

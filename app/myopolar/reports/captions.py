@@ -1,12 +1,12 @@
 """The labels and short phrases that the pages, the PDF and the pictures share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from typing import NamedTuple
 
 from myopolar.domain.anatomy import Vessel
 from myopolar.domain.mde import MdeReport
-from myopolar.domain.outputs import defects_of
+from myopolar.domain.outputs import SummedScores, defects_of
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import Evidence, MapReport, Opinion, Report
 from myopolar.domain.stored import Images
@@ -71,13 +71,16 @@ def protocol(view: MapReport) -> str:
 def sums(report: Report) -> dict[str, str]:
     """The study's summary figures, of those that it has."""
     tpd = {view.phase: view.tpd for view in report.maps if view.primary}
-    scores = {"SSS": report.sss, "SRS": report.srs, "SDS": report.sds}
-    shares = {
-        "Ischaemic": report.ischaemic_percent,
-        "Fixed": report.fixed_percent,
-        "TPD stress": tpd.get("stress"),
-        "TPD rest": tpd.get("rest"),
-    }
+    own = SummedScores(*(getattr(report, name) for name in SummedScores._fields))
+    return summed(own, {f"TPD {phase}": tpd.get(phase) for phase in ("stress", "rest")})
+
+
+def summed(
+    of: SummedScores, more_shares: Mapping[str, float | None] | None = None
+) -> dict[str, str]:
+    """The model's sums or a reader's, of those that there are."""
+    scores = {"SSS": of.sss, "SRS": of.srs, "SDS": of.sds}
+    shares = {"Ischaemic": of.ischaemic_percent, "Fixed": of.fixed_percent, **(more_shares or {})}
     return {
         name: figure(value, "%" * (name in shares))
         for name, value in (scores | shares).items()

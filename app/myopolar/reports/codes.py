@@ -7,7 +7,9 @@ from pydicom.sr.coding import Code
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import SEGMENT_NAMES, Vessel
-from myopolar.domain.report import Evidence, Pattern, Severity, Size, Verdict
+from myopolar.domain.read import Call
+from myopolar.domain.report import Evidence, Pattern, Severity, Size
+from myopolar.domain.submission import Kind
 
 SCHEME: Final = "99MYOPOLAR"  # for what has no standard code that we could verify
 SCHEME_UID: Final = "2.25.183417530914762094436189250371846051277"
@@ -23,7 +25,10 @@ def _segment(name: str) -> Code:
     return code
 
 
-PROCEDURE: Final = codes.SCT.RadionuclideMyocardialPerfusionStudy
+PROCEDURES: Final[dict[Kind, Code]] = {
+    "perfusion": codes.SCT.RadionuclideMyocardialPerfusionStudy,
+    "mde": codes.SCT.CardiacMRI,
+}
 SEGMENTS: Final = tuple(map(_segment, SEGMENT_NAMES))
 ARTERIES: Final[dict[Vessel, Code]] = {
     "LAD": codes.cid3016.LeftAnteriorDescendingCoronaryArtery,
@@ -40,10 +45,16 @@ PERFUSION: Final = _own("abnormal", "Abnormal myocardial perfusion")
 DEFECT: Final = _own("defect", "Perfusion defect")
 CAD: Final = _own("cad", "Obstructive coronary artery disease")
 ENHANCEMENT: Final = _own("enhancement", "Late enhancement")
-CONCLUSIONS: Final[dict[Verdict, Code]] = {
+FINDING: Final = codes.DCM.Finding
+VERDICTS: Final[dict[Call, Code]] = {
     "abnormal": codes.cid3120.Abnormal,
     "equivocal": codes.cid3120.Equivocal,
-    "normal": codes.cid3120.MyocardialPerfusionNormal,
+    "normal": codes.SCT.Normal,
+    "unreadable": _own("unreadable", "The images cannot be read"),
+}
+CONCLUSIONS: Final[dict[Kind, dict[Call, Code]]] = {
+    "perfusion": VERDICTS | {"normal": codes.cid3120.MyocardialPerfusionNormal},
+    "mde": VERDICTS,
 }
 PRESENT: Final = {True: codes.cid240.Present, False: codes.cid240.Absent}
 PROBABILITY: Final = codes.DCM.Probability
@@ -76,6 +87,7 @@ EXTENT: Final = _own("extent", "Extent of the defect within its territory")
 SEGMENT_INVOLVED: Final = _own("segment", "Segment that holds the defect")
 
 QUANTIFICATION: Final = _own("quantification", "Perfusion against normal limits")
+SUMMED_SCORES: Final = _own("sums", "Sums of the physician's scores")
 SCORE: Final = _own("score", "Segmental perfusion score")
 TPD: Final = _own("tpd", "TPD-style total perfusion deficit")
 SSS: Final = _own("sss", "Summed stress score")

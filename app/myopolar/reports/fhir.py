@@ -1,14 +1,20 @@
 """A release as a FHIR R4 transaction: one DiagnosticReport and its Observations."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
+from uuid import UUID, uuid5
 
 from pydicom.sr.coding import Code
 
+from myopolar.domain.final import Final, spoken
+from myopolar.domain.findings import Topic
+from myopolar.domain.outputs import Output
 from myopolar.domain.release import Edition, Release
+from myopolar.domain.submission import Kind
 from myopolar.reports import codes
 from myopolar.reports.dicom.dicom_header import MAKER, uuid_of
-from myopolar.reports.sections import Quantity, Section, section_of
+from myopolar.reports.sections import Quantity, section_of
 
 Json = dict[str, Any]
 
@@ -23,56 +29,89 @@ _SYSTEMS = {
 _TERMINOLOGY = "http://terminology.hl7.org/CodeSystem"
 _REPLACES = "http://hl7.org/fhir/StructureDefinition/diagnosticReport-replaces"
 _REPORT = "report"
+_SERVICES: dict[Kind, str] = {"perfusion": "NMS", "mde": "NMR"}
 
 
-def fhir_bundle(release: Release) -> Json:
-    """Each entry is a PUT under a fixed id, so posting the bundle twice changes nothing."""
-    edition = release.edition
-    shared = {"status": "preliminary", "issued": release.study.updated_at.isoformat()}
+def fhir_bundle(release: Release, retired: Sequence[tuple[Edition, int]] = ()) -> Json:
+    """Each entry is a PUT under a fixed id, so posting the bundle twice changes nothing.
+
+    `retired` are the editions that it replaces at one server, with their number of Observations.
+    """
+    edition, kind = release.edition, release.study.kind
+    shared = {"status": _status(release), "issued": release.study.updated_at.isoformat()}
     shared |= _patient_and_order(edition)
     observations = [
-        _entry(edition, "Observation", f"section {n}", shared | _observation(release, section))
-        for n, section in enumerate(map(section_of, release.outputs))
+        _entry(edition, "Observation", f"section {n}", shared | _observation(release, output))
+        for n, output in enumerate(release.outputs)
     ]
+    said = [release.impression, *release.notes]
+    if edition.lapsed:
+        said.sort(key=lambda sentence: sentence != edition.lapsed)
     report = shared | {
         "identifier": [_identifier(edition)],
-        "category": [_term("v2-0074", "NMS")],
-        "code": _concept(codes.PROCEDURE),
+        "category": [_term("v2-0074", _SERVICES[kind])],
+        "code": _concept(codes.PROCEDURES[kind]),
         "result": [{"reference": entry["fullUrl"]} for entry in observations],
-        "conclusion": " ".join((release.impression, *release.notes)),
+        "conclusion": ("\n" if release.final else " ").join(said),
     }
+    if release.final:
+        report["resultsInterpreter"] = [_signer(release.final)]
     if study_uid := edition.identity.study_uid:
         uid = {"system": "urn:dicom:uid", "value": f"urn:oid:{study_uid}"}
         report["imagingStudy"] = [{"type": "ImagingStudy", "identifier": uid}]
     if release.conclusion:
-        report["conclusionCode"] = [_concept(codes.CONCLUSIONS[release.conclusion])]
-    if release.replaces:
-        earlier = ({"identifier": _identifier(edition)} for edition in release.replaces)
+        report["conclusionCode"] = [_concept(codes.CONCLUSIONS[kind][release.conclusion])]
+    others = {_name(one, _REPORT): one for one in release.replaces}
+    others.pop(_name(edition, _REPORT), None)
+    if others:
+        earlier = ({"identifier": _identifier(one)} for one in others.values())
         report["extension"] = [{"url": _REPLACES, "valueReference": one} for one in earlier]
     entries = [_entry(edition, "DiagnosticReport", _REPORT, report), *observations]
+    for old, count in retired:
+        stubs = _stubs(old, kind, count, "cancelled", f"Replaced by “{edition.reference}”.")
+        entries += stubs[1:] if old.version else stubs  # an amendment updates the report itself
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 
 def fhir_withdrawal(notice: Release, observations: int) -> Json:
-    """The recalled report's resources again, as entered in error and with no results.
+    """The recalled report's resources again, as entered in error."""
+    [edition], kind = notice.replaces, notice.study.kind
+    entries = _stubs(edition, kind, observations, "entered-in-error", notice.impression)
+    return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
-    They are made without that report, which may have been erased.
-    """
-    [edition] = notice.replaces
-    shared = {"status": "entered-in-error", "code": _concept(codes.PROCEDURE)}
+
+def _stubs(edition: Edition, kind: Kind, observations: int, status: str, why: str) -> list[Json]:
+    """A report and then its Observations, with no results: the edition may have been erased."""
+    shared = {"status": status, "code": _concept(codes.PROCEDURES[kind])}
     shared |= _patient_and_order(edition)
     entries = [_entry(edition, "Observation", f"section {n}", shared) for n in range(observations)]
     report = shared | {
         "identifier": [_identifier(edition)],
-        "category": [_term("v2-0074", "NMS")],
-        "conclusion": notice.impression,
+        "category": [_term("v2-0074", _SERVICES[kind])],
+        "conclusion": why,
     }
-    entries.insert(0, _entry(edition, "DiagnosticReport", _REPORT, report))
-    return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
+    return [_entry(edition, "DiagnosticReport", _REPORT, report), *entries]
+
+
+def _status(release: Release) -> str:
+    if release.final is None:
+        return "preliminary"
+    return "entered-in-error" if release.final.withdrawn_in else release.final.state
+
+
+def _signer(final: Final) -> Json:
+    return {"type": "Practitioner", "display": spoken(final.signer)}
+
+
+def _name(edition: Edition, part: str) -> UUID:
+    """A signed report is one resource, which its amendments update. A lapsed copy must not."""
+    if part == _REPORT and edition.first_signed_at and not edition.lapsed:
+        return uuid5(UUID(edition.study_id), f"signed {edition.first_signed_at.isoformat()}")
+    return uuid_of(edition, part)
 
 
 def _entry(edition: Edition, kind: str, part: str, content: Json) -> Json:
-    name = uuid_of(edition, part)
+    name = _name(edition, part)
     return {
         "fullUrl": name.urn,
         "resource": {"resourceType": kind, "id": str(name), **content},
@@ -81,7 +120,7 @@ def _entry(edition: Edition, kind: str, part: str, content: Json) -> Json:
 
 
 def _identifier(edition: Edition) -> Json:
-    return {"system": "urn:ietf:rfc:3986", "value": uuid_of(edition, _REPORT).urn}
+    return {"system": "urn:ietf:rfc:3986", "value": _name(edition, _REPORT).urn}
 
 
 def _patient_and_order(edition: Edition) -> Json:
@@ -105,16 +144,23 @@ def _patient_and_order(edition: Edition) -> Json:
     return facts
 
 
-def _observation(release: Release, section: Section) -> Json:
-    model = release.model
-    assert model  # only a withdrawal has none, and that is not sent as observations
+def _observation(release: Release, output: Output) -> Json:
+    section = section_of(output)
     coded = [{"code": _concept(n), "valueCodeableConcept": _concept(v)} for n, v in section.coded]
-    observation = {
+    observation: Json = {
         "category": [_term("observation-category", "imaging")],
         "code": _concept(section.code) | {"text": section.title},
-        "device": {"display": f"{MAKER}, model {model.name} {model.version} ({model.sha256})"},
-        "component": [*map(_component, section.quantities), *coded],
     }
+    if model := release.model:
+        observation["device"] = {
+            "display": f"{MAKER}, model {model.name} {model.version} ({model.sha256})"
+        }
+    elif release.final and output.topic != Topic.MEASUREMENTS:
+        observation["performer"] = [_signer(release.final)]
+    else:
+        observation["device"] = {"display": MAKER}
+    if components := [*map(_component, section.quantities), *coded]:
+        observation["component"] = components
     if section.call:
         observation["valueCodeableConcept"] = _concept(section.call)
     if section.vessel:

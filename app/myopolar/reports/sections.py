@@ -8,7 +8,8 @@ from pydicom.sr.coding import Code
 
 from myopolar.domain.anatomy import Vessel
 from myopolar.domain.findings import Topic
-from myopolar.domain.outputs import Described, Measurements, Output, SummedScores
+from myopolar.domain.outputs import Concluded, Described, Measurements, Output, SummedScores
+from myopolar.domain.read import PhaseRead
 from myopolar.domain.report import MapReport, Opinion
 from myopolar.reports import codes
 
@@ -62,6 +63,10 @@ def section_of(output: Output) -> Section:
     if opinion and opinion.provisional:
         coded.append((codes.PROVISIONAL, codes.YES))
     call = codes.PRESENT[opinion.positive] if opinion else None
+    if isinstance(output.content, PhaseRead):
+        call = codes.PRESENT[output.content.abnormal]
+    elif isinstance(output.content, Concluded):
+        call = codes.VERDICTS[output.content.verdict]
     return Section(output.title, code, call, output.vessel, quantities, coded)
 
 
@@ -75,7 +80,7 @@ def _quantities(output: Output) -> tuple[Code, list[Quantity]]:
         case Described() as described:
             return codes.DESCRIPTION, _known((codes.EXTENT, described.extent, codes.PERCENT))
         case SummedScores() as sums:
-            return codes.QUANTIFICATION, _known(
+            return codes.QUANTIFICATION if output.evidence else codes.SUMMED_SCORES, _known(
                 (codes.SSS, sums.sss, codes.NO_UNITS),
                 (codes.SRS, sums.srs, codes.NO_UNITS),
                 (codes.SDS, sums.sds, codes.NO_UNITS),
@@ -85,6 +90,10 @@ def _quantities(output: Output) -> tuple[Code, list[Quantity]]:
         case MapReport() as view:
             scores = _by_segment(codes.SCORE, [s.score for s in view.segments], codes.NO_UNITS)
             return codes.QUANTIFICATION, [Quantity(codes.TPD, view.tpd, codes.PERCENT), *scores]
+        case PhaseRead() as read:
+            return codes.PERFUSION, _by_segment(codes.SCORE, read.scores or (), codes.NO_UNITS)
+        case Concluded():
+            return codes.FINDING, []
         case Measurements() as measured:
             return codes.MEASUREMENTS, _measurements(measured)
 

@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select, tuple_
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.final import Final, FinalSummary, Signing
+from myopolar.domain.patient import Patient, StudyIdentity
 from myopolar.domain.read import RecordedPerfusion
 from myopolar.domain.stored import StoredStudy
+from myopolar.store import audit
 from myopolar.store.columns import now
-from myopolar.store.tables import finals, reads, studies
+from myopolar.store.tables import (
+    finals,
+    images,
+    reads,
+    revision_images,
+    revisions,
+    studies,
+    uploads,
+)
 
 _f = finals.c
 # A signature is a read, so it is of the present images exactly when that read is.
@@ -58,16 +68,81 @@ def latest(connection: Connection, study_ids: Sequence[str]) -> dict[str, FinalS
 
 
 def of_study(connection: Connection, study_id: str) -> list[Final]:
-    """Every version, oldest first."""
+    """Every version, oldest first. One that follows a withdrawal amends nothing."""
     query = _SUMMARIES.add_columns(*_f["signed_by", "perfusion", "impression"])
     rows = connection.execute(query, {"ids": [study_id]}).all()
+    found = []
+    for row in rows:
+        same = {one.version: one for one in rows if one.withdrawn_in == row.withdrawn_in}
+        derived = {
+            "perfusion": row.perfusion and RecordedPerfusion.model_validate_json(row.perfusion),
+            "first_signed_at": same[min(same)].signed_at,
+            "amends": row.version - 1 if row.version - 1 in same else None,
+            "superseded_by": row.version + 1 if row.version + 1 in same else None,
+        }
+        found.append(Final.model_validate(row._asdict() | derived))
+    return found
+
+
+def sharing_images(connection: Connection, study_id: str, revision: int) -> list[Final]:
+    """The versions of other studies that rest on any image that this revision uses."""
+    named = revision_images.alias().c
+    sharing = select(named.study_id, named.revision).where(
+        named.image_id.in_(_used(study_id, revision)),
+        named.study_id != study_id,
+        named.used_as.is_not(None),
+    )
     return [
-        Final.model_validate(
-            row._asdict()
-            | {
-                "perfusion": row.perfusion and RecordedPerfusion.model_validate_json(row.perfusion),
-                "superseded_by": row.version + 1 if row.version < len(rows) else None,
-            }
-        )
-        for row in rows
+        final
+        for other_id, number in sorted(connection.execute(sharing.distinct()).all())
+        for final in of_study(connection, other_id)
+        if final.revision == number
     ]
+
+
+def withdraw_unless_of(
+    connection: Connection, study_id: str, patient: Patient | None, revision: int
+) -> None:
+    """For a new revision, which is this patient's or, having lost its images, no one's."""
+    signed = (
+        select(revisions.c.identity)
+        .join_from(finals, revisions, (revisions.c.study_id == _f.study_id))
+        .where(revisions.c.revision == _f.revision, *_standing(study_id))
+    )
+    for identity in connection.scalars(signed).all():
+        if patient is None or patient.is_not(StudyIdentity.model_validate_json(identity).patient):
+            _withdraw(connection, study_id, revision)
+            return
+
+
+def withdraw_if_misfiled(connection: Connection, study_id: str) -> None:
+    """If the latest revision left out a signed image because it has become another patient's."""
+    study = connection.execute(select(studies).where(studies.c.id == study_id)).first()
+    if study is None or study.patient_id is None:
+        return
+    signed = select(_f.study_id, _f.revision).where(*_standing(study_id)).correlate(None)
+    named = revision_images.c
+    strayed = (
+        select(images.c.id)
+        .join_from(revision_images, images)
+        .join(uploads, uploads.c.id == images.c.replaced_by)
+        .join(studies, studies.c.id == uploads.c.study_id)
+        .where(tuple_(named.study_id, named.revision).in_(signed), named.used_as.is_not(None))
+        .where(studies.c.patient_id != study.patient_id)
+    )
+    if connection.scalar(strayed.limit(1)):
+        _withdraw(connection, study_id, study.revision)
+
+
+def _standing(study_id: str) -> tuple[ColumnElement[bool], ...]:
+    return _f.study_id == study_id, _f.withdrawn_in.is_(None)
+
+
+def _withdraw(connection: Connection, study_id: str, revision: int) -> None:
+    connection.execute(finals.update().where(*_standing(study_id)).values(withdrawn_in=revision))
+    audit.record(connection, audit.Entry("correction", "withdraw final", study_id, revision))
+
+
+def _used(study_id: str, revision: int) -> Select[int]:
+    used = select(revision_images.c.image_id).filter_by(study_id=study_id, revision=revision)
+    return used.where(revision_images.c.used_as.is_not(None))

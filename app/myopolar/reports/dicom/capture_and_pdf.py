@@ -20,15 +20,18 @@ from myopolar.reports.dicom.dicom_header import (
     study_uid_of,
     with_header,
 )
-from myopolar.reports.pdf.bullseye_picture import bullseye_picture, notice_picture
+from myopolar.reports.pdf.bullseye_picture import bullseye_picture, final_picture, notice_picture
+from myopolar.reports.pdf.final_page import final_pdf
 from myopolar.reports.pdf.page import stored_pdf, withdrawal_pdf
 
 
 def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
     """The bull's-eyes, or the notice of a withdrawal, as one RGB picture."""
     shown = release.study.report or release.study.images
-    if isinstance(shown, Report | Images):
-        picture = bullseye_picture(shown, release.conclusion)
+    if release.final:
+        picture = final_picture(release)
+    elif isinstance(shown, Report | Images):
+        picture = bullseye_picture(shown, release.study.verdict)
     else:
         picture = notice_picture([release.impression, *release.notes])
     image = SCImage(
@@ -51,9 +54,10 @@ def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
 
 def encapsulated_pdf(release: Release, sources: Sequence[Dataset], display: Display) -> Dataset:
     """The printed page."""
-    pdf = (
-        withdrawal_pdf(release) if release.edition.withdraws else stored_pdf(release.study, display)
-    )
+    if release.edition.withdraws:
+        pdf = withdrawal_pdf(release)
+    else:
+        pdf = final_pdf(release, display) if release.final else stored_pdf(release.study, display)
     document = SOPClass(
         study_instance_uid=study_uid_of(release.edition),
         sop_class_uid=EncapsulatedPDFStorage,
@@ -64,8 +68,10 @@ def encapsulated_pdf(release: Release, sources: Sequence[Dataset], display: Disp
     document.AcquisitionDateTime = None
     document.BurnedInAnnotation = "YES"
     document.DocumentTitle = document.SeriesDescription
-    document.ConceptNameCodeSequence = [CodedConcept.from_code(codes.PROCEDURE)]
-    document.VerificationFlag = "UNVERIFIED"
+    document.ConceptNameCodeSequence = [
+        CodedConcept.from_code(codes.PROCEDURES[release.study.kind])
+    ]
+    document.VerificationFlag = "VERIFIED" if release.final else "UNVERIFIED"
     document.MIMETypeOfEncapsulatedDocument = "application/pdf"
     document.EncapsulatedDocument = pdf + b"\0" * (len(pdf) % 2)
     document.EncapsulatedDocumentLength = len(pdf)

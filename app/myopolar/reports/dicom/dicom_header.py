@@ -76,13 +76,13 @@ def patient_and_study(edition: Edition, sources: Sequence[Dataset]) -> Dataset:
 def series_arguments(release: Release, kind: str) -> dict[str, Any]:
     """The arguments that all of highdicom's objects take."""
     edition, (number, name) = release.edition, _SERIES[kind]
-    state = "withdrawal" if edition.withdraws else "preliminary"
+    which = f"version {edition.version}" if edition.version else f"revision {edition.revision}"
     return {
         "series_instance_uid": uid_of(edition, f"{kind} series"),
         "series_number": number,
-        "series_description": f"myopolar {name}, {state}, revision {edition.revision}",
+        "series_description": f"myopolar {name}, {release.state}, {which}",
         "sop_instance_uid": uid_of(edition, kind),
-        "instance_number": edition.revision,
+        "instance_number": edition.version or edition.revision,
         "manufacturer": MAKER,
         "manufacturer_model_name": MAKER,
         "software_versions": version("myopolar"),
@@ -104,8 +104,18 @@ def predecessors(release: Release, kind: str, sop_class_uid: str) -> list[Datase
     return list(studies.values())
 
 
+def verifying_observer(signer: str, sources: Sequence[Dataset]) -> Dataset:
+    """The signer, at the institution that the images name (PS3.3 C.17.2)."""
+    observer = Dataset()
+    observer.VerifyingObserverName = signer
+    observer.VerifyingObserverIdentificationCodeSequence = []
+    names = (_cut(text(source, "InstitutionName"), _LONG_STRING) for source in sources)
+    observer.VerifyingOrganization = next(filter(None, names), "Not stated")
+    return observer
+
+
 def with_header(dataset: Dataset, release: Release, header: Dataset) -> Dataset:
-    """Add the patient and study, and put the analysis's time in place of the present one."""
+    """Add the patient and study, and put the analysis's or signature's time in place of now."""
     dataset.update(header)
     # One zone covers every time in an object, so it is that of the study's time, or else ours.
     offset = header.get("TimezoneOffsetFromUTC")
@@ -113,6 +123,8 @@ def with_header(dataset: Dataset, release: Release, header: Dataset) -> Dataset:
     dataset.TimezoneOffsetFromUTC = f"{made:%z}"
     dataset.ContentDate = dataset.InstanceCreationDate = f"{made:%Y%m%d}"
     dataset.ContentTime = dataset.InstanceCreationTime = f"{made:%H%M%S}"
+    for observer in dataset.get("VerifyingObserverSequence", ()):
+        observer.VerificationDateTime = f"{made:%Y%m%d%H%M%S%z}"
     dataset.pop("ContributingEquipmentSequence", None)  # highdicom's note of itself has the time
     return dataset
 

@@ -19,6 +19,7 @@ from myopolar.reports.dicom.dicom_header import (
     predecessors,
     series_arguments,
     uid_of,
+    verifying_observer,
     with_header,
 )
 from myopolar.reports.sections import Section, section_of
@@ -27,7 +28,7 @@ _QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 
 
 def structured_report(release: Release, sources: Sequence[Dataset]) -> Dataset:
-    """Preliminary and unverified. `sources` are the headers of the instances that were used."""
+    """Verified only if it is signed. `sources` are the headers of the instances that were used."""
     header, content = patient_and_study(release.edition, sources), _content(release)
     # highdicom takes the patient from the first piece of evidence, and insists on having one.
     first = deepcopy(header)
@@ -37,12 +38,16 @@ def structured_report(release: Release, sources: Sequence[Dataset]) -> Dataset:
         evidence=[first],
         content=content,
         is_complete=not release.withheld,
+        is_final=release.final is not None,
         content_qualification="RESEARCH",
         coding_schemes=[
             CodingSchemeIdentificationItem(codes.SCHEME, name=MAKER, uid=codes.SCHEME_UID)
         ],
         **series_arguments(release, "sr"),
     )
+    if release.final:
+        document.VerificationFlag = "VERIFIED"
+        document.VerifyingObserverSequence = [verifying_observer(release.final.signer, sources)]
     del document.CurrentRequestedProcedureEvidenceSequence
     same_study, other_study = collect_evidence(sources, content, header.StudyInstanceUID)
     references = {
@@ -65,22 +70,27 @@ def _content(release: Release) -> Dataset:
             model_name=f"{model.name} {model.version}",
             serial_number=model.sha256,
         )
-    observer = sr.ObserverContext(standard.DCM.Device, device)
+    kind, final = release.study.kind, release.final
+    person = sr.PersonObserverIdentifyingAttributes(final.signer) if final else None
+    observers = sr.ObservationContext(
+        observer_person_context=sr.ObserverContext(standard.DCM.Person, person) if person else None,
+        observer_device_context=sr.ObserverContext(standard.DCM.Device, device),
+    )
     root: Dataset = sr.MeasurementReport(
-        observation_context=sr.ObservationContext(observer_device_context=observer),
-        procedure_reported=codes.PROCEDURE,
+        observation_context=observers,
+        procedure_reported=codes.PROCEDURES[kind],
         imaging_measurements=[
             _group(uid_of(release.edition, f"section {n}"), section)
             for n, section in enumerate(map(section_of, release.outputs))
         ],
     )[0]
-    said = [(standard.DCM.Impression, release.impression)]
+    said = [(standard.DCM.Impression, release.impression.replace("\n", "\r\n"))]
     said += [(standard.DCM.Comment, note) for note in release.notes]
     words = sr.ContainerContentItem(_QUALITATIVE_EVALUATIONS, relationship_type="CONTAINS")
     words.ContentSequence = sr.ContentSequence([sr.TextContentItem(*x, "CONTAINS") for x in said])
     if conclusion := release.conclusion:
         words.ContentSequence.append(
-            sr.CodeContentItem(standard.DCM.Finding, codes.CONCLUSIONS[conclusion], "CONTAINS")
+            sr.CodeContentItem(codes.FINDING, codes.CONCLUSIONS[kind][conclusion], "CONTAINS")
         )
     root.ContentSequence.append(words)
     return root

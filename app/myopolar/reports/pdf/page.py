@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from myopolar.domain.display import Display
+from myopolar.domain.final import spoken
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.release import Release
-from myopolar.domain.report import NOTICE, ModelInfo, Report, Verdict, VesselReport
+from myopolar.domain.report import NOTICE, SIGNED_NOTICE, ModelInfo, Report, Verdict, VesselReport
 from myopolar.domain.revision import RevisionRecord
 from myopolar.domain.stored import Images, StoredStudy
 from myopolar.domain.wording import headline, percent, view_name
@@ -15,7 +16,7 @@ from myopolar.reports import captions
 from myopolar.reports.drawing.raster import PRINT_SCALE
 from myopolar.reports.drawing.slice_rows import HEADINGS, slice_rows
 from myopolar.reports.drawing.svg import DRAW
-from myopolar.reports.mde import basis, slice_table, tiles
+from myopolar.reports.mde import Tile, basis, slice_table, tiles
 from myopolar.reports.pdf.bullseye_picture import printed_bullseyes
 from myopolar.reports.pdf.revision_notes import revision_notes
 from myopolar.reports.pdf.typesetting import typeset_pdf
@@ -37,7 +38,7 @@ def as_pdf(
     made = made or datetime.now(UTC)
     model = None if isinstance(shown, Images) else shown.model
     verdict = verdict if isinstance(shown, Images) else shown.verdict
-    sheet = _sheet(identity, made, reference, model) | {"verdict": verdict and headline(verdict)}
+    sheet = sheet_of(identity, made, reference, model) | {"verdict": verdict and headline(verdict)}
     sheet |= notes or {}
     if isinstance(shown, MdeReport):
         return typeset_pdf("mde", sheet | _mde_content(shown, display or Display()), made)
@@ -50,25 +51,31 @@ def stored_pdf(
 ) -> bytes:
     """The page for a revision that has a report, or its images alone.
 
-    Its bytes change only with `history`, which a delivery that may be repeated leaves out.
+    Its bytes change only with `history` and a signature, which a delivery leaves out.
     """
     shown = study.report or study.images
     assert shown is not None
     reference = f"Study {study.id}, revision {study.revision}"
     notes = revision_notes(study.revision, history)
+    if (final := study.final) and not final.withdrawn_in and final.revision >= study.revision:
+        notes["superseded"] = f"by the report that {spoken(final.signer)} has signed."
     return as_pdf(study.identity, shown, display, study.updated_at, reference, study.verdict, notes)
 
 
 def withdrawal_pdf(notice: Release) -> bytes:
     """The page that takes the place of a report that was recalled."""
     edition, made = notice.edition, notice.study.updated_at
-    sheet = _sheet(edition.identity, made, f"Study {edition.study_id}, revision {edition.revision}")
-    return typeset_pdf("withdrawal", sheet | {"said": notice.impression}, made)
+    sheet = sheet_of(edition.identity, made, edition.reference)
+    sheet |= {"said": notice.impression, "title": "Myocardial perfusion: second opinion withdrawn"}
+    if edition.version:
+        sheet |= {"title": "Physician’s report", "state": "Withdrawn", "notice": SIGNED_NOTICE}
+    return typeset_pdf("withdrawal", sheet, made)
 
 
-def _sheet(
+def sheet_of(
     identity: StudyIdentity, made: datetime, reference: str | None, model: ModelInfo | None = None
 ) -> dict[str, object]:
+    """What templates/sheet.typ prints around any page."""
     made = made.astimezone(UTC)
     provenance = [f"myopolar, {captions.day(made)} {made:%H:%M} UTC", reference]
     if model:
@@ -77,6 +84,7 @@ def _sheet(
         "name": captions.person_name(identity.patient.name),
         "particulars": captions.particulars(identity),
         "simulated": identity.origin == "simulated",
+        "state": "Preliminary",
         "verdict": None,
         "superseded": None,
         "revisions": [],
@@ -92,14 +100,18 @@ def _perfusion_content(
     shown: Report | Images, display: Display, verdict: Verdict | None
 ) -> dict[str, object]:
     """The pictures and measurements, with the opinion if there is one to show."""
-    measured = {
+    opinion = _opinion(shown) if isinstance(shown, Report) else _withheld(verdict)
+    return {**printed_bullseyes(shown), **measured_content(shown, display), **opinion}
+
+
+def measured_content(shown: Report | Images, display: Display) -> dict[str, object]:
+    """The slices and the function, which hold no opinion."""
+    return {
         "planes": _planes(shown, display),
         "function": captions.function(shown),
         "corrected": [view_name(v) for v in shown.maps if v.ventricle and v.ventricle.corrected],
         "tid": shown.tid and f"{shown.tid:.2f}",
     }
-    opinion = _opinion(shown) if isinstance(shown, Report) else _withheld(verdict)
-    return {**printed_bullseyes(shown), **measured, **opinion}
 
 
 def _withheld(verdict: Verdict | None) -> dict[str, object]:
@@ -147,11 +159,12 @@ def _planes(shown: Report | Images, display: Display) -> list[dict[str, object]]
     ]
 
 
-# Typst reads no data URI of its own, but does inside an SVG.
-_SVG = (
-    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 256 256">'
-    '<image width="256" height="256" href="{}"/></svg>'
-)
+def tile_svg(tile: Tile) -> str:
+    """Typst reads no data URI of its own, but does inside an SVG."""
+    return (
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 256 256">'
+        f'<image width="256" height="256" href="{tile.picture}"/></svg>'
+    )
 
 
 def _mde_content(report: MdeReport, display: Display) -> dict[str, object]:
@@ -159,7 +172,7 @@ def _mde_content(report: MdeReport, display: Display) -> dict[str, object]:
     return {
         "quality": captions.quality_notes(report),
         "tiles": [
-            {"svg": _SVG.format(tile.picture), "title": f"{tile.number}: {one.pattern}"}
+            {"svg": tile_svg(tile), "title": f"{tile.number}: {one.pattern}"}
             for tile, one in zip(tiles(display, report), report.slices, strict=False)
         ],
         "table": slice_table(report),

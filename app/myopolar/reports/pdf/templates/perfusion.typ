@@ -1,7 +1,7 @@
 // In the order of ASNC's standard report: patient, study, quality, perfusion, function, impression.
 
 #import "pictures.typ": bullseyes, slices
-#import "sheet.typ": facts, pictures, rows, section, sheet
+#import "sheet.typ": facts, function, pictures, rows, section, sheet
 
 #let data = json(bytes(sys.inputs.content))
 #show: sheet.with(data, "Myocardial perfusion: automated second opinion")
@@ -31,12 +31,7 @@
   })
 }
 
-#section("Function", {
-  if data.function == () [Not assessed: no volumes or gated figures were sent.] else {
-    rows(("View", "EF", "EDV", "ESV", "Ungated cavity"), data.function)
-  }
-  if data.tid != none { par[Transient ischaemic dilation ratio (TID): #data.tid] }
-})
+#section("Function", function(data))
 
 #section("Impression", {
   text(size: 9.5pt, weight: 500, data.impression)

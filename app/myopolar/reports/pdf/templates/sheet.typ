@@ -25,6 +25,13 @@
   ..cells.flatten(),
 )
 
+#let function(data) = {
+  if data.function == () [Not assessed: no volumes or gated figures were sent.] else {
+    rows(("View", "EF", "EDV", "ESV", "Ungated cavity"), data.function)
+  }
+  if data.tid != none { par[Transient ischaemic dilation ratio (TID): #data.tid] }
+}
+
 #let pictures(body) = block(fill: black, width: 100%, inset: 7pt, radius: 2pt, above: .9em, body)
 
 // A long report is set smaller, so that nothing is cut off or left for a second page.
@@ -52,7 +59,7 @@
     [*#data.notice* \ #data.provenance]
   })
   on-one-page({
-    text(size: 10pt, weight: 600, fill: accent)[#title (Preliminary)]
+    text(size: 10pt, weight: 600, fill: accent)[#title (#data.state)]
     h(1fr)
     if data.simulated { box(stroke: .8pt, outset: 3pt)[*SIMULATED STUDY: NOT A PATIENT*] }
     block(above: 1.2em, below: 1.1em, grid(
