@@ -31,6 +31,11 @@ ROLES = {
     "POST /studies/{study_id}/fit": EVERYONE,
     "POST /studies/{study_id}/read": READERS,
     "POST /studies/{study_id}/angiography": READERS,
+    **{
+        f"POST /studies/{{study_id}}/{form}/{step}": READERS
+        for form in ("read", "angiography")
+        for step in ("draft", "discard")
+    },
     "POST /studies/{study_id}/pair": READERS,
     "POST /studies/{study_id}/unpair": READERS,
     "POST /studies/{study_id}/reopen": READERS,

@@ -10,6 +10,8 @@ from myopolar.store import audit, reads
 from myopolar.store.columns import now
 from myopolar.store.database import Database
 
+_SAID = {"revision", "perfusion", "angiography"}
+
 
 class Reads:
     """Whether the opinion had been shown comes from the audit trail, not from the reader."""
@@ -19,8 +21,15 @@ class Reads:
         self._stored = stored
 
     def record(
-        self, caller: Caller, study_id: str, read: Read, revision: int | None = None
+        self,
+        caller: Caller,
+        study_id: str,
+        read: Read,
+        revision: int | None = None,
+        *,
+        once: bool = False,
     ) -> RecordedRead:
+        """With `once`, a repeat of the caller's last entry adds nothing, so it is safe to retry."""
         authorize(caller, "read")
         with self._database.write() as connection:
             study = self._stored.held(connection, caller, study_id, revision)
@@ -36,6 +45,10 @@ class Reads:
                 perfusion=read.perfusion,
                 angiography=read.angiography,
             )
+            record = reads.of_study(connection, study.id) if once else []
+            own = [entry for entry in record if entry.reader == caller.name]
+            if own and own[-1].model_dump(include=_SAID) == recorded.model_dump(include=_SAID):
+                return own[-1]
             reads.add(connection, study.id, recorded)
             audit.record(connection, audit.Entry(caller.name, "read", study.id, study.revision))
             return reads.of_study(connection, study.id)[-1]

@@ -8,7 +8,7 @@ from myopolar.domain.outcome import ENDED
 from myopolar.intake.versions import versions_of
 from myopolar.store import images, incoming_studies
 from myopolar.store.columns import now
-from myopolar.store.tables import deliveries, revision_images, revisions, studies, uploads
+from myopolar.store.tables import deliveries, drafts, revision_images, revisions, studies, uploads
 from myopolar.store.tables import incoming_studies as incoming
 
 _s, _r = studies.c, revisions.c
@@ -71,6 +71,9 @@ def _erase_traces(connection: Connection, erased: list[str], others: set[str]) -
             blank.values(status="withdrawn", reason=_IMAGES_ERASED, abnormal=None, report=None)
             .values(identity=identity.order_by(latest.c.revision.desc()).limit(1).scalar_subquery())
             .values(display=None, verdict=None, note=None)
+        )
+        connection.execute(
+            drafts.delete().where(tuple_(drafts.c.study_id, drafts.c.revision).in_(spoilt))
         )
         blanked = select(_r.id).where(tuple_(_r.study_id, _r.revision).in_(spoilt))
         quoting = deliveries.update().where(deliveries.c.revision_id.in_(blanked))

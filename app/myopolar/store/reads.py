@@ -25,7 +25,9 @@ from myopolar.store.tables import reads, revisions, studies
 def _covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
     """For a query over studies: whether an entry is a read of the images as they now are."""
     current = (entries.c.revision >= studies.c.images_revision) | entries.c.restored
-    return entries.c.perfusion.is_not(None) & current
+    # What could not be read may be readable after a corrected fit or another analysis.
+    tried_again = entries.c.unreadable & (entries.c.revision < studies.c.revision)
+    return entries.c.perfusion.is_not(None) & current & ~tried_again
 
 
 def is_read(reader: str | None) -> Exists:
@@ -46,6 +48,7 @@ def add(connection: Connection, study_id: str, read: RecordedRead) -> None:
     parts = {"perfusion": read.perfusion, "angiography": read.angiography}
     row = read.model_dump(exclude={"lapsed", *parts})
     row |= {name: part and part.model_dump_json() for name, part in parts.items()}
+    row["unreadable"] = bool(read.perfusion and read.perfusion.call == "unreadable")
     connection.execute(reads.insert().values(study_id=study_id, **row))
 
 

@@ -148,7 +148,19 @@ reads = Table(
     Column("angiography", Text),
     # The study's images changed after it, and have since changed back.
     Column("restored", Boolean, nullable=False, server_default=false()),
+    Column("unreadable", Boolean, nullable=False, server_default=false()),  # as `perfusion` says
     Index(None, "study_id", "reader"),
+)
+
+drafts = Table(
+    "drafts",
+    metadata,
+    study_column(),
+    Column("reader", Key, nullable=False),
+    Column("form", Key, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("fields", Text, nullable=False),  # as JSON
+    PrimaryKeyConstraint("study_id", "reader", "form"),
 )
 
 finals = Table(

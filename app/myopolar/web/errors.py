@@ -21,18 +21,19 @@ _TITLES = {403: "Not allowed", 404: "Not found", 429: "Too busy", 503: "Not avai
 
 
 def _answer(request: Request, status: int, detail: str) -> Response:
-    if _from_script(request):
+    if from_script(request):
         return problem(status, detail)
     title = _TITLES.get(status, "That did not work")
     return render(request, "error.html", status, title=title, detail=detail)
 
 
-def _from_script(request: Request) -> bool:
+def from_script(request: Request) -> bool:
+    """Whether one of our scripts asked, and so wants JSON."""
     return "x-csrf-token" in request.headers
 
 
 def _ours(request: Request, error: MyopolarError) -> Response:
-    if isinstance(error, UnauthenticatedError) and not _from_script(request):
+    if isinstance(error, UnauthenticatedError) and not from_script(request):
         here = request.url.path.removeprefix(request.scope["root_path"])
         returning = request.method == "GET" and here != "/"
         here += f"?{request.url.query}" * bool(request.url.query)

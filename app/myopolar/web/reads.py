@@ -5,37 +5,67 @@ from typing import Literal
 from pydantic import Field
 from starlette.responses import Response
 
+from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import SEGMENTS
 from myopolar.domain.fields import Strict
-from myopolar.domain.read import Angiography, PerfusionRead, PhaseRead, Read
-from myopolar.web.rendering import go_to
+from myopolar.domain.read import (
+    LONGEST_COMMENT,
+    SUM_NAMES,
+    Angiography,
+    Call,
+    PerfusionRead,
+    PhaseRead,
+    Read,
+    RecordedPerfusion,
+)
+from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, WORST_SCORE
+from myopolar.domain.stored import StoredStudy
+from myopolar.service import drafts
+from myopolar.service.access import may
+from myopolar.web.drafts import draft_routes, finish
 from myopolar.web.routing import PageRequest, route
 
-_SCORES = rf"^[0-4]{{{SEGMENTS}}}$"
+_SCORES = rf"^[0-{WORST_SCORE}]{{{SEGMENTS}}}$"
 
 
-class _ReadForm(Strict):
+class ScoresForm(Strict):
     """A phase's scores are one digit a segment. A phase that the study lacks is left out."""
 
-    verdict: Literal["normal", "abnormal", "scored"]
     stress: str | None = Field(None, pattern=_SCORES)
     rest: str | None = Field(None, pattern=_SCORES)
     stress_abnormal: bool = False
     rest_abnormal: bool = False
 
-    def read(self) -> PerfusionRead:
-        stress = self._phase(self.stress, self.stress_abnormal)
-        rest = self._phase(self.rest, self.rest_abnormal)
-        abnormal = self.verdict == "abnormal" or any(p and p.abnormal for p in (stress, rest))
-        return PerfusionRead(abnormal=abnormal, stress=stress, rest=rest)
+    def phases(self, call: Call) -> dict[Phase, PhaseRead]:
+        """A normal call overrules the ticks, but never the scores."""
+        found: dict[Phase, PhaseRead] = {}
+        for phase in SUM_NAMES:
+            if (digits := getattr(self, phase)) and call != "unreadable":
+                scores = [*map(int, digits)]
+                abnormal = call != "normal" and getattr(self, f"{phase}_abnormal")
+                unscored = abnormal and not any(scores)
+                found[phase] = PhaseRead(abnormal=abnormal, scores=None if unscored else scores)
+        return found
 
-    def _phase(self, digits: str | None, abnormal: bool) -> PhaseRead | None:
-        if digits is None:
-            return None
-        if self.verdict == "normal":
-            return PhaseRead(abnormal=False, scores=[0] * SEGMENTS)
-        scores = [*map(int, digits)]
-        return PhaseRead(abnormal=abnormal, scores=scores if any(scores) or not abnormal else None)
+    def read_as(self, call: Call, comment: str | None = None) -> PerfusionRead:
+        decided = call in ("normal", "abnormal")
+        said = {"abnormal": call == "abnormal"} if decided else {"undecided": call}
+        return PerfusionRead.model_validate({**said, **self.phases(call), "comment": comment})
+
+
+def score_fields(read: RecordedPerfusion | None) -> dict[str, str]:
+    """A read as the fields of a `ScoresForm`."""
+    fields: dict[str, str] = {}
+    for phase, said in (read.phases if read else {}).items():
+        fields[phase] = "".join(map(str, said.scores or ()))
+        if said.abnormal:
+            fields[f"{phase}_abnormal"] = "on"
+    return fields
+
+
+class _ReadForm(ScoresForm):
+    verdict: Call
+    comment: str | None = None
 
 
 class _AngiographyForm(Strict):
@@ -52,20 +82,44 @@ class _AngiographyForm(Strict):
         return Angiography(cad=False, low_likelihood=unlikely, **dict.fromkeys(vessels, False))
 
 
+def reading(asked: PageRequest, study: StoredStudy) -> dict[str, object]:
+    """What read.html needs."""
+    service, caller = asked.service, asked.caller
+    record = service.reads.of_study(caller, study.id) if may(caller, "read") else []
+    own = [entry for entry in record if entry.reader == caller.name and entry.perfusion]
+    mine = next((entry.perfusion for entry in reversed(own) if not entry.lapsed), None)
+    return {
+        "reads": record,
+        "mine": mine,
+        "mine_lapsed": bool(own) and not mine,
+        "my_scores": score_fields(mine),
+        "drafts": drafts.of_study(service, caller, study.id),
+        "ABNORMAL_SUMMED_SCORE": ABNORMAL_SUMMED_SCORE,
+        "LONGEST_COMMENT": LONGEST_COMMENT,
+        "SUM_NAMES": SUM_NAMES,
+    }
+
+
 def _perfusion(asked: PageRequest) -> Response:
-    return _record(asked, Read(perfusion=asked.parsed(_ReadForm).read()))
+    form = asked.parsed(_ReadForm)
+    read = Read(perfusion=form.read_as(form.verdict, form.comment))
+    entry = asked.service.reads.record(
+        asked.caller, asked.study_id, read, asked.revision, once=True
+    )
+    # If other images came while these were read, the reader stays to see them.
+    onwards = "next" in asked.request.query_params and not entry.lapsed
+    return finish(asked, "read", then=f"/next?after={asked.study_id}" if onwards else None)
 
 
 def _angiography(asked: PageRequest) -> Response:
-    return _record(asked, Read(angiography=asked.parsed(_AngiographyForm).read()))
-
-
-def _record(asked: PageRequest, read: Read) -> Response:
-    asked.service.reads.record(asked.caller, asked.study_id, read, asked.revision)
-    return go_to(asked.request, f"/studies/{asked.study_id}")
+    read = Read(angiography=asked.parsed(_AngiographyForm).read())
+    asked.service.reads.record(asked.caller, asked.study_id, read, asked.revision, once=True)
+    return finish(asked, "angiography")
 
 
 ROUTES = [
     route("POST", "/studies/{study_id}/read", _perfusion, "read"),
     route("POST", "/studies/{study_id}/angiography", _angiography, "read"),
+    *draft_routes("read", _ReadForm),
+    *draft_routes("angiography", _AngiographyForm),
 ]

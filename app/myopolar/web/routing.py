@@ -22,6 +22,7 @@ from myopolar.web.cookies import check_proof, token_of
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_FORM = "application/x-www-form-urlencoded"
 _REVISION: TypeAdapter[int | None] = TypeAdapter(Revision)
 
 
@@ -79,13 +80,14 @@ def route(
 
 
 async def posted(request: Request) -> dict[str, str]:
-    """The fields of one of our own forms. A script sends its proof ahead of an unread body."""
+    """The fields of one of our own forms. A script's proof comes ahead, so no upload is read."""
     if (proof := request.headers.get("x-csrf-token")) is not None:
         check_proof(request, proof)
-        return {}
+        if not request.headers.get("content-type", "").startswith(_FORM):
+            return {}
     async with request.form(max_files=0) as form:
         fields = {
             name: str(value).encode(errors="replace").decode() for name, value in form.items()
         }
-    check_proof(request, fields.get("csrf", ""))
+    check_proof(request, proof or fields.get("csrf", ""))
     return fields

@@ -12,8 +12,8 @@ from myopolar.reports import mde
 from myopolar.reports.drawing.bullseyes import bullseyes
 from myopolar.reports.drawing.slice_rows import slice_rows
 from myopolar.service import deliveries
-from myopolar.service.access import may
 from myopolar.service.pairing import Pairing
+from myopolar.web.reads import reading
 from myopolar.web.rendering import go_to, render
 from myopolar.web.routing import PageRequest, route
 
@@ -25,7 +25,6 @@ def _study(asked: PageRequest) -> Response:
     service, caller = asked.service, asked.caller
     study = service.studies.fetch(caller, asked.study_id, asked.revision)
     display = service.studies.display(caller, study.id, study.revision)
-    reads = service.reads.of_study(caller, study.id) if may(caller, "read") else []
     return render(
         asked.request,
         f"studies/{study.kind}.html",
@@ -35,10 +34,10 @@ def _study(asked: PageRequest) -> Response:
         ended=study.status in ENDED,
         closed=study.status in CLOSED,
         is_pair=Pairing(service).is_pair(study),
-        reads=reads,
         deliveries=deliveries.of_study(service, caller, study.id, study.revision),
         history=service.studies.history(caller, study.id),
         others=_others(asked, study),
+        **reading(asked, study),
         **_PICTURES[study.kind](study, display),
     )
 

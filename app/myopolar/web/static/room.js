@@ -17,11 +17,13 @@ setInterval(async () => {
 }, 60_000);
 addEventListener("focus", followSession);
 
-// A second click on a slow network would record the same thing twice.
-for (const form of document.querySelectorAll("form[method=post]")) {
+// A second click on a slow network would do the same thing twice. No event tells of a request that
+// was stopped, so the form is let go after a while.
+for (const form of document.querySelectorAll("form[method=post]:not([data-draft])")) {
   form.addEventListener("submit", (event) => {
-    if (form.ariaBusy) event.preventDefault();
+    if (form.ariaBusy) return event.preventDefault();
     form.ariaBusy = "true";
+    setTimeout(() => (form.ariaBusy = null), 3000);
   });
   addEventListener("pageshow", () => (form.ariaBusy = null));
 }
