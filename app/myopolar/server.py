@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from myopolar.api import classify, exchange, finals, health, studies
+from myopolar.api import classify, comparison, exchange, finals, health, studies
 from myopolar.api.middleware import RequestMiddleware
 from myopolar.api.problems import PROBLEMS, handle_errors
 from myopolar.domain.report import NOTICE
@@ -30,7 +30,7 @@ def create_app(service: Service) -> FastAPI:
     api.state.service = service
     api.add_middleware(RequestMiddleware, metrics=service.metrics)
     handle_errors(api)
-    for routes in (classify, studies, finals, exchange, health):
+    for routes in (classify, studies, finals, comparison, exchange, health):
         api.include_router(routes.router)
     add_pages(api)
     _describe_request(api)

@@ -17,6 +17,7 @@ ROLES = {
     "GET /studies/{study_id}/report.pdf": EVERYONE,
     "POST /studies/{study_id}/revisions": EVERYONE,
     "GET /studies/{study_id}/revisions": EVERYONE,
+    "GET /studies/{study_id}/comparison": EVERYONE,
     "PUT /studies/{study_id}/read": {"read", "admin"},
     "GET /studies/{study_id}/reads": {"read", "admin"},
     "PUT /studies/{study_id}/final": {"signer"},

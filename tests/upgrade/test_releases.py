@@ -50,6 +50,7 @@ def test_a_stored_database_opens_whole_and_work_goes_on(frozen, kind, postgres, 
             check_records(site, callers, then)
             check_repeated_requests(callers, frozen / "inputs", then)
             check_a_new_study(callers, frozen / "inputs", then)
+            check_as_priors(callers["admin"], then)
     # With no destinations, since rendering every new result would double the time.
     with Deployment(tmp_path, **settings) as site:
         admin = client(site, then["keys"]["admin"])
@@ -88,6 +89,25 @@ def test_a_half_that_was_erased_leaves_no_image_in_its_pair(frozen, kind, postgr
             assert f'"report":{stored["report"]}' in answer.text
         again = outside.analysed_again(admin, [whole])[whole]
         assert [view[0] for view in outline(again)["views"]] == ["rest"]
+
+
+def check_as_priors(admin, then):
+    """Each patient comes again with the same maps, and so with no change."""
+    latest = {stored["study"]["id"]: stored for stored in then["revisions"]}
+    compared = 0
+    for study in (admin.get(f"/studies/{study_id}").json() for study_id in latest):
+        old = (study["report"] or {}).get("maps")
+        if not old or "verdict" in study["report"] or not study["patient"]["id"] or compared == 4:
+            continue
+        names = "phase", "position", "attenuation_corrected", "values"
+        again = {"maps": [{name: view[name] for name in names} for view in old]}
+        again |= {"patient": study["patient"], "origin": study["origin"]}
+        new = admin.post("/classify?wait=60", json=again).json()
+        found = admin.get(f"/studies/{new['id']}/comparison", params={"with": study["id"]}).json()
+        assert (found["changed"], found["prior"]["verdict"]) == (False, study["verdict"])
+        admin.delete(f"/studies/{new['id']}").raise_for_status()
+        compared += 1
+    assert compared == 4
 
 
 def check_who_revised(admin, then):

@@ -27,6 +27,7 @@ ROLES = {
     "GET /studies/{study_id}/ending": EVERYONE,
     "GET /studies/{study_id}/report.pdf": EVERYONE,
     "POST /studies/{study_id}/revisions": EVERYONE,
+    "GET /studies/{study_id}/comparison": EVERYONE,
     "GET /studies/{study_id}/fit": EVERYONE,
     "POST /studies/{study_id}/fit": EVERYONE,
     "POST /studies/{study_id}/read": READERS,

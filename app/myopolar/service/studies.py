@@ -43,7 +43,7 @@ class Studies:
             study = self.find(connection, caller, study_id, revision)
             study = replace(study, final=finals.latest(connection, [study.id]).get(study.id))
             if self.hides_from(connection, caller, study.id):
-                study = _without_opinion(study)
+                study = as_blinded(study)
         with self._database.write() as connection:
             audit.record(connection, audit.sighting(caller.name, "view", study))
         return study
@@ -96,7 +96,7 @@ class Studies:
             )
             signed = finals.latest(connection, [study.id for study in found.items])
             items = [replace(s, final=signed[s.id]) if s.id in signed else s for s in found.items]
-            items = [_without_opinion(s) if blinded and not s.read else s for s in items]
+            items = [as_blinded(s) if blinded and not s.read else s for s in items]
             # A worklist refreshes every few seconds; only what is new to the caller is noted.
             sightings = [audit.sighting(caller.name, "list", study) for study in items]
             sightings = audit.unrecorded(connection, caller.name, sightings)
@@ -147,7 +147,8 @@ class Studies:
         return study
 
 
-def _without_opinion(study: StoredStudy) -> StoredStudy:
+def as_blinded(study: StoredStudy) -> StoredStudy:
+    """With its images in place of its report."""
     images = Images.model_validate_json(study.report_json) if study.report_json else None
     final = study.final and study.final.model_copy(update={"verdict": None})
     return replace(study.without_opinion(images), opinion_hidden=True, final=final)

@@ -5,7 +5,17 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from myopolar.web import assets, fit, pairs, performance, reads, sign_in, study, worklist
+from myopolar.web import (
+    assets,
+    comparison,
+    fit,
+    pairs,
+    performance,
+    reads,
+    sign_in,
+    study,
+    worklist,
+)
 from myopolar.web.errors import HANDLERS
 
 PREFIX = "/room"
@@ -13,7 +23,7 @@ PREFIX = "/room"
 
 def add_pages(api: FastAPI) -> None:
     """Serve the reading room beside the API, outside its schema, and send `/` there."""
-    parts = sign_in, worklist, study, reads, fit, pairs, performance, assets
+    parts = sign_in, worklist, study, reads, fit, comparison, pairs, performance, assets
     routes = [route for part in parts for route in part.ROUTES]
     room = Starlette(routes=routes, exception_handlers=HANDLERS)
     room.state.service = api.state.service

@@ -26,6 +26,11 @@ def data_uri(levels: Levels, scale: str = "grey", zoom: int = 1) -> str:
     return _encoded(picture)
 
 
+def rgb_uri(colours: Levels) -> str:
+    """(rows, columns, 3), which no colour scale is to change."""
+    return _encoded(Image.fromarray(colours))
+
+
 def mask_uri(mask: NDArray[np.bool_]) -> str:
     """White where the mask is set, and clear elsewhere."""
     alpha = mask.astype(np.uint8) * 255
