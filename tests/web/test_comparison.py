@@ -27,7 +27,8 @@ def test_a_reader_chooses_a_prior_and_sees_what_changed_and_what_was_signed(brow
     signer.put(f"/studies/{last}/final", json=signing).raise_for_status()
 
     page = browse(embedded, "read")
-    page.goto(f"/room/studies/{now}/comparison")
+    page.goto(f"/room/studies/{now}")
+    page.get_by_role("link", name="Compare").click()
     changed = page.get_by_role("region", name="What has changed")
     expect(changed).to_contain_text("new defect in the LAD territory at stress")
     expect(changed).to_contain_text("RCA territory has resolved")

@@ -4,15 +4,18 @@ from starlette.responses import JSONResponse, Response
 
 from myopolar.api.studies import Reanalysis, get_pdf
 from myopolar.domain.display import Display
+from myopolar.domain.instance import names_a_person
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outcome import CLOSED, ENDED
 from myopolar.domain.report import Report
 from myopolar.domain.stored import StoredStudy, StudyFilter
+from myopolar.intake.same_patient import mismatch
 from myopolar.reports import mde
 from myopolar.reports.drawing.bullseyes import bullseyes
 from myopolar.reports.drawing.slice_rows import slice_rows
 from myopolar.service import deliveries
 from myopolar.service.pairing import Pairing
+from myopolar.service.priors import Priors
 from myopolar.web.reads import reading
 from myopolar.web.rendering import go_to, render
 from myopolar.web.routing import PageRequest, route
@@ -37,6 +40,7 @@ def _study(asked: PageRequest) -> Response:
         deliveries=deliveries.of_study(service, caller, study.id, study.revision),
         history=service.studies.history(caller, study.id),
         others=_others(asked, study),
+        has_prior=Priors(service).exist(caller, study),
         **reading(asked, study),
         **_PICTURES[study.kind](study, display),
     )
@@ -73,14 +77,13 @@ _PICTURES = {"perfusion": _perfusion, "mde": _mde}
 
 def _others(asked: PageRequest, study: StoredStudy) -> list[StoredStudy]:
     patient = study.identity.patient
-    if not patient.id:
+    if not names_a_person(patient.id):
         return []
     wanted = StudyFilter(patient=patient.id, issuer=patient.issuer, limit=_MOST_OTHERS)
     return [
         other
         for other in asked.service.studies.page(asked.caller, wanted).items
-        # A filter with no issuer matches every issuer, and those are other people.
-        if other.identity.patient.issuer == patient.issuer
+        if not mismatch(study.identity, other.identity)
         and other.id != study.id
         and other.status != "ignored"
     ]
