@@ -81,3 +81,4 @@ class SliceView(Part):
     side: int
     width_mm: float
     grey: bytes  # side² of uint8
+    window: tuple[int, int] = (0, 255)  # the levels that are first shown as black and as white

@@ -65,7 +65,8 @@ def _perfusion(study: StoredStudy, display: Display) -> dict[str, object]:
 def _mde(study: StoredStudy, display: Display) -> dict[str, object]:
     report = report if isinstance(report := study.report, MdeReport) else None
     return {
-        "tiles": mde.tiles(display, report),
+        "tiles": mde.tiles(display, report, windowed=False),
+        "window": display.slices and display.slices[0].window,
         "width_mm": display.slices and display.slices[0].width_mm,
         "table": report and mde.slice_table(report),
         "basis": report and mde.basis(report),

@@ -1,6 +1,7 @@
 """The whole analysis of delayed-enhancement studies."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ from myopolar.domain.mde import PATTERNS, MdeReport, MdeStudy, SliceReport, Slic
 from myopolar.domain.outcome import Outcome
 from myopolar.domain.report import ModelInfo, Opinion, Verdict
 from myopolar.imaging.mde import resampling
+from myopolar.imaging.mde.showing import grey_squares
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.gpu import choose_processor
 from myopolar.inference.manifest import CLASSIFIER, LOCATOR, READER
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 _SHOWN_SIDE = 128
-_SHOWN_RANGE = (-1.7, 1.3)  # standardised signal from black to white: wall is dark, blood light
 _DECIMALS = 4
 
 
@@ -116,10 +117,6 @@ def _network(session: "InferenceSession") -> Network:
 
 
 def _display(stack: Stack, rings: list[resampling.Ring]) -> Display:
-    grey = np.interp(resampling.squares(stack, rings, _SHOWN_SIDE), _SHOWN_RANGE, (0, 255))
-    return Display(
-        slices=[
-            SliceView(side=_SHOWN_SIDE, width_mm=resampling.SQUARE_MM, grey=image.tobytes())
-            for image in grey.round().astype(np.uint8)
-        ]
-    )
+    squares, window = grey_squares(stack, rings, _SHOWN_SIDE)
+    view = partial(SliceView, side=_SHOWN_SIDE, width_mm=resampling.SQUARE_MM, window=window)
+    return Display(slices=[view(grey=square.tobytes()) for square in squares])
