@@ -40,6 +40,10 @@ ROLES = {
     "POST /studies/{study_id}/pair": READERS,
     "POST /studies/{study_id}/unpair": READERS,
     "POST /studies/{study_id}/reopen": READERS,
+    "GET /studies/{study_id}/details": {"admin"},
+    "POST /studies/{study_id}/details": {"admin"},
+    "GET /studies/{study_id}/erase": {"admin"},
+    "POST /studies/{study_id}/erase": {"admin"},
     "GET /pairs": READERS,
     "GET /performance": READERS,
 }

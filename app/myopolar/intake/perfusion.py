@@ -3,6 +3,7 @@
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.study import PolarMap, Study, Volume
 from myopolar.domain.submission import Submission
+from myopolar.intake import corrections
 from myopolar.intake.contents import Contents, Inspection
 from myopolar.intake.maps import add_maps, check_views, inline_maps
 from myopolar.intake.request import parse_request
@@ -39,6 +40,8 @@ def read(submission: Submission) -> Study:
 def _survey(submission: Submission) -> Contents:
     """Find the images that the study will use, or refuse it. No pixel is decoded."""
     request = parse_request(submission.request)
+    if request.correction and request.correction.phases_exchanged:  # poses name what was shown
+        request = request.model_copy(update={"poses": corrections.exchanged(request.poses)})
     if submission.uploads:
         from myopolar.intake.uploads import survey_uploads  # kept off the path of a JSON study
 
@@ -58,4 +61,6 @@ def _survey(submission: Submission) -> Contents:
         raise RefusedError("`poses` corrects the fit of a volume, and there is none. Leave it out.")
     check_views(found.acquisitions)
     found.findings += statements.findings
+    if request.correction:
+        corrections.apply(found, request.correction)
     return found

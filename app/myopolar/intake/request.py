@@ -10,8 +10,8 @@ from pydantic_core import from_json
 
 from myopolar.domain.acquisition import Acquisition, Conditions, Layout, Phase, Pose, Position
 from myopolar.domain.errors import RefusedError
-from myopolar.domain.fields import Strict, Text, explain, spelled
-from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.fields import OptionalText, Strict, Text, explain, spelled
+from myopolar.domain.patient import Patient, StudyIdentity
 from myopolar.domain.submission import Submission
 from myopolar.intake import limits
 
@@ -92,6 +92,18 @@ class ViewPose(Strict):
         ]
 
 
+class Correction(Strict):
+    """What an administrator has corrected in the reading room. Only the fields given count."""
+
+    patient: Patient = Patient()
+    accession: OptionalText = None
+    phases_exchanged: bool = False
+
+    @property
+    def of_patient(self) -> dict[str, Any]:
+        return self.patient.model_dump(exclude_unset=True)
+
+
 class StudyRequest(Statement, StudyIdentity):
     """One patient's study. What is stated at the top level holds for every map and file."""
 
@@ -99,6 +111,7 @@ class StudyRequest(Statement, StudyIdentity):
     poses: list[ViewPose] = Field(
         [], max_length=limits.ENTRIES.most, description="Corrected fits, one for each view."
     )
+    correction: Correction | None = None
 
     @property
     def identity(self) -> StudyIdentity:
@@ -152,6 +165,7 @@ class MdeRequest(StudyIdentity):
         False, description="States the sequence of a series whose header names none."
     )
     spacing_mm: float | None = Field(None, gt=0, description="Replaces the files' pixel size.")
+    correction: Correction | None = None
 
     def spacing_or(self, found_mm: tuple[float, float]) -> tuple[float, float]:
         return (self.spacing_mm, self.spacing_mm) if self.spacing_mm else found_mm

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection
@@ -36,6 +36,7 @@ _ACTIONS = {
     "reanalysed": "reanalyse",
     "fit-corrected": "correct fit",
     "fit-restored": "restore fit",
+    "details-corrected": "correct details",
 }
 
 
@@ -117,30 +118,51 @@ class Submissions:
         `revision` is the one that the caller saw. A later one may hold other volumes.
         """
         authorize(caller, "reanalyse")
+        study, submission, held = self.inputs(caller, study_id, revision)
+        with self._database.read() as connection:
+            shown = search.display(connection, study.id, study.revision) if poses else None
+        if poses := [given for given in poses if not _repeats(given, shown or Display())]:
+            submission = with_poses(submission, poses)
+        return self.revise(caller, study, submission, held, _cause(poses), note)
+
+    def inputs(
+        self, caller: Caller, study_id: str, revision: int | None
+    ) -> tuple[StoredStudy, Submission, images.Held]:
+        """For this layer only: a revision that can be followed, and what it was made from."""
         with self._database.read() as connection:
             study = self._stored.find(connection, caller, study_id, revision)
             request = studies.request_of(connection, study.id, study.revision)
             files = studies.uploads_of(connection, study.id, study.revision)
             held = images.held_by(connection, study.id, study.revision)
-            shown = search.display(connection, study.id, study.revision) if poses else None
-        poses = [given for given in poses if not _repeats(given, shown or Display())]
         if request is None or study.status == "receiving":
             raise ConflictError("The study is still arriving or being erased. Try again later.")
         if study.status in CLOSED:
             raise ConflictError(
                 f"The study is {study.status}, with nothing to analyse. {study.reason}"
             )
-        submission = studies.as_submission(request, files, study.kind)
-        checked = draft(with_poses(submission, poses) if poses else submission)
-        revised = replace(checked, submission=replace(checked.submission, uploads=()), images=held)
-        cause = _cause(poses)
-        revised = replace(revised, made_by=caller.name, cause=cause, note=note)
+        return study, studies.as_submission(request, files, study.kind), held
+
+    def revise(
+        self,
+        caller: Caller,
+        study: StoredStudy,
+        submission: Submission,
+        held: images.Held,
+        cause: Cause,
+        note: str | None,
+        also: Callable[[Connection, int], None] | None = None,
+    ) -> StoredStudy:
+        """For this layer only. `also` gets the transaction and the new revision's number."""
+        revised = replace(draft(submission), submission=replace(submission, uploads=()))
+        revised = replace(revised, images=held, made_by=caller.name, cause=cause, note=note)
+        number = study.revision + 1
         with self._database.write() as connection:
             self.admit(connection, 1)
             if not studies.revise(connection, study.id, study.revision, revised):
                 raise ConflictError("The study has a later revision. Open that and try again.")
-            action = _ACTIONS[cause]
-            audit.record(connection, audit.Entry(caller.name, action, study.id, study.revision + 1))
+            if also:
+                also(connection, number)
+            audit.record(connection, audit.Entry(caller.name, _ACTIONS[cause], study.id, number))
             queued = self._stored.find(connection, caller, study.id)
         self._dispatch.wake(revised.alone)
         return queued

@@ -194,6 +194,14 @@ def request_of(connection: Connection, study_id: str, revision: int) -> bytes | 
     return request
 
 
+def last_request(connection: Connection, study_id: str) -> bytes | None:
+    """That of the last revision that had something to analyse."""
+    r = revisions.c
+    query = select(r.request).where(r.study_id == study_id, r.status.not_in(sorted(CLOSED)))
+    request: bytes | None = connection.scalar(query.order_by(r.revision.desc()).limit(1))
+    return request
+
+
 def as_submission(request: bytes, files: tuple[Upload, ...], kind: Kind) -> Submission:
     """A revision's inputs."""
     return Submission(request, files, kind, assembled=any(file.arrival for file in files))

@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from myopolar.web import (
+    administration,
     assets,
     comparison,
     fit,
@@ -23,7 +24,8 @@ PREFIX = "/room"
 
 def add_pages(api: FastAPI) -> None:
     """Serve the reading room beside the API, outside its schema, and send `/` there."""
-    parts = sign_in, worklist, study, reads, fit, comparison, pairs, performance, assets
+    of_a_study = study, reads, fit, comparison, administration
+    parts = sign_in, worklist, *of_a_study, pairs, performance, assets
     routes = [route for part in parts for route in part.ROUTES]
     room = Starlette(routes=routes, exception_handlers=HANDLERS)
     room.state.service = api.state.service

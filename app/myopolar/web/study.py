@@ -37,6 +37,7 @@ def _study(asked: PageRequest) -> Response:
         ended=study.status in ENDED,
         closed=study.status in CLOSED,
         is_pair=Pairing(service).is_pair(study),
+        is_set_aside=Pairing(service).is_set_aside(study.id),
         deliveries=deliveries.of_study(service, caller, study.id, study.revision),
         history=service.studies.history(caller, study.id),
         others=_others(asked, study),

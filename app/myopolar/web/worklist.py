@@ -43,6 +43,7 @@ def _worklist(asked: PageRequest) -> Response:
         asked.request,
         "worklist.html",
         pairs=pairs,
+        erased="erased" in asked.fields,
         max_upload_mb=asked.service.settings.max_upload_mb,
         picture_scales=picture_scales(),
         **_listing(asked),

@@ -9,7 +9,7 @@ from myopolar.domain.errors import RefusedError
 from myopolar.domain.mde import MdeStudy
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission
-from myopolar.intake import limits
+from myopolar.intake import corrections, limits
 from myopolar.intake.archives import Member, unpack
 from myopolar.intake.contents import Contents, Inspection
 from myopolar.intake.dicom.header import Header, UnusableError, damaged, read_headers, text
@@ -72,6 +72,8 @@ def _survey(submission: Submission) -> tuple[Contents, EncodedStack]:
         **{field: getattr(request, field) for field in StudyIdentity.model_fields}
     )
     identify(found, stated, witnesses)
+    if request.correction:
+        corrections.apply(found, request.correction)
     return found, stack
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Final
 
@@ -14,6 +14,7 @@ from myopolar.domain.submission import Submission
 from myopolar.inference.pipeline import inspect
 from myopolar.intake.assembly import Visit
 from myopolar.intake.contents import Inspection
+from myopolar.intake.corrections import corrected_identity, with_correction
 from myopolar.intake.identity import combine
 from myopolar.intake.request import ViewPose, parse_request, with_poses
 from myopolar.intake.versions import Images
@@ -62,7 +63,10 @@ class Reviser:
         submission = with_poses(Submission(), poses) if poses else Submission()
         used = sorted(number for number in held if held[number])
         others = {self._instances[n].identity.accession for n in used} - {found.identity.accession}
-        draft = Draft(submission, found.identity, alone=True, images=held)
+        # A half's own correction is older than any that was made on the pair that held it.
+        newest_last = [own.id for own, _ in halves[::-1]]
+        newest_last += [own.paired_into for own, _ in halves if own.paired_into]
+        draft = self._corrected(Draft(submission, found.identity, True, images=held), newest_last)
         basis = used, [finding.message for finding in found.findings]
         return self._if_new(study, draft, basis, min(filter(None, others), default=None))
 
@@ -79,7 +83,7 @@ class Reviser:
         with suppress(RefusedError, TooLargeError):
             return self.of_pair([(study, visit)])
         draft = Draft(Submission(), _identity_of(visit), True, images=dict.fromkeys(visit.images))
-        return self._if_new(study, draft, cardiac)
+        return self._if_new(study, self._corrected(draft, [study.id]), cardiac)
 
     def of_half(self, study: IncomingStudy, visit: Visit, whole_id: str) -> NewRevision | None:
         """For the study whose images another study now reports on."""
@@ -127,6 +131,19 @@ class Reviser:
             if used_as and phase in (None, used_as) and (image := self._instances.get(number))
             if position in (None, image.position or "supine")
         }
+
+    def _corrected(self, draft: Draft, study_ids: Sequence[str]) -> Draft:
+        """What an administrator has said of the patient holds whatever images follow."""
+        with self._database.read() as connection:
+            requests = [studies.last_request(connection, one) for one in study_ids]
+        for request in requests:
+            if correction := parse_request(request or b"{}").correction:
+                draft = replace(
+                    draft,
+                    submission=with_correction(draft.submission, correction),
+                    identity=corrected_identity(draft.identity, correction),
+                )
+        return draft
 
     def _lasting_poses(self, study_id: str, held: Held, found: Inspection) -> Iterator[ViewPose]:
         """A corrected fit belongs to one volume, so it lapses when that is replaced."""
