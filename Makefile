@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint bench packages
 
 demo: .venv/runtime
-	@$(BIN)/python -m harness.demo
+	@$(BIN)/myopolar demo --once
 
 # The test processes fill the cores, so threads inside them would only wait for one another.
 test: packages .venv/everything

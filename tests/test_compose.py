@@ -19,7 +19,7 @@ from pynetdicom.sop_class import Verification
 from harness import servers
 from harness.deployment import PROGRAMS
 from harness.processes import Process, eventually, free_port, listens
-from myopolar.cli.serve import KEEP_ALIVE_S
+from myopolar.server import KEEP_ALIVE_S
 from tests.certificates import make_certificate
 from tests.sites import request_of
 

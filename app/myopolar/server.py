@@ -1,6 +1,7 @@
 """The ASGI application."""
 
 from importlib.metadata import version
+from typing import Any, Final
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -12,6 +13,16 @@ from myopolar.domain.report import NOTICE
 from myopolar.intake.request import StudyRequest
 from myopolar.service.core import Service
 from myopolar.web.room import add_pages
+
+KEEP_ALIVE_S = 75  # a proxy must drop an idle connection sooner than this
+UVICORN_OPTIONS: Final[dict[str, Any]] = {
+    "log_config": None,
+    "access_log": False,  # it would log query strings
+    "server_header": False,
+    "timeout_keep_alive": KEEP_ALIVE_S,
+    "timeout_graceful_shutdown": 5,
+    "ws": "none",
+}
 
 
 def create_app(service: Service) -> FastAPI:

@@ -72,7 +72,7 @@ def test_the_table_adds_up_to_the_figure_under_a_doubtful_slice(embedded, browse
         connection.execute(mine.values(report=stored))
     page = browse(embedded, "read", 390)
     page.goto(f"/room/studies/{study['id']}")
-    expect(page.locator("figcaption").first).to_contain_text(">99% if readable; 35% that it is not")
+    expect(page.locator("figcaption").first).to_contain_text(">99% if readable (unreadable: 35%)")
     page.get_by_text("Each slice and class").click()
     names, row = (page.locator(".figures tr").nth(n).inner_text().split("\t") for n in (0, 1))
     wanted = {"Unreadable": "35%", "Enhanced": ">99%", "Transmural": "80%", "Subendocardial": "20%"}

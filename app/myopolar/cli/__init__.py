@@ -4,6 +4,7 @@ import click
 
 from myopolar.cli.classify import classify
 from myopolar.cli.database import audit, backup, export, ledger, migrate, reanalyse
+from myopolar.cli.demo import demo
 from myopolar.cli.doctor import doctor
 from myopolar.cli.exchange import deliveries, listen, pairs
 from myopolar.cli.group import Commands
@@ -20,7 +21,7 @@ def main() -> None:
 
 
 for _command in (
-    *(classify, serve, worker, listen, doctor),
+    *(demo, classify, serve, worker, listen, doctor),
     *(keys, users, models, reanalyse, deliveries, pairs),
     *(export, migrate, backup, ledger, audit),
 ):

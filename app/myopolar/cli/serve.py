@@ -7,8 +7,6 @@ import sys
 
 import click
 
-KEEP_ALIVE_S = 75  # a proxy must drop an idle connection sooner than this
-
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
@@ -18,7 +16,7 @@ def serve(host: str, port: int) -> None:
     import uvicorn
 
     from myopolar.logs import configure_logs
-    from myopolar.server import create_app
+    from myopolar.server import UVICORN_OPTIONS, create_app
     from myopolar.service.accounts import Accounts
     from myopolar.service.core import Service
     from myopolar.settings import load_settings
@@ -36,17 +34,7 @@ def serve(host: str, port: int) -> None:
             )
         api = create_app(service)
         gc.freeze()  # start-up's objects live for ever, and scanning them stalls requests
-        uvicorn.run(
-            api,
-            host=host,
-            port=port,
-            log_config=None,
-            access_log=False,  # it would log query strings
-            server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_S,
-            timeout_graceful_shutdown=5,
-            ws="none",
-        )
+        uvicorn.run(api, host=host, port=port, **UVICORN_OPTIONS)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

@@ -22,7 +22,7 @@ from myopolar.intake.tables.sheets import Allowance
 _NO_MAPS = ("nifti", "other")
 _NOT_STATED_RAW = (
     "is a picture. It is read only once it is stated to be one cropped bull's-eye of raw uptake "
-    "(`raw_uptake`), and within an export only if it is singled out (by a `maps` entry)"
+    "(`raw_uptake`; within an export, a `maps` entry must name it too)"
 )
 
 

@@ -20,6 +20,7 @@ from myopolar.reports.drawing.svg import DRAW
 from myopolar.service.access import may
 from myopolar.web.assets import STAMP
 from myopolar.web.cookies import proof_for, token_of
+from myopolar.web.refusals import without_fields
 
 _SCALE_NAMES = {
     PRINT_SCALE: "Cool",
@@ -54,7 +55,11 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= {"percent": wording.percent, "day": captions.day}
+_templates.filters |= {
+    "percent": wording.percent,
+    "day": captions.day,
+    "without_fields": without_fields,
+}
 _templates.globals |= {
     "captions": captions,
     "wording": wording,

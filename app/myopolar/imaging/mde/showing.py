@@ -7,7 +7,8 @@ from myopolar.domain.mde import Stack
 from myopolar.imaging.mde.resampling import Ring, sample, square_points
 
 _KEPT = (0.05, 99.95)  # percentiles of the squares' signal, so that one wild pixel costs no levels
-_SHOWN = (0.2, 99.8)  # and of the ventricle's, so that scar is white only at its very brightest
+_SHOWN = (0.2, 99.8)  # and of the ventricle's
+_HEADROOM = 0.25  # above that, so that the brightest scar can be told from the fat beside it
 _WHITE = 255
 
 
@@ -24,4 +25,5 @@ def grey_squares(
         for at, ring in zip(points, rings, strict=True)
     ]
     black, white = np.percentile(grey[np.stack(inside)], _SHOWN).round().astype(int).tolist()
+    white = min(white + round(_HEADROOM * (white - black)), _WHITE)
     return grey, (black, white) if black < white else (0, _WHITE)
