@@ -1,7 +1,8 @@
 """The study list and its filters over a million stored studies, through HTTP.
 
 The rows are written straight into the database, without their maps and reports, which a list never
-reads. Four in five have a read; one in ten thousand has failed.
+reads. Four in five have a read; one in ten thousand has failed. Patients share 676 family names
+and 97 given names.
 """
 
 import sys
@@ -38,10 +39,18 @@ made AS (SELECT n, {id} || '-0000-8000-8000-000000000000' AS id, {moment} AS mom
 """
 _FILL = (
     """INSERT INTO studies
-        (id, owner, revision, created_at, patient_id, patient_name, accession, day)
-    SELECT id, 'key:site' || n % 50, 1, moment, 'P' || n / 3,
-        {letter}(97 + n / 3 % 26) || {letter}(97 + n / 78 % 26) || 'simulated ' || n / 3,
-        'A' || n, date(moment) FROM made""",
+        (id, owner, revision, created_at, patient_id, accession, day)
+    SELECT id, 'key:site' || n % 50, 1, moment, 'P' || n / 3, 'A' || n, date(moment)
+    FROM made""",
+    *(
+        f"INSERT INTO search_terms (study_id, term) SELECT id, {term} FROM made"
+        for term in (
+            "'#p' || n / 3",
+            "'#a' || n",
+            "{letter}(97 + n / 3 % 26) || {letter}(97 + n / 78 % 26) || 'simulated'",
+            "'given' || n / 3 % 97",
+        )
+    ),
     """INSERT INTO revisions (study_id, revision, kind, status, abnormal, verdict,
         created_at, updated_at, alone, identity, request)
     SELECT id, 1, 'perfusion',
@@ -79,6 +88,8 @@ def queries(count: int) -> dict[str, dict[str, str]]:
         "accession": {"accession": "A231"},
         "search, an id": {"search": "p77"},
         "search, a name": {"search": "kmsim"},
+        "search, two names": {"search": "given77 kmsim"},
+        "search, two common names that never meet": {"search": "given77 given78"},
         "search, one letter": {"search": "k"},
         "search, no match": {"search": "zzz"},
         "unread": {"unread": "true"},
@@ -118,9 +129,9 @@ def main() -> None:
     """Print each query's time in both set-ups."""
     count = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     sqlite, postgres = measure(embedded, count), measure(clustered, count)
-    print(f"{count:,} studies{'SQLite':>20}  PostgreSQL")
+    print(f"{count:,} studies{'SQLite':>35}  PostgreSQL")
     for name in sqlite:
-        print(f"{name:26} {sqlite[name]:7.1f} ms  {postgres[name]:7.1f} ms")
+        print(f"{name:41} {sqlite[name]:7.1f} ms  {postgres[name]:7.1f} ms")
 
 
 if __name__ == "__main__":

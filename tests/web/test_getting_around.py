@@ -11,6 +11,18 @@ PHONE = 390
 expect.set_options(timeout=20_000)
 
 
+def test_a_search_finds_any_word_of_a_name_and_an_id_in_any_case(browse, site):
+    word, patient = unique(), f"aB{unique()}"
+    site.analysed(request_of(patient={"id": patient, "name": f"MÜLLER^{word}=山田^太郎"}))
+    page = browse(site, "read")
+    page.goto("/")
+    for text in (f"{word[:9].lower()} muller", f"太郎 {word}", patient.swapcase()):
+        page.get_by_role("searchbox").fill(text)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        expect(page.locator("tbody tr")).to_contain_text([patient])
+
+
 def test_a_request_that_hangs_is_reported_and_the_list_carries_on(browse, embedded):
     page = browse(embedded, "read")
     page.add_init_script("{ const t = AbortSignal.timeout; AbortSignal.timeout = ms => t(ms / 5) }")

@@ -92,7 +92,7 @@ class StudyFilter(Strict):
     patient: Text | None = Field(None, description="A patient id.")
     issuer: Text | None = Field(None, description="The issuer of the patient id.")
     accession: Text | None = None
-    search: Text | None = Field(None, description="An id, an accession or the start of a name.")
+    search: Text | None = Field(None, description="An id, an accession, or words of a name.")
     status: Status | None = None
     finding: Verdict | None = Field(None, description="The verdict.")
     unread: bool = Field(False, description="Only studies with no clinician's read.")

@@ -1,13 +1,13 @@
 """One patient's identity from several sources. Two patients are never merged."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.findings import FindingCode
+from myopolar.domain.names import plain, without_umlauts
 from myopolar.domain.patient import Patient, StudyIdentity
 from myopolar.domain.report import Finding
 from myopolar.intake.contents import Contents
@@ -15,8 +15,6 @@ from myopolar.intake.contents import Contents
 Witness = tuple[str, StudyIdentity]  # a file's name, and whose it says it is
 
 _AGES_APART = 2  # years: a birthday may fall between two images, and an age may be rounded
-# Letters that Unicode does not take apart, as they are written where only ASCII is allowed.
-_PLAIN_LETTERS = str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d", "ı": "i"})  # noqa: RUF001
 
 
 def identify(
@@ -71,11 +69,7 @@ def difference(one: Patient, other: Patient) -> str | None:
 
 def _name_words(patient: Patient) -> set[str]:
     """MÜLLER, MUELLER and MULLER are one name, as systems with and without accents hold it."""
-    letters = unicodedata.normalize("NFKD", (patient.name or "").casefold()).translate(
-        _PLAIN_LETTERS
-    )
-    plain = re.sub("[\u0300-\u036f\u200c\u200d'’]", "", letters)
-    return set(re.findall(r"\w+", re.sub(r"(?<=[aou])e|(?<=a)a", "", plain)))
+    return set(re.findall(r"\w+", without_umlauts(plain(patient.name or ""))))
 
 
 def combine(*identities: StudyIdentity) -> StudyIdentity:

@@ -7,14 +7,25 @@ which is right for a common match and takes seconds for a rare or an old one.
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from sqlalchemy import Column, ColumnElement, Connection, bindparam, func, or_, select
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    exists,
+    func,
+    or_,
+    select,
+)
 
 from myopolar.domain.display import Display
+from myopolar.domain.names import typed_words
 from myopolar.domain.outcome import CLOSED
 from myopolar.domain.stored import Page, StoredStudy, StudyFilter
 from myopolar.store.reads import is_read
-from myopolar.store.studies import name_key
-from myopolar.store.tables import revisions, studies
+from myopolar.store.search_terms import matching
+from myopolar.store.tables import revisions, search_terms, studies
 
 _LATEST = revisions.c.revision == studies.c.revision
 _SUMMARY = select(
@@ -88,6 +99,7 @@ def page(
 Condition = ColumnElement[bool]
 
 _FEW = 3000  # matches that are quicker to sort than to come across
+_MOST_WORDS = 8
 
 
 def _conditions(connection: Connection, wanted: StudyFilter) -> Iterator[Condition]:
@@ -105,24 +117,31 @@ def _conditions(connection: Connection, wanted: StudyFilter) -> Iterator[Conditi
     if not (wanted.status or wanted.patient or wanted.accession or wanted.search):
         yield revisions.c.status != "ignored"
 
-    narrowed = False
-    for study_id, condition in _indexed(wanted):
-        yield condition.is_(True)  # wrapped, so that no planner sorts a great many matches
-        matches = select(study_id).where(condition).correlate(None)
-        some = matches.limit(_FEW).subquery()
-        if (
-            not narrowed
-            and connection.execute(select(func.count()).select_from(some)).one()[0] < _FEW
-        ):
-            narrowed = True
-            yield studies.c.id.in_(matches)
-    newest = _newest_until(connection, wanted.date_to) if wanted.date_to and not narrowed else None
+    tests, candidates = _tests_and_candidates(wanted)
+    yield from (test.is_(True) for test in tests)  # wrapped, so no planner sorts many matches
+    narrowed = next((some for some in candidates if _are_few(connection, some)), None)
+    if narrowed is not None:
+        yield studies.c.id.in_(narrowed)
+    last_day = wanted.date_to if narrowed is None else None
+    newest = last_day and _newest_until(connection, last_day)
     # Planners carry equality across a join, but not a bound.
     for study_id in (studies.c.id, revisions.c.study_id):
         if wanted.cursor:
             yield study_id < wanted.cursor
         if newest:
             yield study_id <= newest
+
+
+def _tests_and_candidates(wanted: StudyFilter) -> tuple[list[Condition], list[Select[str]]]:
+    """What each study must pass, and lists of ids that each hold every study that does."""
+    indexed = list(_indexed(wanted))
+    tests = [condition for _, condition in indexed]
+    candidates = [select(study_id).where(test).correlate(None) for study_id, test in indexed]
+    if search := wanted.search:
+        words = sorted(set(typed_words(search)), key=len, reverse=True)[:_MOST_WORDS] or [""]
+        tests += [_has_term(studies.c.id, search, word) for word in words]
+        candidates = _found_by(search, words) + candidates
+    return tests, candidates
 
 
 def _indexed(wanted: StudyFilter) -> Iterator[tuple[Column[str], Condition]]:
@@ -132,22 +151,28 @@ def _indexed(wanted: StudyFilter) -> Iterator[tuple[Column[str], Condition]]:
         yield s.id, or_(s.accession == wanted.accession, s.other_accession == wanted.accession)
     if wanted.patient is not None:
         yield s.id, s.patient_id == wanted.patient
-    if wanted.search:
-        codes, name = [wanted.search, wanted.search.upper()], name_key(wanted.search)
-        begins = (s.patient_name >= name) & (s.patient_name < name + "\U0010ffff")
-        yield (
-            s.id,
-            or_(
-                s.patient_id.in_(codes),
-                s.accession.in_(codes),
-                s.other_accession.in_(codes),
-                begins,
-            ),
-        )
     if wanted.updated_since:
         yield revisions.c.study_id, revisions.c.updated_at >= wanted.updated_since
     if wanted.date_from or wanted.date_to:
         yield s.id, s.day.between(wanted.date_from or date.min, wanted.date_to or date.max)
+
+
+def _has_term(study_id: ColumnElement[str], search: str, word: str) -> Condition:
+    terms = search_terms.alias()
+    return exists().where(terms.c.study_id == study_id, matching(terms, search, word))
+
+
+def _found_by(search: str, words: Sequence[str]) -> list[Select[str]]:
+    """The studies with each word, and then with all: two common names can make a rare one."""
+    study_id = search_terms.c.study_id
+    each = [select(study_id).where(matching(search_terms, search, word)) for word in words]
+    others = [_has_term(study_id, search, word) for word in words[1:]]
+    return [*each, each[0].where(*others)] if others else each
+
+
+def _are_few(connection: Connection, matches: Select[str]) -> bool:
+    some = matches.limit(_FEW).subquery()
+    return connection.execute(select(func.count()).select_from(some)).scalar_one() < _FEW
 
 
 def _newest_until(connection: Connection, last_day: date) -> str | None:

@@ -17,7 +17,7 @@ from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.revision import Cause
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Kind, Submission, Upload
-from myopolar.store import images
+from myopolar.store import images, search_terms
 from myopolar.store.columns import now
 from myopolar.store.images import Held
 from myopolar.store.tables import revisions, studies, uploads
@@ -30,11 +30,6 @@ def new_study_id() -> str:
     """A UUID (version 8) that sorts by time and cannot be guessed."""
     high, low = divmod(time.time_ns() // 1000, 1 << 12)
     return str(UUID(int=high << 80 | 8 << 76 | low << 64 | 2 << 62 | secrets.randbits(62)))
-
-
-def name_key(name: str) -> str:
-    """A person's name as it is searched: case-folded, with DICOM's separators as spaces."""
-    return " ".join(name.replace("^", " ").replace(",", " ").casefold().split())
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +99,7 @@ def add(connection: Connection, news: Sequence[NewStudy]) -> list[NewStudy]:
     ids = set(connection.scalars(_insert_unless_keyed(connection.dialect.name), rows))
     added = [new for new in news if new.id in ids]
     _add_revisions(connection, [(new.id, 1, new.draft) for new in added])
+    search_terms.add(connection, {new.id: new.draft.identity for new in added})
     return added
 
 
@@ -145,6 +141,7 @@ def revise(connection: Connection, study_id: str, after: int, draft: Draft) -> b
     if not connection.execute(change).rowcount:
         return False
     _add_revisions(connection, [(study_id, after + 1, draft)])
+    search_terms.renew(connection, study_id)
     return True
 
 
@@ -154,6 +151,13 @@ def fill_in(connection: Connection, study_id: str, revision: int, draft: Draft) 
     connection.execute(revisions.delete().where(*which))
     update(connection, study_id, **searchable(draft.identity))
     _add_revisions(connection, [(study_id, revision, draft)])
+    search_terms.renew(connection, study_id)
+
+
+def set_other_accession(connection: Connection, study_id: str, accession: str | None) -> None:
+    """That of a pair's other half, which finds the study too."""
+    update(connection, study_id, other_accession=accession)
+    search_terms.renew(connection, study_id)
 
 
 def update(connection: Connection, study_id: str, **values: Any) -> None:
@@ -224,7 +228,6 @@ def searchable(identity: StudyIdentity) -> dict[str, Any]:
     columns = {
         "patient_id": patient.id,
         "patient_issuer": patient.issuer,
-        "patient_name": patient.name and name_key(patient.name),
         "accession": identity.accession,
         "study_uid": identity.study_uid,
     }

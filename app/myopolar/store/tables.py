@@ -67,7 +67,6 @@ studies = Table(
     # Copied from the latest revision's identity, for searching.
     Column("patient_id", Key),
     Column("patient_issuer", Key),
-    Column("patient_name", Key),  # case-folded
     Column("accession", Key),
     Column("study_uid", Key),
     Column("day", Date, nullable=False),
@@ -80,9 +79,19 @@ studies = Table(
     partial_index("idempotency_key", "owner", where="idempotency_key IS NOT NULL", unique=True),
     *(
         partial_index(name, "id", where=f"{name} IS NOT NULL")
-        for name in ("patient_id", "patient_name", "accession", "other_accession", "study_uid")
+        for name in ("patient_id", "accession", "other_accession", "study_uid")
     ),
     partial_index("paired_into", where="paired_into IS NOT NULL"),
+)
+
+search_terms = Table(
+    "search_terms",
+    metadata,
+    study_column(),
+    Column("term", Key, nullable=False),
+    PrimaryKeyConstraint("study_id", "term"),
+    Index(None, "term", "study_id"),
+    sqlite_with_rowid=False,
 )
 
 revisions = Table(

@@ -176,7 +176,7 @@ def _store_revision(
         audit.record(connection, audit.Entry(actor, action, study.id, number))
     if number > 1:  # of a study that was never analysed, destinations have nothing to hear
         deliveries.owe_revision(connection, study.id, number)
-    studies.update(connection, study.id, other_accession=revision.other_accession)
+    studies.set_other_accession(connection, study.id, revision.other_accession)
     studies.recall(connection, study.id, revision.standing, by=number)
     if number - 1 not in revision.same_images:
         studies.update(connection, study.id, images_revision=number)

@@ -1,0 +1,52 @@
+"""What a search finds each study by: the words of its patient's name, its id and its accessions."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import ColumnElement, Connection, FromClause, select
+
+from myopolar.domain.names import findable_words
+from myopolar.domain.patient import StudyIdentity
+from myopolar.store.tables import revisions, search_terms, studies
+
+_INSERT = search_terms.insert().inline()
+
+
+def terms_of(name: str | None, *codes: str | None) -> set[str]:
+    """A name is found by the start of any word, and a code only whole."""
+    return findable_words(name or "") | {_code(code) for code in codes if code}
+
+
+def matching(terms: FromClause, search: str, word: str) -> ColumnElement[bool]:
+    """Whether a term is the whole search as a code, or begins with this word of it."""
+    term = terms.c.term
+    is_code = term == _code(search)
+    return is_code | ((term >= word) & (term < word + "\U0010ffff")) if word else is_code
+
+
+def add(
+    connection: Connection,
+    identities: Mapping[str, StudyIdentity],
+    other_accession: str | None = None,
+) -> None:
+    """For studies that have no terms yet, by their ids."""
+    rows = [
+        {"study_id": study_id, "term": term}
+        for study_id, own in identities.items()
+        for term in terms_of(own.patient.name, own.patient.id, own.accession, other_accession)
+    ]
+    if rows:
+        connection.execute(_INSERT, rows)
+
+
+def renew(connection: Connection, study_id: str) -> None:
+    """Follow the study's latest revision, so that a name that was corrected finds nothing."""
+    latest = select(revisions.c.identity, studies.c.other_accession).join_from(studies, revisions)
+    identity, other_accession = connection.execute(
+        latest.where(studies.c.id == study_id, revisions.c.revision == studies.c.revision)
+    ).one()
+    connection.execute(search_terms.delete().where(search_terms.c.study_id == study_id))
+    add(connection, {study_id: StudyIdentity.model_validate_json(identity)}, other_accession)
+
+
+def _code(code: str) -> str:
+    return f"#{code.casefold()}"  # no word begins so
