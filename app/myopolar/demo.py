@@ -1,5 +1,6 @@
 """The real service in a folder of its own, filled over HTTP with simulated studies."""
 
+import logging
 import secrets
 import socket
 from collections.abc import Iterator
@@ -50,12 +51,8 @@ class Demo:
     def start(self) -> None:
         self._serving.start()
 
-    def wait(self) -> None:
-        """Until a signal comes."""
-        while self._serving.is_alive():
-            self._serving.join(0.5)
-
     def stop(self) -> None:
+        logging.disable(logging.ERROR)  # of analyses that are cut short, and that no one wants
         self._server.should_exit = True
         self._serving.join()
 
@@ -67,8 +64,8 @@ class Demo:
             f"The API is described at {self.url}/docs, and takes the key {self._key}"
         )
 
-    def fill(self) -> None:
-        """Each study is analysed while the next is simulated. Returns when all have ended."""
+    def filling(self) -> Iterator[None]:
+        """Short steps, until all have ended. Each study is analysed while the next is simulated."""
         from myopolar_train.demo import demo_studies  # slow, so the link comes first
 
         headers = {"Authorization": f"Bearer {self._key}"}
@@ -79,9 +76,10 @@ class Demo:
                 files = [("files", file) for file in study.files.items()]
                 answer = api.post(path, files=files).raise_for_status()
                 posted.append((study, answer.headers["location"]))
+                yield
             for study, path in posted:
-                while api.get(f"{path}?wait=60").json()["status"] in ("queued", "running"):
-                    pass
+                while api.get(f"{path}?wait=1").json()["status"] in ("queued", "running"):
+                    yield
                 if study.signed_as_normal:
                     api.put(f"{path}/final", json=_NORMAL).raise_for_status()
 

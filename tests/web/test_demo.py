@@ -65,7 +65,7 @@ def test_a_newcomer_finds_each_kind_of_study_and_can_sign(tmp_path, browse):
         page.reload()
         expect(page.locator("tbody tr")).to_contain_text(
             [
-                re.compile(f"(?s){name}.*Simulated.*{verdict}")
+                re.compile(f"{name}.*Simulated.*{verdict}", re.S)
                 for name, verdict in (
                     ("New ischaemia", "Abnormal"),
                     ("Inferior scar", "Abnormal"),

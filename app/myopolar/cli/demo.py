@@ -2,7 +2,7 @@
 
 import os
 import signal
-import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,9 +20,11 @@ def demo(port: int, once: bool) -> None:
     # From the environment itself, since the analysis runs in processes that inherit it.
     for name in [name for name in os.environ if name.upper().startswith("MYOPOLAR_")]:
         del os.environ[name]
+    # Only noted: an exception that a handler raises can be lost in whatever it interrupts.
+    endings: list[int] = []
     for ending in signal.Signals:
         if ending.name in ("SIGINT", "SIGTERM", "SIGHUP"):  # Windows lacks the last
-            signal.signal(ending, lambda *_: sys.exit(0))
+            signal.signal(ending, lambda number, _: endings.append(number))
 
     from myopolar.demo import open_demo
     from myopolar.logs import configure_logs
@@ -33,9 +35,12 @@ def demo(port: int, once: bool) -> None:
         open_demo(Path(folder), port) as room,
     ):
         click.echo(f"Posting simulated studies to {room.url}." if once else room.welcome())
-        room.fill()
+        for _ in room.filling():
+            if endings:
+                return
         if once:
             click.echo(f"\n{room.summary()}\n\nTo see them in a browser, run: myopolar demo")
-        else:
-            click.echo("\nAll the studies are there. Ctrl-C stops, and deletes everything.")
-            room.wait()
+            return
+        click.echo("\nAll the studies are there. Ctrl-C stops, and deletes everything.")
+        while not endings:
+            time.sleep(0.2)

@@ -8,7 +8,7 @@ from typing import Any, Final, TypeVar
 
 from myopolar.domain.acquisition import Acquisition, Phase
 from myopolar.domain.findings import FindingCode
-from myopolar.domain.patient import Patient, StudyIdentity
+from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import Finding
 from myopolar.domain.study import PolarMap, Volume
 from myopolar.domain.submission import Submission
@@ -48,11 +48,6 @@ def exchanged(views: Sequence[_View]) -> list[_View]:
     return [view.model_copy(update={"phase": _OTHER[view.phase]}) for view in views]
 
 
-def is_another_patient(before: Patient, after: Patient) -> bool:
-    """Filling in an id or an issuer that was missing changes no one."""
-    return before.id not in (None, after.id) or before.issuer not in (None, after.issuer)
-
-
 def apply(found: Contents, correction: Correction) -> None:
     """The last step of a survey, so the images are chosen as they were when the study was sent."""
     found.identity = corrected_identity(found.identity, correction)
@@ -69,7 +64,7 @@ def corrected_identity(identity: StudyIdentity, correction: Correction) -> Study
     """Under another id, no result may be filed in the first patient's DICOM study."""
     patient = identity.patient.model_copy(update=correction.of_patient)
     changes = correction.model_dump(include={"accession"}, exclude_unset=True)
-    if is_another_patient(identity.patient, patient):
+    if patient.is_not(identity.patient):
         changes["study_uid"] = None
     return identity.model_copy(update=changes | {"patient": patient})
 

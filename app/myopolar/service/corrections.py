@@ -6,7 +6,7 @@ from myopolar.domain.caller import Caller
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.stored import StoredStudy
-from myopolar.intake.corrections import corrected_identity, is_another_patient, with_correction
+from myopolar.intake.corrections import corrected_identity, with_correction
 from myopolar.intake.request import Correction
 from myopolar.service.access import authorize
 from myopolar.service.core import Service
@@ -42,7 +42,7 @@ def correct(
     def take_back(connection: Connection, number: int) -> None:
         if change.phases_exchanged:  # so a read or a signature was of other images
             studies.update(connection, study.id, images_revision=number)
-        if change.phases_exchanged or is_another_patient(study.identity.patient, patient):
+        if change.phases_exchanged or patient.is_not(study.identity.patient):
             studies.recall(connection, study.id, standing=(), by=number)
 
     corrected = with_correction(submission, change)
