@@ -4,7 +4,10 @@ from pydantic import ValidationError
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import ConflictError, ForbiddenError, RefusedError
 from myopolar.domain.final import signer_name, spoken
+from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.read import Read
+from myopolar.domain.submission import Submission
+from myopolar.store import studies
 from tests.exchange.desk import ct, open_desk, volume
 from tests.signing import ABNORMAL, FIRST, NORMAL, SECOND, signing
 
@@ -65,6 +68,19 @@ def test_new_images_raise_a_flag_and_change_nothing(desk):
     desk.pairing.undo(OPERATOR, study_id)
     desk.finish()
     assert finals.one(OPERATOR, study_id) == signed
+
+
+@pytest.mark.parametrize(
+    ("now", "withdrawn_in"),
+    [({"id": "P1", "issuer": "A", "name": "Test^Renamed"}, None), ({"id": "P2"}, 2), ({}, 2)],
+)
+def test_a_report_is_withdrawn_when_its_study_changes_hands(desk, now, withdrawn_in):
+    study_id = desk.done(volume("Stress"))
+    desk.service.finals.sign(FIRST, study_id, NORMAL)
+    corrected = studies.Draft(Submission(), StudyIdentity(patient=now), alone=True)
+    with desk.database.write() as connection:
+        studies.revise(connection, study_id, 1, corrected)
+    assert desk.listed()[0].final.withdrawn_in == withdrawn_in
 
 
 def test_only_a_study_with_images_to_read_is_signed(desk):

@@ -184,6 +184,24 @@ def test_keys_and_accounts_get_back_no_more_than_they_last_had(install, tmp_path
     ]
 
 
+def test_the_right_to_sign_is_as_it_was_last_set(install, tmp_path):
+    (site := install()).start()
+    create = "users", "create", "--role", "read"
+    site.run(*create, "lost", "--signs-as", "Test^One", input=PASSWORD)
+    site.run(*create, "gained", input=PASSWORD)
+    assert "FAMILY^GIVEN" in site.run("users", "signer", "gained", "--signs-as", "Test").output
+    assert site.run("keys", "create", "a", "--role", "submit", "--signs-as", "Test^One").exit_code
+    site.run("keys", "create", "a", "--role", "admin", "--signs-as", "Test^One")
+    backup = site.back_up(tmp_path / "backup")
+    site.run("users", "signer", "lost", "--none")
+    for name in ("Test^Misspelt", "Test^Two"):
+        site.run("users", "signer", "gained", "--signs-as", name)
+    site.restore(backup)
+    listed = site.run("users", "list").stdout + site.run("keys", "list").stdout
+    last_cells = [line.split("\t")[-1] for line in listed.splitlines()]
+    assert last_cells == ["signs as Test^Two", "enabled", "signs as Test^One"]
+
+
 def test_a_restore_to_a_new_place_finds_the_ledger_in_the_old_one(install, tmp_path):
     backup, _ = erased_after_a_backup(install(), tmp_path)
     (moved := install("empty")).restore(backup)

@@ -1,13 +1,19 @@
 """The routes of the signed report."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+import orjson
+from fastapi import APIRouter, Depends, Query, Response
 
 from myopolar.api.dependencies import Reader, Revision, TheService, Viewer
 from myopolar.domain.caller import Caller
 from myopolar.domain.final import Final, Signing
+from myopolar.jobs.delivery.releases import signed_release, sources_of
+from myopolar.reports.dicom.dicom_header import as_file
+from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle
 from myopolar.service.finals import authorize_signing
+
+_PDF, _DICOM = "application/pdf", "application/dicom"
 
 router = APIRouter(prefix="/studies/{study_id}", tags=["final reports"])
 
@@ -41,3 +47,47 @@ def sign(
 def get_final(service: TheService, caller: Viewer, study_id: str, version: Version = None) -> Final:
     """The signed report."""
     return service.finals.one(caller, study_id, version)
+
+
+def _answers_in(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
+
+
+def _attached(final: Final, suffix: str) -> dict[str, str]:
+    name = f"myopolar-{final.study_id}-final-{final.version}.{suffix}"
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+@router.get("/final.pdf", **_answers_in(_PDF))
+def get_final_pdf(
+    service: TheService, caller: Viewer, study_id: str, version: Version = None
+) -> Response:
+    """The signed report with its pictures."""
+    from myopolar.reports.pdf.final_page import final_pdf  # a typesetter would slow every start
+
+    final = service.finals.one(caller, study_id, version)
+    display = service.studies.display(caller, study_id, final.revision)
+    pdf = final_pdf(signed_release(service.database, final), display)
+    return Response(pdf, headers=_attached(final, "pdf"), media_type=_PDF)
+
+
+@router.get("/final.dcm", **_answers_in(_DICOM))
+def get_final_structured_report(
+    service: TheService, caller: Viewer, study_id: str, version: Version = None
+) -> Response:
+    """The signed report as a verified DICOM Structured Report."""
+    from myopolar.reports.dicom.structured_report import structured_report  # and so would highdicom
+
+    final = service.finals.one(caller, study_id, version)
+    release = signed_release(service.database, final)
+    document = structured_report(release, sources_of(service.database, release.study))
+    return Response(as_file(document), headers=_attached(final, "dcm"), media_type=_DICOM)
+
+
+@router.get("/final.fhir", **_answers_in(MEDIA_TYPE))
+def get_final_fhir_bundle(
+    service: TheService, caller: Viewer, study_id: str, version: Version = None
+) -> Response:
+    """The signed report as a FHIR R4 transaction bundle."""
+    release = signed_release(service.database, service.finals.one(caller, study_id, version))
+    return Response(orjson.dumps(fhir_bundle(release)), media_type=MEDIA_TYPE)

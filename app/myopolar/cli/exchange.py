@@ -46,7 +46,8 @@ def list_deliveries(**wanted: Any) -> None:
 
     for one in page(open_service(), OPERATOR, DeliveryFilter.model_construct(**wanted)):
         withheld = one.withheld and f"Withheld: {'; '.join(one.withheld)}."
-        facts = (one.id, one.study_id, f"revision {one.revision}", one.destination, one.status)
+        what = f"final {one.final_version}" if one.final_version else f"revision {one.revision}"
+        facts = (one.id, one.study_id, what, one.destination, one.status)
         notes = filter(None, (f"attempts {one.attempts}", one.detail, one.answer, withheld))
         click.echo("\t".join(map(str, (*facts, *notes))))
 

@@ -11,7 +11,7 @@ from myopolar.domain.fields import Strict
 from myopolar.domain.read import Call, PerfusionRead, RecordedPerfusion
 from myopolar.domain.report import Part
 
-LONGEST_IMPRESSION, _MOST_LINES = 4000, 60  # one page holds it
+LONGEST_IMPRESSION, _MOST_LINES = 4000, 60
 
 _NAME_PART = r"[^\x00-\x1f\x7f-\x9f\\^=]"
 _PERSON_NAME = re.compile(rf"{_NAME_PART}+\^{_NAME_PART}+(\^{_NAME_PART}*){{0,3}}")

@@ -25,10 +25,10 @@ class Patient(Strict):
     bmi: float | None = Field(None, ge=8, le=120, description="In kg/m².")
     known_cad: bool = Field(False, description="Earlier infarction or revascularization.")
 
-    def is_not(self, other: "Patient") -> bool:
-        """Whether the two are filed as different people. What one lacks tells nothing."""
-        pairs = (self.id, other.id), (self.issuer, other.issuer)
-        return any(ours and theirs and ours != theirs for ours, theirs in pairs)
+    def is_not(self, earlier: "Patient") -> bool:
+        """Whether a study has changed hands. Filling in what was missing changes no one."""
+        issuers = {self.issuer, earlier.issuer} - {None}
+        return earlier.id not in (None, self.id) or len(issuers) > 1
 
 
 class StudyIdentity(Strict):

@@ -14,7 +14,7 @@ _BETWEEN_STEPS_S, _BEFORE_RETRYING_S = 0.2, 2  # leave the disk and the write lo
 
 
 def erase_expired(database: Database, retention_days: int) -> None:
-    """Erase some of the studies whose last analysis ended more than this many days ago."""
+    """Erase some of the studies last analysed and signed more than this many days ago."""
     with ledger.recording(database) as (connection, changes):
         expired = erasure.expired(connection, now() - timedelta(retention_days), _AT_A_TIME)
         erased = [gone for study_id in expired for gone in erasure.erase(connection, study_id)]

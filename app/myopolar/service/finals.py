@@ -11,7 +11,7 @@ from myopolar.domain.read import RecordedRead
 from myopolar.domain.stored import StoredStudy
 from myopolar.service.access import authorize, may_sign
 from myopolar.service.studies import Studies
-from myopolar.store import audit, finals, reads
+from myopolar.store import audit, deliveries, finals, reads
 from myopolar.store.columns import now
 from myopolar.store.database import Database
 
@@ -63,7 +63,8 @@ class Finals:
             finals.add(connection, study, len(versions) + 1, caller, signing)
             signed = finals.of_study(connection, study.id)[-1]
             reads.add(connection, study.id, _as_read(connection, signed))
-            action = _AMEND if versions else _SIGN
+            deliveries.owe_final(connection, study.id, study.revision, signed.version)
+            action = _AMEND if signed.amends else _SIGN
             audit.record(connection, audit.Entry(caller.name, action, study.id, study.revision))
         return signed
 

@@ -44,11 +44,12 @@ _ALL = select(deliveries, _r.study_id, _r.revision).join_from(deliveries, revisi
 
 
 class Delivery(Part):
-    """One revision's result for one destination. Only `answer` can hold patient details."""
+    """One result for one destination. Only `answer` can hold patient details."""
 
     id: int
     study_id: str
     revision: int
+    final_version: int | None = Field(description="Of the signed report. Null for an opinion.")
     destination: str
     status: DeliveryStatus
     attempts: int
@@ -58,6 +59,11 @@ class Delivery(Part):
     detail: str | None = Field(description="The last error, or why nothing was sent.")
     withheld: list[str] = Field(description="What was left out because it rests on simulation.")
     answer: str | None = Field(description="The start of the destination's last HTTP refusal.")
+
+    @property
+    def may_have_arrived(self) -> bool:
+        """One that was skipped in the end may have, in an attempt whose answer was lost."""
+        return self.status in ("sent", "failed") or self.attempts > 1
 
 
 class DeliveryFilter(Strict):
@@ -78,6 +84,7 @@ class Attempt:
     number: int
     study_id: str
     revision: int
+    final_version: int
 
 
 def set_destinations(connection: Connection, names: Collection[str]) -> None:
@@ -102,8 +109,17 @@ def owe_revision(connection: Connection, study_id: str, revision: int) -> None:
     )
 
 
+def owe_final(connection: Connection, study_id: str, revision: int, version: int) -> None:
+    """Add a delivery of a signed version to every destination."""
+    signed = select(_r.id).filter_by(study_id=study_id, revision=revision)
+    row = {"revision_id": connection.scalar(signed), "final_version": version, "status": "pending"}
+    row |= dict.fromkeys(("due_at", "created_at", "updated_at"), now())
+    for name in connection.scalars(select(destinations.c.name)).all():
+        connection.execute(deliveries.insert(), row | {"destination": name})
+
+
 def claim(connection: Connection, destination: str, lease_s: float) -> Attempt | None:
-    """Take the destination's longest-due delivery. A study's revisions go in order."""
+    """Take the destination's longest-due delivery. A study's revisions and versions go in order."""
     other, earlier = deliveries.alias(), revisions.alias()
     overtakes = exists().where(
         earlier.c.study_id == _r.study_id,
@@ -117,11 +133,19 @@ def claim(connection: Connection, destination: str, lease_s: float) -> Attempt |
             ),
         ),
     )
-    due = _ALL.where(_d.destination == destination, _d.due_at <= now(), ~overtakes)
+    overtakes_its_own = exists().where(
+        other.c.revision_id == _d.revision_id,
+        other.c.destination == destination,
+        other.c.final_version < _d.final_version,
+        other.c.due_at.is_not(None),
+    )
+    due = _ALL.where(_d.destination == destination, _d.due_at <= now())
+    due = due.where(~overtakes, ~overtakes_its_own)
     query = due.order_by(_d.due_at).limit(1).with_for_update(skip_locked=True, of=deliveries)
     if (row := connection.execute(query).first()) is None:
         return None
-    attempt = Attempt(row.id, secrets.token_hex(16), row.attempts + 1, row.study_id, row.revision)
+    of = row.study_id, row.revision, row.final_version
+    attempt = Attempt(row.id, secrets.token_hex(16), row.attempts + 1, *of)
     lease = {"token": attempt.token, "due_at": now() + timedelta(0, lease_s)}
     change = deliveries.update().where(_d.id == attempt.id)
     connection.execute(change.values(**lease, attempts=attempt.number, updated_at=now()))
@@ -134,10 +158,12 @@ def note_observations(connection: Connection, attempt: Attempt, count: int) -> N
     connection.execute(change.values(observations=count))
 
 
-def observations(connection: Connection, study_id: str, destination: str) -> dict[int, int]:
-    """How many FHIR Observations the destination may hold of each of a study's revisions."""
+def observations(
+    connection: Connection, study_id: str, destination: str
+) -> dict[tuple[int, int], int]:
+    """How many FHIR Observations the destination may hold, by revision and signed version."""
     query = _ALL.where(_r.study_id == study_id, _d.destination == destination)
-    return {row.revision: row.observations for row in connection.execute(query)}
+    return {(r.revision, r.final_version): r.observations for r in connection.execute(query)}
 
 
 def end(
@@ -211,7 +237,10 @@ def stopped_by_scope(connection: Connection, among_last: int) -> dict[str, list[
 
 def _read(connection: Connection, query: Executable) -> list[Delivery]:
     return [
-        Delivery.model_validate(row._asdict() | {"withheld": json.loads(row.withheld)})
+        Delivery.model_validate(
+            row._asdict()
+            | {"withheld": json.loads(row.withheld), "final_version": row.final_version or None}
+        )
         for row in connection.execute(query)
     ]
 

@@ -8,7 +8,15 @@ from myopolar.domain.outcome import ENDED
 from myopolar.intake.versions import versions_of
 from myopolar.store import images, incoming_studies
 from myopolar.store.columns import now
-from myopolar.store.tables import deliveries, drafts, revision_images, revisions, studies, uploads
+from myopolar.store.tables import (
+    deliveries,
+    drafts,
+    finals,
+    revision_images,
+    revisions,
+    studies,
+    uploads,
+)
 from myopolar.store.tables import incoming_studies as incoming
 
 _s, _r = studies.c, revisions.c
@@ -40,14 +48,15 @@ def erase_alone(connection: Connection, study_id: str) -> list[str]:
 
 
 def expired(connection: Connection, before: datetime, most: int) -> list[str]:
-    """Studies whose latest revision ended before this moment, locked against a new one."""
+    """Studies last analysed and signed before this moment, locked against a change."""
     incoming_studies.lock(connection)
     arriving = exists().where(incoming.c.study_id == _s.id, incoming.c.due_at.is_not(None))
+    signed = exists().where(finals.c.study_id == _s.id, finals.c.signed_at >= before)
     query = (
         select(_s.id)
         .join(revisions)
         .where(_r.revision == _s.revision, _r.updated_at < before, _r.status.in_(sorted(ENDED)))
-        .where(_s.paired_into.is_(None), ~arriving)
+        .where(_s.paired_into.is_(None), ~arriving, ~signed)
         .limit(most)
         .with_for_update(skip_locked=True, of=studies)
     )
@@ -78,6 +87,8 @@ def _erase_traces(connection: Connection, erased: list[str], others: set[str]) -
         blanked = select(_r.id).where(tuple_(_r.study_id, _r.revision).in_(spoilt))
         quoting = deliveries.update().where(deliveries.c.revision_id.in_(blanked))
         connection.execute(quoting.values(answer=None))
+        signed = finals.update().where(tuple_(finals.c.study_id, finals.c.revision).in_(spoilt))
+        connection.execute(signed.values(verdict=None, perfusion=None, impression=None))
         # Without its images it cannot be taken for a revision that still stands.
         connection.execute(
             revision_images.delete().where(tuple_(named.study_id, named.revision).in_(spoilt))

@@ -100,6 +100,14 @@ def sharing_images(connection: Connection, study_id: str, revision: int) -> list
     ]
 
 
+def filed_with(connection: Connection, study: StoredStudy) -> list[Final]:
+    """The versions of other studies with this patient's Study UID, as when it is posted again."""
+    uid, patient = study.identity.study_uid, study.identity.patient
+    others = select(studies.c.id).where(studies.c.study_uid == uid, studies.c.id != study.id)
+    found = connection.scalars(others.filter_by(patient_id=patient.id)).all() if uid else ()
+    return [final for other_id in found for final in of_study(connection, other_id)]
+
+
 def withdraw_unless_of(
     connection: Connection, study_id: str, patient: Patient | None, revision: int
 ) -> None:

@@ -17,7 +17,7 @@ from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.revision import Cause
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Kind, Submission, Upload
-from myopolar.store import images, search_terms
+from myopolar.store import finals, images, search_terms
 from myopolar.store.columns import now
 from myopolar.store.images import Held
 from myopolar.store.tables import revisions, studies, uploads
@@ -142,6 +142,8 @@ def revise(connection: Connection, study_id: str, after: int, draft: Draft) -> b
         return False
     _add_revisions(connection, [(study_id, after + 1, draft)])
     search_terms.renew(connection, study_id)
+    patient = None if draft.status in ("withdrawn", "ignored") else draft.identity.patient
+    finals.withdraw_unless_of(connection, study_id, patient, after + 1)
     return True
 
 

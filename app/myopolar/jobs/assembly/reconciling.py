@@ -16,7 +16,7 @@ from myopolar.domain.revision import Cause
 from myopolar.jobs.assembly.planning import Holdings, Plan, Ruling, plan_for
 from myopolar.jobs.assembly.revisions import NewRevision
 from myopolar.settings import Settings
-from myopolar.store import audit, deliveries, images, incoming_studies, reads, studies
+from myopolar.store import audit, deliveries, finals, images, incoming_studies, reads, studies
 from myopolar.store.columns import now
 from myopolar.store.database import Database
 from myopolar.store.images import StoredImage
@@ -77,6 +77,8 @@ def reconcile(
             )
         _store_studies(connection, plan, held, ruling.actor if ruling else _AUTOMATIC)
         _store_images(connection, plan, held)
+        for revised in (one for one, revision in plan.revisions.items() if revision):
+            finals.withdraw_if_misfiled(connection, revised)
 
 
 def _holdings(connection: Connection, study_id: str, hold: bool = False) -> Holdings:

@@ -3,7 +3,8 @@
 import logging
 
 from myopolar.domain.errors import ConflictError, NotFoundError, UndeliveredError
-from myopolar.jobs.delivery.sending import Receipt, deliver
+from myopolar.jobs.delivery.forms import Receipt
+from myopolar.jobs.delivery.sending import deliver
 from myopolar.settings import Settings
 from myopolar.store import deliveries
 from myopolar.store.database import Database

@@ -1,13 +1,19 @@
 """A stored result in the form in which it may leave the service."""
 
-from pydicom import Dataset
+from collections.abc import Iterator, Sequence
 
-from myopolar.domain.release import Release, release
+from pydicom import Dataset
+from sqlalchemy import Connection
+
+from myopolar.domain.errors import NotFoundError
+from myopolar.domain.final import Final
+from myopolar.domain.final_release import final_edition, final_release
+from myopolar.domain.release import Edition, Release, release
 from myopolar.domain.stored import StoredStudy
 from myopolar.intake.archives import unpack
 from myopolar.intake.dicom.header import read_header, text
 from myopolar.intake.file_types import file_type
-from myopolar.store import deliveries, search, studies
+from myopolar.store import deliveries, finals, search, studies
 from myopolar.store.database import Database
 
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
@@ -29,8 +35,8 @@ def recalled_by(database: Database, study: StoredStudy, name: str) -> list[Store
             search.one(connection, study.id, delivery.revision)
             for delivery in reversed(deliveries.of_study(connection, study.id))
             if (delivery.destination, recalls.get(delivery.revision)) == (name, study.revision)
-            # One that was skipped in the end may have arrived in an attempt whose answer was lost.
-            and (delivery.status in ("sent", "failed") or delivery.attempts > 1)
+            and delivery.may_have_arrived
+            and not delivery.final_version
         ]
     # One that is `withdrawn` itself had its report erased with its images.
     return [one for one in earlier if one and one.status in ("done", "withdrawn")]
@@ -56,3 +62,39 @@ def sources_of(database: Database, study: StoredStudy) -> list[Dataset]:
     filed_under = study.identity.study_uid, study.identity.patient.id or ""
     claims = {(text(source, "StudyInstanceUID"), text(source, "PatientID")) for source in sources}
     return sources if filed_under in claims else []
+
+
+def signed_release(database: Database, final: Final) -> Release:
+    """The caller of this audits it."""
+    with database.read() as connection:
+        study = signed_revision(connection, final)
+        earlier = [*_preliminaries(connection, final), *_earlier_finals(connection, final)]
+    patient = study.identity.patient
+    replaces = [edition for edition in earlier if not patient.is_not(edition.identity.patient)]
+    return final_release(final, study, replaces)
+
+
+def signed_revision(connection: Connection, final: Final) -> StoredStudy:
+    """It holds the version's patient and measurements."""
+    if (study := search.one(connection, final.study_id, final.revision)) is None:
+        raise NotFoundError("The study has just been erased.")
+    return study
+
+
+def _preliminaries(connection: Connection, final: Final) -> Iterator[Edition]:
+    """Those of either audience that could have gone before the first signature."""
+    for number in range(1, final.revision + 1):
+        study = search.one(connection, final.study_id, number)
+        if study and study.kind == "perfusion" and study.updated_at <= final.first_signed_at:
+            released = (release(study, research) for research in (True, False))
+            yield from (one.edition for one in released if one and one.has_opinion)
+
+
+def _earlier_finals(connection: Connection, final: Final) -> Sequence[Edition]:
+    """Also those of another study, from before its images were paired into this one or parted."""
+    others = finals.sharing_images(connection, final.study_id, final.revision)
+    return [
+        final_edition(one, signed_revision(connection, one))
+        for one in (*others, *finals.of_study(connection, final.study_id))
+        if one.signed_at < final.signed_at
+    ]

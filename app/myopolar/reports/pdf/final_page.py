@@ -1,4 +1,4 @@
-"""A signed report as one printed page."""
+"""A signed report in print."""
 
 from datetime import UTC
 

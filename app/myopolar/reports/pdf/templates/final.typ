@@ -4,7 +4,9 @@
 #import "sheet.typ": facts, function, pictures, rows, section, sheet
 
 #let data = json(bytes(sys.inputs.content))
-#show: sheet.with(data, data.title)
+// A long impression runs on to a second page, where it would otherwise be set too small to read.
+#let brief = data.impression.len() < 1500 and data.impression.split("\n").len() < 15
+#show: sheet.with(data, data.title, one-page: brief)
 
 #if data.lapse != none {
   block(width: 100%, inset: 6pt, stroke: 1.2pt, above: 1em, strong(upper(data.lapse)))

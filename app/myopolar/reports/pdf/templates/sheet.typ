@@ -32,7 +32,7 @@
   if data.tid != none { par[Transient ischaemic dilation ratio (TID): #data.tid] }
 }
 
-#let pictures(body) = block(fill: black, width: 100%, inset: 7pt, radius: 2pt, above: .9em, body)
+#let pictures(body) = block(fill: black, width: 100%, inset: 7pt, radius: 2pt, above: .9em, breakable: false, body)
 
 // A long report is set smaller, so that nothing is cut off or left for a second page.
 #let on-one-page(body) = layout(page => {
@@ -43,7 +43,7 @@
   scale(zoom * 100%, origin: top + left, reflow: true, block(width: page.width / zoom, body))
 })
 
-#let sheet(data, title, body) = {
+#let sheet(data, title, body, one-page: true) = {
   // Chinese and Japanese draw some shared characters differently, and only kana tells which.
   let han = if data.name.contains(regex("[\p{Hiragana}\p{Katakana}]")) { "JP" } else { "SC" }
   set document(title: title)
@@ -58,7 +58,11 @@
     set text(size: 7pt, fill: muted)
     [*#data.notice* \ #data.provenance]
   })
-  on-one-page({
+  set page(header: context if here().page() > 1 [
+    #data.name, #data.particulars.at("Patient ID") #h(1fr) Page #here().page()
+  ])
+  let fitted = if one-page { on-one-page } else { content => content }
+  fitted({
     text(size: 10pt, weight: 600, fill: accent)[#title (#data.state)]
     h(1fr)
     if data.simulated { box(stroke: .8pt, outset: 3pt)[*SIMULATED STUDY: NOT A PATIENT*] }
