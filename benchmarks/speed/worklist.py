@@ -40,15 +40,15 @@ made AS (SELECT n, {id} || '-0000-8000-8000-000000000000' AS id, {moment} AS mom
 _FILL = (
     """INSERT INTO studies
         (id, owner, revision, created_at, patient_id, accession, day)
-    SELECT id, 'key:site' || n % 50, 1, moment, 'P' || n / 3, 'A' || n, date(moment)
+    SELECT id, 'key:site' || (n % 50), 1, moment, 'P' || (n / 3), 'A' || n, date(moment)
     FROM made""",
     *(
         f"INSERT INTO search_terms (study_id, term) SELECT id, {term} FROM made"
         for term in (
-            "'#p' || n / 3",
+            "'#p' || (n / 3)",
             "'#a' || n",
             "{letter}(97 + n / 3 % 26) || {letter}(97 + n / 78 % 26) || 'simulated'",
-            "'given' || n / 3 % 97",
+            "'given' || (n / 3 % 97)",
         )
     ),
     """INSERT INTO revisions (study_id, revision, kind, status, abnormal, verdict,
