@@ -23,11 +23,11 @@ def browse(browser):
     """Opens a page for a role. Any console error or request to another host fails the test."""
     faults, contexts = [], []
 
-    def open_page(site, role=None, width=1440, refusals=False):
+    def open_page(site, role=None, width=1440, refusals=False, signs_as=None):
         context = browser.new_context(base_url=site.url, viewport={"width": width, "height": 900})
         contexts.append(context)
         if role:
-            cookie = {"name": COOKIE, "value": new_session(site, role)}
+            cookie = {"name": COOKIE, "value": new_session(site, role, signs_as)}
             context.add_cookies([cookie | {"domain": "127.0.0.1", "path": "/room"}])
         page = context.new_page()
 

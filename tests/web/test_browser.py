@@ -240,6 +240,8 @@ def test_one_click_of_normal_lifts_the_blind(browse, blinded):
     assert_accessible(page)
     with page.expect_navigation():
         page.get_by_role("link", name="Site performance").click()
+    by_reader = page.get_by_role("region", name="Against blinded reads, by reader")
+    expect(by_reader.get_by_role("row").last).to_contain_text("0% of 1")
     expect(page.get_by_role("img", name="Calibration")).to_be_visible()
     assert_accessible(page)
 

@@ -34,9 +34,13 @@ ROLES = {
     "POST /studies/{study_id}/angiography": READERS,
     **{
         f"POST /studies/{{study_id}}/{form}/{step}": READERS
-        for form in ("read", "angiography")
+        for form in ("read", "angiography", "final")
         for step in ("draft", "discard")
     },
+    **{
+        f"POST /studies/{{study_id}}/final{step}": READERS for step in ("", "/start", "/impression")
+    },
+    **{f"GET /studies/{{study_id}}/final.{suffix}": EVERYONE for suffix in ("pdf", "dcm", "fhir")},
     "POST /studies/{study_id}/pair": READERS,
     "POST /studies/{study_id}/unpair": READERS,
     "POST /studies/{study_id}/reopen": READERS,

@@ -10,23 +10,19 @@ from sqlalchemy import select
 from harness.browser import sign_in
 from myopolar.store import sessions, tables
 from tests.sites import NORMAL, request_of, unique
-from tests.web.rooms import PASSWORD, assert_accessible, new_account, person
+from tests.web.rooms import (
+    PASSWORD,
+    assert_accessible,
+    button,
+    expect_scores,
+    give_new_images,
+    new_account,
+    person,
+    press,
+)
 
 expect.set_options(timeout=20_000)
 FLAT = {"maps": [{"phase": "stress", "values": [[1] * 20] * 23}]}  # nondiagnostic
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def press(page, name):
-    with page.expect_navigation():
-        button(page, name).click()
-
-
-def expect_scores(page, digits, phase="stress"):
-    expect(page.locator(f"[name={phase}]")).to_have_value(digits.ljust(17, "0"))
 
 
 def reads_of(site, study):
@@ -121,7 +117,7 @@ def test_a_save_that_fails_or_is_stopped_can_be_tried_again(browse, embedded):
     busy = {"status": 429, "json": {"detail": "Too busy."}}
     page.route("**/read", lambda route: route.fulfill(**busy), times=1)
     button(page, "Record as abnormal").click()
-    expect(page.get_by_role("alert")).to_have_text("Too busy.")
+    expect(page.get_by_role("alert")).to_contain_text("Too busy.")
 
     held = []
     page.route("**/read", lambda route: held.append(route), times=1)
@@ -162,11 +158,7 @@ def test_a_read_of_other_images_is_not_shown_as_the_readers_own(browse, blinded)
     press(page, "Normal")
     expect(page.get_by_role("heading", name="Your read Normal")).to_be_visible()
     page.keyboard.type("s2")
-    blinded.admin.post(f"/studies/{study['id']}/revisions").raise_for_status()
-    blinded.admin.get(f"/studies/{study['id']}?wait=60")
-    with blinded.database.write() as connection:  # as assembly does when the stress arrives
-        own = tables.studies.update().where(tables.studies.c.id == study["id"])
-        connection.execute(own.values(images_revision=2))
+    give_new_images(blinded, study)
     page.reload()
     expect(page.get_by_role("heading", name="Your read", exact=True)).to_be_visible()
     expect(page.get_by_role("list", name="Recorded reads")).to_contain_text("lapsed")

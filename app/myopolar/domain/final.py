@@ -43,16 +43,21 @@ def _plain_lines(text: str) -> str:
     return "\n".join(lines)
 
 
+_Impression = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_IMPRESSION),
+    AfterValidator(_plain_lines),
+]
+
+
 class Signing(Strict):
     """What the physician says."""
 
     verdict: Call = Field(description="On the whole study, function included.")
     perfusion: PerfusionRead | None = Field(None, description="As in a read.")
-    impression: Annotated[
-        str,
-        StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_IMPRESSION),
-        AfterValidator(_plain_lines),
-    ]
+    impression: _Impression | None = Field(
+        None, description="If it is left out, it is written from your verdict, scores and the EF."
+    )
 
     @model_validator(mode="after")
     def _verdict_agrees_with_the_read(self) -> Self:

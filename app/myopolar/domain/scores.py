@@ -1,12 +1,19 @@
-"""The ASNC scale on which each segment is scored, by the model and by readers."""
+"""Segment scores on the ASNC scale and the defects that they describe, whoever gave them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Final
 
-from myopolar.domain.anatomy import SEGMENTS
+from myopolar.domain.anatomy import SEGMENTS, TERRITORIES, Vessel
+from myopolar.domain.report import Defect, Pattern, Severity, Size
 
 WORST_SCORE: Final = 4  # absent uptake
 ABNORMAL_SUMMED_SCORE: Final = 4
+EVERY_SEGMENT: Final = range(1, SEGMENTS + 1)
+
+_SEVERITY_BY_SCORE: tuple[Severity, ...] = ("none", "mild", "moderate", "severe", "severe")
+# ASNC's sizes: 1 or 2 segments, 3 or 4, and 5 or more.
+_SIZE_BY_SEGMENTS: tuple[Size, ...] = ("small", "small", "medium", "medium", "large")
 
 
 def difference_score(stress: Sequence[int], rest: Sequence[int]) -> int:
@@ -14,6 +21,59 @@ def difference_score(stress: Sequence[int], rest: Sequence[int]) -> int:
     return sum(max(s - r, 0) for s, r in zip(stress, rest, strict=True))
 
 
-def per_cent(summed: int) -> float:
+def per_cent(summed_score: int) -> float:
     """Of the myocardium."""
-    return round(100 * summed / (SEGMENTS * WORST_SCORE), 1)
+    return round(100 * summed_score / (SEGMENTS * WORST_SCORE), 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """A study as it was scored. `numbers` are always AHA segments, from 1."""
+
+    in_defects: Mapping[int, int]  # the score of each segment that is part of a defect
+    pair: tuple[Sequence[int], Sequence[int]] | None  # stress and rest, if they can be compared
+    worse_at_rest: Callable[[Sequence[int]], bool]
+
+    def in_territory(self, vessel: Vessel) -> list[int]:
+        return [number for number in TERRITORIES[vessel] if number in self.in_defects]
+
+    def reversible_and_fixed(self, numbers: Sequence[int] = EVERY_SEGMENT) -> tuple[int, int]:
+        """The two parts of these segments' stress score. Worse at rest cancels no ischaemia."""
+        if not self.pair:
+            return 0, 0
+        stress, rest = ([scores[number - 1] for number in numbers] for scores in self.pair)
+        reversible = difference_score(stress, rest)
+        return reversible, sum(stress) - reversible
+
+    def severity(self, numbers: Sequence[int]) -> Severity:
+        return _SEVERITY_BY_SCORE[max((self.in_defects[number] for number in numbers), default=0)]
+
+    def pattern(self, numbers: Sequence[int]) -> Pattern:
+        if not numbers:
+            return "none"
+        reversible, fixed = self.reversible_and_fixed(numbers)
+        if not reversible + fixed or self.worse_at_rest(numbers):
+            return "undetermined"
+        if reversible and fixed:
+            return "partly-reversible"
+        return "reversible" if reversible else "fixed"
+
+    def defects(self, connected: Iterable[list[int]]) -> list[Defect]:
+        """One for each group of segments, worst first."""
+        return [*map(self._defect, sorted(connected, key=self._summed, reverse=True))]
+
+    def _defect(self, numbers: list[int]) -> Defect:
+        shares = {
+            vessel: self._summed(set(numbers).intersection(within))
+            for vessel, within in TERRITORIES.items()
+        }
+        return Defect(
+            segments=numbers,
+            territories=sorted(filter(shares.get, shares), key=lambda name: -shares[name]),
+            size=_SIZE_BY_SEGMENTS[min(len(numbers), len(_SIZE_BY_SEGMENTS)) - 1],
+            severity=self.severity(numbers),
+            pattern=self.pattern(numbers),
+        )
+
+    def _summed(self, numbers: Iterable[int]) -> int:
+        return sum(self.in_defects[number] for number in numbers)

@@ -1,5 +1,7 @@
 """The 17 AHA segments on the working grid."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,6 +38,18 @@ IN_TERRITORY = np.array(  # (3, 17)
 )
 
 
+def _neighbours() -> Flags:
+    inner, outer, angle_deg, width_deg = np.array(SEGMENT_BOUNDS).T
+    shared_deg = (width_deg[:, None] + width_deg) / 2 - abs(turn_deg(angle_deg[:, None], angle_deg))
+    beside = (inner[:, None] == inner) & (shared_deg == 0)
+    beyond = (inner[:, None] == outer) & (shared_deg > 0)
+    touching: Flags = beside | beyond | beyond.T
+    return touching
+
+
+NEIGHBOURS = _neighbours()  # (17, 17): which segments share a border
+
+
 def segment_means(maps: Floats) -> Floats:
     """(..., 23, 20) to (..., 17)."""
     means: Floats = maps.reshape(*maps.shape[:-2], NODES) @ _MEANS.T
@@ -54,6 +68,16 @@ def segment_values(nodes: Floats, segmental: Flags | bool) -> Floats:
     Means would blur those, because a node on a border holds some of both sides.
     """
     return np.where(np.asarray(segmental)[..., None], nodes @ _UNMIXED, nodes @ _MEANS.T)
+
+
+def connected(numbers: set[int]) -> Iterator[list[int]]:
+    """These segments, in groups that share borders."""
+    while numbers:
+        group = [min(numbers)]
+        for one in group:  # it grows as it is read
+            numbers = numbers - {one}
+            group += [n for n in numbers if NEIGHBOURS[one - 1, n - 1] and n not in group]
+        yield sorted(group)
 
 
 def territory_maxima(segments: Floats) -> Floats:

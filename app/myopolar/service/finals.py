@@ -10,6 +10,7 @@ from myopolar.domain.final import Final, Signing, spoken
 from myopolar.domain.read import RecordedRead
 from myopolar.domain.stored import StoredStudy
 from myopolar.service.access import authorize, may_sign
+from myopolar.service.draft_impression import draft_impression
 from myopolar.service.studies import Studies
 from myopolar.store import audit, deliveries, finals, reads
 from myopolar.store.columns import now
@@ -43,6 +44,9 @@ class Finals:
         asked_at = now()
         with self._database.write() as connection:
             study = self._stored.held(connection, caller, study_id, revision)
+            if signing.impression is None:
+                drafted = draft_impression(study, signing.verdict, signing.read)
+                signing = signing.model_copy(update={"impression": drafted})
             versions = finals.of_study(connection, study.id)
             acts = audit.acts(connection, caller.name, study.id)
             amends = _version_seen(acts, versions, asked_at) if amends is None else amends

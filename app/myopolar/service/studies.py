@@ -12,7 +12,7 @@ from myopolar.domain.errors import ConflictError, ForbiddenError, NotFoundError
 from myopolar.domain.outcome import ENDED
 from myopolar.domain.revision import RevisionRecord
 from myopolar.domain.stored import STUDY_ID_PATTERN, Images, Page, StoredStudy, StudyFilter
-from myopolar.service.access import authorize, only_owner
+from myopolar.service.access import authorize, may_sign, only_owner
 from myopolar.service.waiting import Waiters
 from myopolar.settings import Settings
 from myopolar.store import (
@@ -119,12 +119,29 @@ class Studies:
             erased = erasure.erase(connection, study.id)
             changes += (ledger.Change(actor=caller.name, action="erase", subject=s) for s in erased)
 
+    def measurements(self, caller: Caller, study_id: str, revision: int | None) -> StoredStudy:
+        """A revision without its opinion, for a page that asks often. It is audited once."""
+        with self._database.write() as connection:
+            study = as_blinded(self.find(connection, caller, study_id, revision))
+            seen = [audit.sighting(caller.name, "view measurements", study)]
+            audit.record(connection, *audit.unrecorded(connection, caller.name, seen))
+        return study
+
+    def lift_blinding(self, caller: Caller, study_id: str, revision: int | None) -> None:
+        """Show a signer the opinion before their read, which then counts as made in view of it."""
+        if not may_sign(caller):
+            raise ForbiddenError("Only a person with the right to sign may start from the model.")
+        with self._database.write() as connection:
+            study = self.find(connection, caller, study_id, revision)
+            if study.status == "done":
+                audit.record(connection, audit.sighting(caller.name, reads.FROM_THE_MODEL, study))
+
     def blinds(self, caller: Caller) -> bool:
         """Whether this caller must read a study before seeing the opinion on it."""
         return self._blind_reads and caller.role == "read"
 
     def hides_from(self, connection: Connection, caller: Caller, study_id: str) -> bool:
-        return self.blinds(caller) and not reads.has_read(connection, caller.name, study_id)
+        return self.blinds(caller) and not reads.unblinded(connection, caller.name, study_id)
 
     def held(
         self, connection: Connection, caller: Caller, study_id: str, revision: int | None

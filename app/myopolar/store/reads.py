@@ -19,7 +19,9 @@ from sqlalchemy import (
 
 from myopolar.domain.read import Angiography, RecordedPerfusion, RecordedRead
 from myopolar.domain.report import Verdict
-from myopolar.store.tables import reads, revisions, studies
+from myopolar.store.tables import audit, reads, revisions, studies
+
+FROM_THE_MODEL = "start from the model's scores"  # an action in the audit trail
 
 
 def _covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
@@ -37,9 +39,15 @@ def is_read(reader: str | None) -> Exists:
     return found.where(entries.c.reader == reader) if reader else found
 
 
-def has_read(connection: Connection, reader: str, study_id: str) -> bool:
-    """Whether this reader has committed a read of the study's images."""
-    query = select(studies.c.id).where(studies.c.id == study_id, is_read(reader))
+def unblinded(connection: Connection, reader: str, study_id: str) -> bool:
+    """Whether this reader has read the study's images, or began to sign from the model's scores."""
+    lifted = exists().where(
+        audit.c.subject == studies.c.id,
+        audit.c.actor == reader,
+        audit.c.action == FROM_THE_MODEL,
+        audit.c.revision >= studies.c.images_revision,
+    )
+    query = select(studies.c.id).where(studies.c.id == study_id, is_read(reader) | lifted)
     return connection.scalar(query) is not None
 
 
@@ -121,7 +129,7 @@ _NEWEST = (
     .join_from(revisions, studies)
     .where(revisions.c.revision >= studies.c.images_revision, studies.c.paired_into.is_(None))
     .where(revisions.c.study_id == bindparam("study_id"), revisions.c.kind == "perfusion")
-    .where(revisions.c.status.in_(("done", "nondiagnostic")))
+    .where((revisions.c.status == "done") | (revisions.c.status == "nondiagnostic"))
     .order_by(revisions.c.revision.desc())
     .limit(1)
 )

@@ -1,5 +1,6 @@
 """The forms in which a clinician records a read or the angiography result."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -7,6 +8,7 @@ from starlette.responses import Response
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import SEGMENTS
+from myopolar.domain.caller import Caller
 from myopolar.domain.fields import Strict
 from myopolar.domain.read import (
     LONGEST_COMMENT,
@@ -17,6 +19,7 @@ from myopolar.domain.read import (
     PhaseRead,
     Read,
     RecordedPerfusion,
+    RecordedRead,
 )
 from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, WORST_SCORE
 from myopolar.domain.stored import StoredStudy
@@ -82,16 +85,21 @@ class _AngiographyForm(Strict):
         return Angiography(cad=False, low_likelihood=unlikely, **dict.fromkeys(vessels, False))
 
 
+def own_read(record: Sequence[RecordedRead], caller: Caller) -> RecordedPerfusion | None:
+    """The caller's last read of the study's present images."""
+    own = (e for e in reversed(record) if e.reader == caller.name and not e.lapsed)
+    return next((entry.perfusion for entry in own if entry.perfusion), None)
+
+
 def reading(asked: PageRequest, study: StoredStudy) -> dict[str, object]:
     """What read.html needs."""
     service, caller = asked.service, asked.caller
     record = service.reads.of_study(caller, study.id) if may(caller, "read") else []
-    own = [entry for entry in record if entry.reader == caller.name and entry.perfusion]
-    mine = next((entry.perfusion for entry in reversed(own) if not entry.lapsed), None)
+    mine = own_read(record, caller)
     return {
         "reads": record,
         "mine": mine,
-        "mine_lapsed": bool(own) and not mine,
+        "mine_lapsed": not mine and any(e.lapsed for e in record if e.reader == caller.name),
         "my_scores": score_fields(mine),
         "drafts": drafts.of_study(service, caller, study.id),
         "ABNORMAL_SUMMED_SCORE": ABNORMAL_SUMMED_SCORE,

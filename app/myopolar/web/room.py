@@ -9,6 +9,7 @@ from myopolar.web import (
     administration,
     assets,
     comparison,
+    finals,
     fit,
     pairs,
     performance,
@@ -24,7 +25,7 @@ PREFIX = "/room"
 
 def add_pages(api: FastAPI) -> None:
     """Serve the reading room beside the API, outside its schema, and send `/` there."""
-    of_a_study = study, reads, fit, comparison, administration
+    of_a_study = study, reads, finals, fit, comparison, administration
     parts = sign_in, worklist, *of_a_study, pairs, performance, assets
     routes = [route for part in parts for route in part.ROUTES]
     room = Starlette(routes=routes, exception_handlers=HANDLERS)

@@ -16,6 +16,7 @@ from myopolar.reports.drawing.slice_rows import slice_rows
 from myopolar.service import deliveries
 from myopolar.service.pairing import Pairing
 from myopolar.service.priors import Priors
+from myopolar.web.finals import signing
 from myopolar.web.reads import reading
 from myopolar.web.rendering import go_to, render
 from myopolar.web.routing import PageRequest, route
@@ -43,6 +44,7 @@ def _study(asked: PageRequest) -> Response:
         others=_others(asked, study),
         has_prior=Priors(service).exist(caller, study),
         **reading(asked, study),
+        **signing(asked, study),
         **_PICTURES[study.kind](study, display),
     )
 

@@ -3,6 +3,7 @@
 
 import { csrf, followSession, pause } from "./server.js";
 
+const CONFLICT = 409;
 const PATIENCE_MS = 20_000;
 const NO_ANSWER = "No answer came, so this may not have been saved. Your work is still here: try again.";
 // Far less than a session's idle time, so that no question keeps a patient on an idle screen.
@@ -25,7 +26,7 @@ export async function post(url, fields, signal = AbortSignal.timeout(PATIENCE_MS
   }
   const answer = await response?.json().catch(() => null);
   if (response?.ok && (answer || response.status === 204)) return answer;
-  throw new Error(answer?.detail ?? NO_ANSWER);
+  throw new Error(answer?.detail ?? NO_ANSWER, { cause: response?.status });
 }
 
 class Draft {
@@ -100,7 +101,8 @@ class Draft {
       this.unsent = false;
       location.assign(go);
     } catch (error) {
-      alert.textContent = error.message;
+      alert.querySelector("span").textContent = error.message;
+      alert.querySelector("a").hidden = error.cause !== CONFLICT;
       alert.hidden = false;
       alert.scrollIntoView({ block: "nearest" });
     } finally {

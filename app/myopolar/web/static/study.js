@@ -2,6 +2,7 @@
 
 import "./scoring.js";
 import "./drafts.js";
+import "./signing.js";
 import { ask, pause } from "./server.js";
 
 const waiting = document.querySelector("[data-ending]");
