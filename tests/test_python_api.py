@@ -31,7 +31,7 @@ def test_the_pages_examples_run_beside_a_users_own_modules(tmp_path):
     (tmp_path / "page.py").write_text("\n".join([*examples, checked]))
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "Abnormal perfusion." in done.stdout
+    assert "Abnormal study." in done.stdout
     assert "it is constant" in done.stdout
 
 

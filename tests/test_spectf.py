@@ -16,4 +16,5 @@ def test_real_patients_through_the_service_on_celery(clustered, real_data):
     assert [study["status"] for study in studies] == ["done"] * 80
     opinions, truth = [s["report"]["abnormal"] for s in studies], [*read_as_abnormal.values()]
     assert auc([opinion["probability"] for opinion in opinions], truth).value >= 0.80
-    assert agreement([opinion["positive"] for opinion in opinions], truth).specificity >= 0.70
+    doubted = [study["verdict"] != "normal" for study in studies]
+    assert agreement(doubted, truth).sensitivity >= 0.85

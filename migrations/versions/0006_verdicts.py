@@ -11,7 +11,9 @@ from alembic import op
 revision = "0006"
 down_revision = "0005"
 
-REPORTED = "SELECT id, report FROM revisions WHERE id > :last AND report IS NOT NULL ORDER BY id"
+REPORTED = (
+    "SELECT id, report, identity FROM revisions WHERE id > :last AND report IS NOT NULL ORDER BY id"
+)
 BATCH = 500
 JUDGED = sa.text("UPDATE revisions SET verdict = :verdict WHERE id IN :ids").bindparams(
     sa.bindparam("ids", expanding=True)
@@ -22,17 +24,18 @@ JUDGED = sa.text("UPDATE revisions SET verdict = :verdict WHERE id IN :ids").bin
 DOUBTS = {
     *("series-left-out", "view-dropped", "rest-only", "uneven-segments"),
     *("fit-doubtful", "orientation-doubtful", "low-counts"),
+    *("extracardiac-activity", "field-of-view"),
     *("low-ef", "ef-fall", "dilated-ventricle", "raised-tid"),
     *("possible-attenuation", "disagreement", "possibly-mirrored", "worse-at-rest"),
     *("cad-disagreement", "nondiagnostic-slices", "missing-slices", "partial-coverage"),
     "untrained-patterns",
 }
-# Both apply to the whole number that a report shows: an EF under 40, an EDV over 250.
-ABNORMAL_EF, DILATED_EDV_ML = 39.5, 250.5
+# Both apply to the whole number that a report shows: an EF under 40, an EDV over 140 or 180.
+ABNORMAL_EF, DILATED_EDV_ML = 39.5, {"F": 140.5, "M": 180.5, None: 180.5}
 ABNORMAL_SUMMED_SCORE = 4
 RUBIDIUM = re.compile(r"rubidi|(?<![a-z])rb(cl)?(?![a-z])|cardiogen|ruby", re.IGNORECASE)
 UPPER_RUBIDIUM_TID = 1.13
-NEAR_THRESHOLD = math.exp(-1.5)  # as a share of its odds
+NEAR_THRESHOLD = math.exp(-1.2)  # as a share of its odds
 
 
 def upgrade() -> None:
@@ -43,7 +46,8 @@ def upgrade() -> None:
     while rows := connection.execute(sa.text(f"{REPORTED} LIMIT {BATCH}"), {"last": last}).all():
         judged: dict[str, list[int]] = {}
         for row in rows:
-            judged.setdefault(verdict_of(orjson.loads(row.report)), []).append(row.id)
+            sex = orjson.loads(row.identity)["patient"].get("sex")
+            judged.setdefault(verdict_of(orjson.loads(row.report), sex), []).append(row.id)
         for verdict, ids in judged.items():
             connection.execute(JUDGED, {"verdict": verdict, "ids": ids})
         last = rows[-1].id
@@ -56,7 +60,7 @@ def upgrade() -> None:
     )
 
 
-def verdict_of(report: Any) -> str:
+def verdict_of(report: Any, sex: str | None) -> str:
     """For a report of release 0.1.0, on perfusion or on MRI."""
     call, maps = report["abnormal"], report.get("maps", [])
     ventricles = [view["ventricle"] for view in maps if view["ventricle"]]
@@ -71,6 +75,6 @@ def verdict_of(report: Any) -> str:
             max(report["sss"] or 0, report["srs"] or 0) >= ABNORMAL_SUMMED_SCORE,
             bool(report["cad"] and report["cad"]["positive"]),
             rubidium and (report["tid"] or 0) > UPPER_RUBIDIUM_TID,
-            any((ventricle["edv_ml"] or 0) >= DILATED_EDV_ML for ventricle in ventricles),
+            any((ventricle["edv_ml"] or 0) >= DILATED_EDV_ML[sex] for ventricle in ventricles),
         )
     return "equivocal" if any(doubts) else "normal"

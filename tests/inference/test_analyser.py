@@ -10,8 +10,10 @@ from myopolar.domain.anatomy import TERRITORIES, VESSELS
 from myopolar.domain.report import Finding, Report
 from myopolar.imaging.grid import SECTOR_ANGLES_DEG, turn_deg
 from myopolar.imaging.segments import segments_to_grid
-from myopolar.inference.perfusion.measuring import Measurer, Subject
+from myopolar.inference.perfusion.calls import StudyCall
+from myopolar.inference.perfusion.decision import map_logits, study_logits
 from myopolar.inference.perfusion.reporting import build_report
+from myopolar_train.simulation.maps.fields import soften
 from tests.inference.hearts import (
     NORMAL,
     analyser,
@@ -29,12 +31,25 @@ RNG = np.random.default_rng(0)
 INFERIOR = with_defect("RCA", 0.4)
 
 
+def concluded(*maps, tid=None, seen=None):
+    """With a TID, or with networks that were shown the maps `seen` in place of these."""
+    (_, views), (_, shown) = analyser().examine([study(*maps), study(*(seen or maps))])
+    manifest = starter().manifest
+    signs = analyser().signs([shown])._replace(measures=analyser().signs([views]).measures)
+    of_maps = map_logits(signs, manifest)
+    [of_study] = study_logits(of_maps, signs, manifest.decision)
+    call = StudyCall.of(views, of_maps, of_study, manifest)
+    given = {"tid": tid, "sex": None, "series": [], "findings": [], "cad": None}
+    return build_report(call, manifest, analyser().model, **given)
+
+
 def test_a_normal_study_is_called_normal():
     found = report(view("stress", NORMAL), view("rest", NORMAL))
     assert not found.abnormal.positive
     assert (found.sss, found.srs, found.sds, found.ischaemic_percent) == (0, 0, 0, 0)
     assert found.impression == (
-        "Normal perfusion at stress and rest. SSS 0, SRS 0, SDS 0. "
+        "Normal study. Ischaemic 0% and fixed 0% of the myocardium. "
+        "No perfusion defect at stress and rest. SSS 0, SRS 0, SDS 0. "
         "The separate estimate of obstructive CAD is negative."
     )
     assert (found.model.sha256, found.model.provider) == (starter().sha256, "CPUExecutionProvider")
@@ -77,6 +92,7 @@ def test_ischaemia_beside_a_large_scar_is_not_called_fixed():
 def test_rest_alone_says_that_ischaemia_was_not_assessed():
     found = report(view("rest", NORMAL))
     assert (found.sss, found.srs, found.sds, found.reversibility) == (None, 0, None, None)
+    assert found.verdict == "equivocal"
     assert "ischaemia was not assessed" in found.impression
 
 
@@ -110,22 +126,56 @@ def test_a_severe_defect_is_not_put_down_to_attenuation(depth, severe):
     assert ("seldom this severe" in cleared.impression) == severe
 
 
-def test_an_apical_infarct_is_not_read_as_three_vessels():
-    found = report(view("stress", with_defect((13, 14, 15, 16, 17), 0.6)))
-    assert "may wrap round the apex into the LCx and RCA territories" in found.impression
-    everywhere = report(view("stress", with_defect(tuple(range(7, 18)), 0.6)))
-    assert "wrap" not in everywhere.impression
-    assert "in the LAD, LCx and RCA." in everywhere.impression
+@pytest.mark.parametrize(
+    ("numbers", "main"), [((13, 14, 15, 16, 17), "LAD"), ((4, 5, 9, 10, 15), "RCA")]
+)
+def test_a_defect_across_territories_is_told_once_with_its_main_one(numbers, main):
+    found = report(view("stress", with_defect(numbers, 0.6)), view("rest", NORMAL))
+    [defect] = found.defects
+    assert (defect.territories[0], defect.size, defect.pattern) == (main, "large", "reversible")
+    assert set(numbers) <= set(defect.segments)
+    assert found.impression.count("defect in") == 1
+    assert f"in the {main} territory, extending into the " in found.impression
+
+
+def test_separate_defects_are_told_worst_first():
+    scar = with_defect((4, 10), 0.4)
+    found = report(view("stress", with_defect((7, 13, 17), 0.7, scar)), view("rest", scar))
+    told = [(defect.territories, defect.pattern) for defect in found.defects]
+    assert told == [(["LAD"], "reversible"), (["RCA"], "fixed")]
+    assert found.impression.index("LAD territory") < found.impression.index("RCA territory")
+
+
+def test_the_bottom_line_comes_first():
+    stress = view("stress", with_defect((7, 13), 0.68, INFERIOR), edv_ml=101, esv_ml=51)
+    found = report(stress, view("rest", INFERIOR))
+    assert (found.ischaemic_percent, found.fixed_percent) == (8.8, 14.7)
+    assert found.impression.startswith(
+        "Abnormal study. Ischaemic 9% and fixed 15% of the myocardium. EF 50% at stress. "
+    )
+    assert "low-ef" not in codes(found)  # 49.5 is shown as 50
 
 
 def test_one_defect_does_not_hide_a_second_that_only_the_scores_show():
-    both = Subject(view("stress", with_defect("LAD", 0.7, INFERIOR)), None)
-    lad = Subject(view("stress", with_defect("LAD", 0.7)), None)
-    measured, seen = Measurer(starter(), "cpu", 1).measure([both, lad])
-    views, model = [replace(measured, logits=seen.logits)], analyser().model
-    found = build_report(views, starter().manifest, model, tid=None, series=[], findings=[])
-    assert positive_vessels(found) == ["LAD"]
-    assert "names no defect in the RCA territory" in found.impression
+    both = view("stress", with_defect("LAD", 0.7, INFERIOR))
+    found = concluded(both, seen=[view("stress", with_defect("LAD", 0.7))])
+    assert positive_vessels(found) == ["LAD", "RCA"]
+
+
+@pytest.mark.parametrize("phases", [["stress"], ["stress", "rest"]])
+def test_no_network_overrules_a_summed_score_of_ten(phases):
+    maps = [view(phase, INFERIOR if phase == "stress" else NORMAL) for phase in phases]
+    found = concluded(*maps, seen=[view(phase, NORMAL) for phase in phases])
+    assert found.sss >= 10
+    assert (found.verdict, found.defects[0].territories[0]) == ("abnormal", "RCA")
+
+
+def test_a_mild_change_in_a_quiet_pair_is_seen_though_stress_alone_passes():
+    stress = view("stress", soften(with_defect((11, 12, 16), 0.16)))
+    assert report(stress).verdict != "abnormal"
+    found = report(stress, view("rest", soften(NORMAL)))
+    assert (found.verdict, positive_vessels(found)) == ("abnormal", ["LCx"])
+    assert found.vessels["LCx"].pattern == "reversible"
 
 
 @pytest.mark.parametrize(("esv_ml", "expected"), [(48, ["ef-fall"]), (35, [])])
@@ -152,7 +202,7 @@ def test_a_defect_that_clears_in_another_view_is_possible_attenuation(other):
         view("stress", NORMAL, **{"position": "supine", **other}),
     )
     assert not found.abnormal.positive
-    assert found.abnormal.probability < 0.3
+    assert found.verdict == "equivocal"
     assert positive_vessels(found) == []
     assert [m.primary for m in found.maps] == [True, True, False]
     assert "possible attenuation" in found.impression
@@ -176,22 +226,31 @@ def test_attenuation_in_one_territory_does_not_hide_a_defect_in_another():
     assert "possible-attenuation" in codes(found)
 
 
-def test_a_low_ef_is_named_beside_normal_perfusion():
-    found = report(view("stress", NORMAL, edv_ml=200, esv_ml=130))
-    assert not found.abnormal.positive
-    assert found.maps[0].ventricle.ef == 35
-    assert "ejection fraction is low (EF 35%)" in found.impression
-    assert codes(report(view("stress", NORMAL, edv_ml=100, esv_ml=40))) == []
+@pytest.mark.parametrize(
+    ("edv_ml", "esv_ml", "sex", "verdict", "said"),
+    [
+        (100, 40, "F", "normal", "EF 60% at stress"),
+        (100, 55, "F", "equivocal", "ejection fraction is low (EF 45%)"),
+        (120, 95, "M", "abnormal", "ejection fraction is low (EF 21%)"),
+        (150, 60, "M", "normal", "EF 60% at stress"),
+        (150, 60, "F", "equivocal", "dilated (EDV 150 mL)"),
+        (390, None, None, "equivocal", "dilated (EDV 390 mL)"),
+    ],
+)
+def test_function_counts_beside_normal_perfusion(edv_ml, esv_ml, sex, verdict, said):
+    found = report(view("stress", NORMAL, edv_ml=edv_ml, esv_ml=esv_ml), sex=sex)
+    assert (found.verdict, found.abnormal.positive) == (verdict, False)
+    assert said in found.impression
 
 
-@pytest.mark.parametrize(("tid", "named"), [(1.35, True), (1.05, False)])
-def test_a_raised_tid_is_named_beside_normal_perfusion(tid, named):
-    maps = [Subject(view(phase, NORMAL), None) for phase in ("stress", "rest")]
-    views = Measurer(starter(), "cpu", 1).measure(maps)
-    model = report(view("rest", NORMAL)).model
-    found = build_report(views, starter().manifest, model, tid=tid, series=[], findings=[])
-    assert (found.tid, found.abnormal.positive) == (tid, False)
-    assert ("dilation is raised" in found.impression) == named
+@pytest.mark.parametrize(
+    ("tid", "tracer", "raised"),
+    [(1.35, None, True), (1.15, "Tc-99m", False), (1.15, "82Rb", True), (1.13, "Rb-82", False)],
+)
+def test_a_raised_tid_keeps_a_study_from_normal(tid, tracer, raised):
+    found = concluded(*(view(p, NORMAL, tracer=tracer) for p in ("stress", "rest")), tid=tid)
+    assert (found.tid, found.verdict) == (tid, "equivocal" if raised else "normal")
+    assert ("dilation is raised" in found.impression) == raised
 
 
 def test_a_mirrored_map_is_questioned():
@@ -226,7 +285,6 @@ NO_HEARTS = {
     "spokes": np.indices((23, 20))[1] % 2,
     "rings": np.indices((23, 20))[0] % 2,
     "hot spot": np.pad(np.ones((3, 3)), ((10, 10), (8, 9))) + 0.01,
-    "alternating segments": segments_to_grid(np.resize([90.0, 15], 17)),
 }
 
 
@@ -254,10 +312,11 @@ def test_a_dense_defect_of_half_the_wall_is_a_heart(width_deg, angle_deg, vessel
     assert found.maps[0].tpd > 25
 
 
-def test_most_sets_of_17_random_numbers_are_nondiagnostic():
+def test_seventeen_uneven_values_are_reported_with_a_caution():
     grids = segments_to_grid(np.random.default_rng(1).uniform(0, 100, (200, 17)))
     outcomes = analyser().analyse([study(view("stress", grid, "segments")) for grid in grids])
-    assert np.mean([ended.status == "nondiagnostic" for ended in outcomes]) > 0.85
+    assert {ended.report and ended.report.verdict for ended in outcomes} == {"abnormal"}
+    assert np.mean(["uneven-segments" in codes(ended.report) for ended in outcomes]) > 0.8
 
 
 @pytest.mark.parametrize("numbers", [(17,), (4, 15), (1, 8, 13), (5, 12, 16), (2, 7, 14, 17)])
@@ -282,11 +341,11 @@ assert not {"scipy", "torch", "onnx", "sklearn"} & sys.modules.keys()
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("code", ["fit-doubtful", "orientation-doubtful"])
+@pytest.mark.parametrize("code", ["fit-doubtful", "orientation-doubtful", "extracardiac-activity"])
 def test_a_doubted_map_is_never_called_plainly_normal(code):
     normal = study(view("stress", NORMAL), view("rest", NORMAL))
     doubted = replace(normal, findings=(Finding(code=code, message="Check the contours."),))
     plain, hedged = (ended.report.impression for ended in analyser().analyse([normal, doubted]))
-    assert plain.startswith("Normal perfusion")
-    assert hedged.startswith("No definite perfusion defect")
+    assert plain.startswith("Normal study.")
+    assert hedged.startswith("Equivocal study.")
     assert "Check the contours." in hedged

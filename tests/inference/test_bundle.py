@@ -38,7 +38,7 @@ def test_a_missing_or_truncated_file_is_refused_by_name(name):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format_version": 2, "networks": "of another shape"}, "upgrade myopolar"),
+        ({"format_version": 3, "networks": "of another shape"}, "upgrade myopolar"),
         ({"checksums": {}}, "checksum"),
         ({"checksums": {"../elsewhere": ""}}, "outside the bundle"),
         ({"networks": {}}, "networks"),

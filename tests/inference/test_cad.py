@@ -65,7 +65,7 @@ def assert_one_story(found):
         assert max(cad.segments[n - 1] for n in TERRITORIES[name]) <= vessel.cad.probability
     assert 0 <= np.min(cad.attention) <= np.max(cad.attention) <= 1
     assert f"obstructive CAD is {'positive' if cad.positive else 'negative'}" in found.impression
-    assert ("This disagrees" in found.impression) == (cad.positive != found.abnormal.positive)
+    assert cad.positive == found.abnormal.positive or "cad-disagreement" in codes(found)
 
 
 def assert_deep_defects_are_named(values, form="grid", depths=(0.3, 0.4, 0.5, 0.65, 0.8)):
@@ -154,14 +154,14 @@ def test_age_sex_and_a_large_ventricle_raise_the_estimate():
 def test_each_kind_of_disagreement_is_said():
     eager, loath = (altered(patient=threshold("patient", at)) for at in (0.001, 0.999))
     for found, words in (
-        (report(view("stress", NORMAL), by=eager), "where no defect is named"),
-        (report(view("stress", ISCHAEMIC), by=loath), "CAD is not excluded"),
+        (report(view("stress", NORMAL), by=eager), "positive with no defect"),
+        (report(view("stress", ISCHAEMIC), by=loath), "CAD, which is not excluded"),
     ):
         assert_one_story(found)
         assert words in found.impression
         assert codes(found)[-1] == "cad-disagreement"
     low = altered(patient=threshold("patient", 0.001), vessels=threshold("vessels", 0.001))
-    assert "named in the LCx or RCA" in report(view("stress", ISCHAEMIC), by=low).impression
+    assert "defect in the LCx and RCA." in report(view("stress", ISCHAEMIC), by=low).impression
 
 
 def test_a_network_with_no_labelled_arteries_speaks_of_the_patient_alone():

@@ -21,7 +21,7 @@ STUDY = Submission(json.dumps(request_of()).encode(), ())
 CAUSES = {
     "will not open": "driver version is insufficient",
     "lacks a library": "libcublasLt.so.13: cannot open shared object",
-    "fails": "rest.onnx fails: no kernel image",
+    "fails": "change.onnx fails: no kernel image",
     "aborts": "crashed .*libcudnn_ops.so.9",
     "is wrong": "differs from the CPU by .* on a batch of 1;",
     "is wrong in a batch": "differs from the CPU by .* on a batch of 18;",

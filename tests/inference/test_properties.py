@@ -8,15 +8,17 @@ from myopolar.domain.acquisition import Layout
 from myopolar.domain.anatomy import TERRITORIES, VESSELS
 from myopolar.imaging.grid import resample
 from myopolar.imaging.segments import segment_means, segments_to_grid
+from myopolar.inference.perfusion.decision import Signs, map_logits, study_logits
 from myopolar_train.simulation.maps.fields import Draw
 from myopolar_train.simulation.maps.normal import acquired, normal_hearts
-from myopolar_train.simulation.maps.studies import simulate
+from myopolar_train.simulation.maps.studies import COMBINATIONS, simulate
 from tests.inference.hearts import (
     NORMAL,
     analyser,
     outcome,
     positive_vessels,
     report,
+    starter,
     study,
     view,
     with_defect,
@@ -105,7 +107,45 @@ def mixed_views():
     ]
 
 
-@pytest.mark.parametrize("studies", [STUDIES, mixed_views()], ids=["pairs", "mixed views"])
+def every_combination():
+    rng = np.random.default_rng(4)
+    return [s for views in COMBINATIONS.values() for s in simulate(rng, 100, None, views).studies()]
+
+
+def test_every_threshold_is_the_bundles_operating_point():
+    reports = [e.report for e in analyser().analyse([*every_combination(), *mixed_views()])]
+    opinions = [
+        opinion
+        for found in filter(None, reports)
+        for opinion in (
+            found.abnormal,
+            *(m.abnormal for m in found.maps),
+            *(vessel.defect for vessel in found.vessels.values()),
+        )
+    ]
+    assert {opinion.threshold for opinion in opinions} == {starter().manifest.study.threshold}
+
+
+@given(st.integers(0, 10_000), st.integers(0, 4), st.floats(0, 5))
+def test_no_worse_sign_makes_a_study_less_likely(seed, sign, rise):
+    rng, manifest = np.random.default_rng(seed), starter().manifest
+    change = rng.normal(0, 4, (3, 21)) * [[1], [np.nan], [1]]
+    measures = rng.uniform(0, [1, 1, 12], (3, 3))
+    kinds = np.full(3, seed % 2 == 0), np.array([True, True, False]), np.full(3, True)
+    signs = Signs(rng.normal(0, 4, (3, 21)), change, measures, *kinds, np.zeros(3, int))
+
+    def likelihood():
+        return study_logits(map_logits(signs, manifest), signs, manifest.decision)[0, 0]
+
+    before = likelihood()
+    [signs.network, signs.change, *measures.T][sign][rng.integers(3), ...] += rise
+    # What persists is judged by territory, and their calibrators differ slightly from the map's.
+    assert likelihood() >= before - 0.02
+
+
+@pytest.mark.parametrize(
+    "studies", [STUDIES, every_combination(), mixed_views()], ids=["pairs", "views", "mixed views"]
+)
 def test_a_report_never_contradicts_itself(studies):
     reports = [ended.report for ended in analyser().analyse(studies) if ended.report]
     assert len(reports) > 0.98 * len(studies)

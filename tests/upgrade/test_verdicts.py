@@ -25,13 +25,13 @@ def call(probability, positive=False):
 # What is changed in a normal report and in its first map, and the verdict.
 PERFUSION = [
     ({}, {}, "normal"),
-    (finding("outside-scope"), function(ef=60, edv_ml=250.4), "normal"),
+    (finding("outside-scope"), function(ef=60, edv_ml=140.4), "normal"),
     ({"abnormal": call(0.5, True)}, {}, "abnormal"),
-    ({"abnormal": call(0.19)}, {}, "equivocal"),
-    ({"abnormal": call(0.18)}, {}, "normal"),
+    ({"abnormal": call(0.24)}, {}, "equivocal"),
+    ({"abnormal": call(0.23)}, {}, "normal"),
     (finding("low-ef"), function(ef=21), "abnormal"),
     (finding("low-ef"), function(ef=39.5), "equivocal"),
-    ({}, function(edv_ml=390), "equivocal"),
+    ({}, function(edv_ml=181), "equivocal"),
     ({"sss": 4}, {}, "equivocal"),
     ({"sss": None, "srs": 4}, {}, "equivocal"),
     ({"cad": call(0.6, True)}, {}, "equivocal"),

@@ -48,8 +48,8 @@ class FindingCode(StrEnum):
     # Volumes
     FIT_DOUBTFUL = "fit-doubtful", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     ORIENTATION_DOUBTFUL = "orientation-doubtful", Topic.MEASUREMENTS, _DOUBTS_NORMAL
-    EXTRACARDIAC_ACTIVITY = "extracardiac-activity", Topic.MEASUREMENTS
-    FIELD_OF_VIEW = "field-of-view", Topic.MEASUREMENTS
+    EXTRACARDIAC_ACTIVITY = "extracardiac-activity", Topic.MEASUREMENTS, _DOUBTS_NORMAL
+    FIELD_OF_VIEW = "field-of-view", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     LOW_COUNTS = "low-counts", Topic.MEASUREMENTS, _DOUBTS_NORMAL
     GATING = "gating", Topic.MEASUREMENTS
 
@@ -66,7 +66,7 @@ class FindingCode(StrEnum):
     POSSIBLY_MIRRORED = "possibly-mirrored", Topic.SCORES, _DOUBTS_NORMAL
     UNLIKE_VIEWS = "unlike-views", Topic.SCORES
     WORSE_AT_REST = "worse-at-rest", Topic.SCORES, _DOUBTS_NORMAL
-    CAD_DISAGREEMENT = "cad-disagreement", Topic.WHOLE_REPORT
+    CAD_DISAGREEMENT = "cad-disagreement", Topic.WHOLE_REPORT, _DOUBTS_NORMAL
 
     # Delayed enhancement
     MISSING_SLICES = "missing-slices", Topic.MEASUREMENTS, _DOUBTS_NORMAL

@@ -1,4 +1,4 @@
-"""What a network sees of a map. Training and serving both call `network_input`."""
+"""What the networks see of a map and of a pair. Training and serving both call these."""
 
 from typing import Literal
 
@@ -11,6 +11,7 @@ from myopolar.imaging.grid import blur
 
 Inputs = Literal["uptake", "deviation"]
 CHANNELS: dict[Inputs, int] = {"uptake": 1, "deviation": 2}
+CHANGE_CHANNELS = 6
 
 # Detail finer than this tells of the camera and the sender's grid, not of the heart.
 _BLUR = blur(rings=1.2, sectors=0.6)
@@ -38,3 +39,33 @@ def network_input(
     ring_level = np.sort(ratio, axis=-1)[..., _HEALTHY_SECTORS].mean(axis=-1, keepdims=True)
     both = np.stack([ratio, ratio / np.maximum(ring_level, _DIMMEST_RING)], 1, dtype=np.float32)
     return ((1 - both) / _TYPICAL_LOSS).reshape(len(scaled), -1, NODES).astype(np.float32)
+
+
+_OFF_THE_BASE = 19 * SECTORS  # the last rings move with the valve plane
+# Of the change at those nodes, in order. Ischaemia of half the wall leaves all three as they were.
+_LOW, _UNCHANGED, _MIDDLE = (round(share * _OFF_THE_BASE) for share in (0.05, 0.35, 0.5))
+_TYPICAL_CHANGE = 0.1
+_TYPICAL_NOISE, _LEAST_NOISE = 0.05, 0.015
+_MOST_IN_NOISES = 8
+
+
+def change_input(stress: Floats, rest: Floats) -> NDArray[np.float32]:
+    """Two (n, 460) maps, as fractions of normal uptake, to (n, 6, 460).
+
+    The channels are the `deviation` of stress, the loss at rest, the uptake regained at rest, the
+    same in units of the pair's own noise, and that noise. It is measured where stress is the
+    brighter, which ischaemia cannot cause.
+    """
+    at_stress, at_rest = (network_input("deviation", m, np.ones(NODES)) for m in (stress, rest))
+    change = (at_stress[:, 0] - at_rest[:, 0]) * _TYPICAL_LOSS
+    ordered = np.sort(change[:, :_OFF_THE_BASE])
+    change -= ordered[:, _UNCHANGED, None]
+    noise = np.maximum(ordered[:, _MIDDLE] - ordered[:, _LOW], _LEAST_NOISE)[:, None]
+    channels = (
+        *at_stress.swapaxes(0, 1),
+        at_rest[:, 0],
+        change / _TYPICAL_CHANGE,
+        (change / noise).clip(-_MOST_IN_NOISES, _MOST_IN_NOISES) / 2,
+        np.broadcast_to(np.log(noise / _TYPICAL_NOISE), change.shape),
+    )
+    return np.stack(channels, axis=1, dtype=np.float32)

@@ -4,14 +4,13 @@ import numpy as np
 
 from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENTS
 from myopolar.domain.study import Floats
-from myopolar.imaging.grid import turn_deg
 from myopolar.imaging.normal_limits import healthy_level
-from myopolar.imaging.segments import SEGMENT_BOUNDS, Flags, segment_values
+from myopolar.imaging.segments import NEIGHBOURS, SEGMENT_BOUNDS, Flags
 
 _LEAST_RANGE = 0.01  # of the maximum
 _LEAST_WALL = 0.12  # the healthy wall, as a fraction of the hottest node
 _LEAST_COHERENCE = 0.25  # correlation of neighbouring nodes; white noise has 0 ± 0.05
-_MOST_PATCHINESS = 0.2  # none of 40,000 simulated maps is refused
+_MOST_PATCHINESS = 0.2
 _NO_MATCH = 0.3  # a larger step counts no more, or a few dense defects would pass for noise
 # Dense focal defects are patchy too, but they leave most of the wall intact.
 _INTACT_SEGMENTS = 10
@@ -32,34 +31,21 @@ def _unexplained() -> Floats:
     return projection
 
 
-def _neighbours() -> Flags:
-    """(17, 17): which segments share a border."""
-    inner, outer, angle_deg, width_deg = np.array(SEGMENT_BOUNDS).T
-    shared_deg = (width_deg[:, None] + width_deg) / 2 - abs(turn_deg(angle_deg[:, None], angle_deg))
-    beside = (inner[:, None] == inner) & (shared_deg == 0)
-    beyond = (inner[:, None] == outer) & (shared_deg > 0)
-    touching: Flags = beside | beyond | beyond.T
-    return touching
-
-
 _UNEXPLAINED = _unexplained()
-_NEIGHBOURS = _neighbours()
 _FAULTS = (
     "it is constant",
     "nearly all its counts lie in one spot",
     "neighbouring values are unrelated, as in noise",
-    "its segments jump up and down as no pattern of perfusion does",
 )
 
 
-def faults(nodes: Floats, segmental: Flags) -> list[str | None]:
+def faults(nodes: Floats) -> list[str | None]:
     """For (n, 460) maps with a maximum of 1 (or all zero): why each is no heart, or None."""
     failed = np.array(
         [
             np.ptp(nodes, axis=1) < _LEAST_RANGE,
             healthy_level(nodes)[:, 0] < _LEAST_WALL,
             _coherence(nodes) < _LEAST_COHERENCE,
-            _patchy(segment_values(nodes, segmental)),
         ]
     )
     return [_FAULTS[row.index(True)] if any(row) else None for row in failed.T.tolist()]
@@ -73,12 +59,12 @@ def _coherence(nodes: Floats) -> Floats:
     return coherence
 
 
-def _patchy(segments: Floats) -> Flags:
-    """In a heart, however sick, most segments follow a smooth pattern or match a neighbour."""
+def are_uneven(segments: Floats) -> Flags:
+    """(n, 17) to (n,). In most hearts, segments follow a smooth pattern or match a neighbour."""
     ordered = np.sort(segments, axis=1)
     brightest = ordered[:, -4:].sum(axis=1) / 4
     steps = np.abs(segments[:, :, None] - segments[:, None])
-    nearest = np.where(_NEIGHBOURS, steps, _NO_MATCH * brightest[:, None, None]).min(axis=2)
+    nearest = np.where(NEIGHBOURS, steps, _NO_MATCH * brightest[:, None, None]).min(axis=2)
     apart = np.abs(segments @ _UNEXPLAINED) + nearest
     uneven = apart.sum(axis=1) / SEGMENTS > _MOST_PATCHINESS * brightest
     patchy: Flags = uneven & (ordered[:, -_INTACT_SEGMENTS] < _INTACT_UPTAKE * brightest)

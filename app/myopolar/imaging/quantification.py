@@ -11,6 +11,7 @@ from myopolar.imaging.normal_limits import NormalLimits
 from myopolar.imaging.segments import NODE_WEIGHTS, segment_means, segment_values
 
 Scores = NDArray[np.int_]
+Scored = tuple[list[int], list[float], set[int]]  # scores, deficits, and the defects' segments
 
 # Loss of uptake from which a segment scores 1 (mild), 2 (moderate), 3 (severe) and 4 (absent).
 # The first three follow ASNC's reporting bands; "absent" is background, which we put at 75%.
@@ -19,13 +20,17 @@ _HIGHER_DEFICITS = np.array([0.25, 0.50, 0.75])
 SEVERE_SCORE = 3
 WORST_SCORE = 4
 ABNORMAL_SUMMED_SCORE = 4
-ABNORMAL_TPD = 3.0
+ABNORMAL_TPD = 5.0
+# Between phases, in one segment: of normal uptake, and of the segment's own deficit.
+REAL_CHANGE = 0.15
+_TRIVIAL_SHARE = 0.3
 
 # Lower limits of normal, in mean absolute deviations. For nodes, after Slomka et al., 2005.
 # For segments, two standard deviations.
 _NODE_LIMIT = 3.0
 _SEGMENT_LIMIT = 2.5
 _STANDARD_DEVIATION = 1.25  # of a normal distribution, in mean absolute deviations
+_RING_STARTS = [0, 6, 12, 16]
 
 
 def segment_deficits(scaled: Floats, limits: NormalLimits) -> tuple[Floats, Floats]:
@@ -45,9 +50,37 @@ def deficit_burden(scaled: Floats, limits: NormalLimits) -> Floats:
     return burden
 
 
+def deepest_dip(uptake: Floats) -> Floats:
+    """(n, 17) to (n,): how far the lowest segment lies under the best of its ring, as a fraction.
+
+    It needs no normal limits, so it holds on any camera. The apex is set against the whole map.
+    """
+    best = np.maximum.reduceat(uptake, _RING_STARTS, axis=1)
+    best[:, -1] = uptake.max(axis=1)
+    lowest = np.minimum.reduceat(uptake, _RING_STARTS, axis=1)
+    dips: Floats = (1 - lowest / np.maximum(best, 1e-6)).max(axis=1)
+    return dips
+
+
 def segment_scores(deficits: Floats, scoring_from: Floats) -> Scores:
     """0 for a segment within its limit; otherwise 1 to 4 by its loss of uptake."""
     return (deficits >= scoring_from) * (1 + _HIGHER_DEFICITS.searchsorted(deficits, "right"))
+
+
+def scored_together(stress: Scored, rest: Scored) -> tuple[list[int], list[int]]:
+    """A pair's scores, with each segment of a defect scored side by side, as a reader does.
+
+    The steps of the scale then neither hide a real change nor make ischaemia of a trivial one.
+    """
+    (at_stress, lost, named), (at_rest, still_lost, still_named) = stress, rest
+    at_stress, at_rest = [*at_stress], [*at_rest]
+    for index in (number - 1 for number in named | still_named):
+        regained, least_at_rest = lost[index] - still_lost[index], 1 * (index + 1 in still_named)
+        if regained >= REAL_CHANGE:
+            at_rest[index] = max(min(at_rest[index], at_stress[index] - 1), least_at_rest)
+        elif abs(regained) < min(_TRIVIAL_SHARE * max(lost[index], still_lost[index]), REAL_CHANGE):
+            at_stress[index] = at_rest[index] = max(at_stress[index], 1)
+    return at_stress, at_rest
 
 
 def total_perfusion_deficit(scaled: Floats, limits: NormalLimits) -> Floats:

@@ -131,7 +131,7 @@ def trials_of(bundle: Bundle) -> list[Trial]:
             Trial(n, bundle.files[n], _CLASSIFIER_BATCHES if n == CLASSIFIER else _SLICE_BATCHES)
             for n in names
         ]
-    files = [network.file for network in manifest.networks.values()]
+    files = [manifest.change, *(network.file for network in manifest.networks.values())]
     own = [Trial(name, bundle.files[name], _MAP_BATCHES) for name in names if name in files]
     starter = trials_of(fallback) if (fallback := bundle.fallback()) else []
     others = [trial for trial in starter if trial.model not in {t.model for t in own}]

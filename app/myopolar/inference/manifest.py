@@ -1,8 +1,8 @@
 """What a bundle says of itself. Stored bundles must always open, so a new field needs a default."""
 
-from typing import Final, Literal, Self
+from typing import Any, Final, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat, model_validator
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.mde import ENHANCED, MdePattern
@@ -18,8 +18,12 @@ SETTLED_PER_CLASS: Final = 100  # below it, an output is provisional and is not 
 
 
 Use = Literal["weights", "limits", "calibration", "test"]
+# How a map came, and whether the change network read it beside the other phase.
+Reading = Literal["grid", "grid pair", "segments", "segments pair"]
+READINGS: Final[tuple[Reading, ...]] = get_args(Reading)
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
+EQUIVOCAL_LOGITS: Final = 1.2  # leaves under a tenth of simulated studies equivocal
 
 
 class Entry(BaseModel):
@@ -51,12 +55,42 @@ class Calibration(Entry):
         return expit(self.logit(scores))
 
 
-class Blend(Entry):
-    """A site's weights for the network's logit and the deficit burden. Calibration follows it."""
+class Weights(Entry):
+    """A map's logit from its signs. None is negative, so no worse sign can reassure."""
 
-    network: float = Field(ge=0)
-    deficit: float = Field(ge=0)
+    network: NonNegativeFloat = Field(description="Of the logit of its phase's network.")
+    change: NonNegativeFloat = Field(0, description="Of the change network's logit.")
+    burden: NonNegativeFloat = Field(description="Of the deficit burden.")
+    dip: NonNegativeFloat = Field(0, description="Of the lowest segment's dip within its ring.")
     intercept: float
+
+
+class Floor(Entry):
+    """The least logit of a map, by its summed score. A score of 10 is always positive."""
+
+    at_ten: float = Field(ge=1)
+    slope: NonNegativeFloat
+
+
+class SeveralViews(Entry):
+    """A phase's logit from its likeliest view, and from what persists in every view."""
+
+    likeliest: NonNegativeFloat
+    persisting: NonNegativeFloat
+    intercept: float
+
+
+class Decision(Entry):
+    """The model between the networks and the calls. The defaults leave the networks alone."""
+
+    weights: dict[Reading, Weights] | None = Field(None, min_length=len(READINGS))
+    floor: Floor | None = None
+    views: SeveralViews = SeveralViews(likeliest=0, persisting=1, intercept=0)
+    rest_discount: NonNegativeFloat = Field(0, description="In logits, beside a stress map.")
+    equivocal: NonNegativeFloat = Field(
+        EQUIVOCAL_LOGITS, description="How far under its threshold a logit is still equivocal."
+    )
+    format_1: bool = Field(False, description="Its maps are combined by that format's rules.")
 
 
 class Network(Entry):
@@ -67,7 +101,6 @@ class Network(Entry):
     architecture: dict[str, JsonValue] = Field(description="What training needs to rebuild it.")
     inputs: Inputs
     localization: Literal["head"] | Occlusion
-    blend: Blend | None = None
     map: Calibration
     vessels: Calibration
     segments: Calibration
@@ -117,7 +150,7 @@ class Validation(Entry):
 class Manifest(Entry):
     """What every kind of bundle states."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     name: str
     version: str
     checksums: dict[str, str] = Field({}, description="The SHA-256 of every other file.")
@@ -127,9 +160,12 @@ class Manifest(Entry):
 class PerfusionManifest(Manifest):
     """A bundle that reads polar maps."""
 
+    format_version: int = FORMAT_VERSION
     kind: Literal["perfusion"] = "perfusion"
     networks: dict[Phase, Network] = Field(min_length=2)
-    study: Calibration = Field(description="Of the higher map logit, when there are both phases.")
+    change: str | None = Field(None, description="The file of the network that reads a pair.")
+    decision: Decision
+    study: Calibration = Field(description="Of the likelier phase, when there are both phases.")
     limits: str = Field(description="The file of normal limits.")
     limits_evidence: Evidence = "simulated"
     cad: CadNetwork | None = None
@@ -139,9 +175,22 @@ class PerfusionManifest(Manifest):
         None, description="The starter, for a study with any other map. Its files go by checksum."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """That format held a site's weights as a `blend`, the same in both networks."""
+        match stored:
+            case {"format_version": 1, "networks": {"stress": dict(stress)}} if (
+                "decision" not in stored
+            ):
+                if isinstance(blend := stress.get("blend"), dict):
+                    blend = {name: {**blend, "burden": blend.get("deficit")} for name in READINGS}
+                return {**stored, "decision": {"weights": blend, "format_1": True}}
+        return stored
+
     def served_files(self) -> set[str]:
         networks = (*self.networks.values(), self.cad)
-        return {self.limits, *(network.file for network in networks if network)}
+        return set(filter(None, (self.limits, self.change, *(n.file for n in networks if n))))
 
 
 Architecture = Literal["compact", "alexnet", "googlenet", "resnet152"]

@@ -1,10 +1,12 @@
 """A bundle, and the simple rules it must beat, on patients with a read of the whole study."""
 
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from myopolar.cohorts.measures import Agreement, Auc, agreement, auc
+from myopolar.cohorts.measures import Auc, auc
 from myopolar.cohorts.reader import read_cohort
+from myopolar.domain.report import Verdict
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.pipeline import analyse_cohort
 
@@ -13,7 +15,7 @@ class PatientFigures(NamedTuple):
     """Nondiagnostic studies are counted, and left out of the rest."""
 
     aucs: dict[str, Auc]
-    calls: Agreement
+    verdicts: Counter[tuple[bool, Verdict | None]]  # by whether the read was abnormal
     studies: int
     nondiagnostic: int
 
@@ -39,7 +41,7 @@ def measure_patients(analyser: PerfusionAnalyser, cohort_file: Path) -> PatientF
     }
     return PatientFigures(
         {name: auc(values, truth) for name, values in scores.items()},
-        agreement([report.abnormal.positive for report in reports], truth),
+        Counter(zip(truth, (report.verdict for report in reports), strict=True)),
         len(cohort),
         len(cohort) - len(reports),
     )

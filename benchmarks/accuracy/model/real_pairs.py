@@ -1,6 +1,6 @@
 """Rest and stress pairs made from single real volumes, with mild defects put into stress."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from myopolar.imaging.segments import segments_to_grid
 from myopolar.imaging.ventricle.fit import find
 from myopolar.imaging.ventricle.interpolation import spacing_mm
 from myopolar.imaging.ventricle.sampling import sample_wall
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.perfusion.volumes import map_volumes, network
 from myopolar_train.simulation.maps.fields import soften
 
@@ -33,8 +34,8 @@ _DEFECTS: dict[Vessel, list[tuple[int, ...]]] = {
     "RCA": [(9, 10, 15), (4, 10, 15), (4, 9, 10)],
 }
 # Set so that untouched pairs differ as real ones do: see `change_between`.
-_NOISE = (0.017, 0.034)
-_NOISE_WIDTH_MM = 6
+_NOISE = (0.016, 0.038)
+_NOISE_WIDTH_MM = 8
 _SHIFT_MM, _TILT_DEG = 4, 3
 _SMOOTH = blur(rings=2, sectors=1)
 
@@ -72,6 +73,32 @@ def real_pairs(path: Path, rng: Generator, repeats: int) -> Iterator[RealPair]:
                 maps = tuple(replace(m, form="grid") for found in alone for m, _ in found)
                 grids = Study(StudyIdentity(), maps)
                 yield RealPair(volumes, grids, vessel if depth else None, depth)
+
+
+class PairFigures(NamedTuple):
+    """Shares of the pairs that were sent in one form."""
+
+    untouched_normal: float
+    placed: list[float]  # at each of `DEPTHS`: abnormal, with the defect's territory the main one
+    not_normal: list[float]
+
+
+def measure_real_pairs(
+    analyser: PerfusionAnalyser, pairs: Sequence[RealPair]
+) -> dict[str, PairFigures]:
+    """A nondiagnostic study counts against each figure."""
+    depths, figures = np.array([pair.depth for pair in pairs]), {}
+    for form in ("volumes", "grids"):
+        reports = [analyser.analyse([getattr(pair, form)])[0].perfusion for pair in pairs]
+        verdicts = np.array([report.verdict if report else "" for report in reports])
+        mains = [r.defects[0].territories[0] if r and r.defects else "" for r in reports]
+        placed = np.array(mains) == np.array([pair.vessel for pair in pairs])
+        doubted = np.isin(verdicts, ["equivocal", "abnormal"])
+        figures[form] = PairFigures(
+            np.mean(verdicts[depths == 0] == "normal"),
+            *([found[depths == depth].mean() for depth in DEPTHS] for found in (placed, doubted)),
+        )
+    return figures
 
 
 def change_between(stress: Floats, rest: Floats) -> tuple[Floats, Floats]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -74,6 +74,32 @@ def measure_simulated(analyser: PerfusionAnalyser, simulated: SimulatedStudies) 
     errors["study"] = calibration_error([r.abnormal.probability for r in reports], abnormal)
     study = agreement([report.abnormal.positive for report in reports], abnormal)
     return SimulatedFigures(phases, study, errors, int((~read).sum()))
+
+
+class VerdictFigures(NamedTuple):
+    """On studies that all have the same views. The last three are shares."""
+
+    auc: float
+    calibration_error: float
+    equivocal: float
+    falsely_normal: float  # of the abnormal studies
+    falsely_abnormal: float  # of the normal ones
+
+
+def measure_verdicts(analyser: PerfusionAnalyser, simulated: SimulatedStudies) -> VerdictFigures:
+    """Nondiagnostic studies are left out."""
+    outcomes = analyser.analyse(list(simulated.studies()))
+    truth = simulated.abnormal[[outcome.perfusion is not None for outcome in outcomes]]
+    reports = [outcome.perfusion for outcome in outcomes if outcome.perfusion]
+    chances = [report.abnormal.probability for report in reports]
+    verdicts = np.array([report.verdict for report in reports])
+    return VerdictFigures(
+        auc(chances, truth).value,
+        calibration_error(chances, truth),
+        np.mean(verdicts == "equivocal"),
+        np.mean(verdicts[truth] == "normal"),
+        np.mean(verdicts[~truth] == "abnormal"),
+    )
 
 
 def compare_localization(

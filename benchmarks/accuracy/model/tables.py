@@ -9,6 +9,7 @@ from typing import get_args
 import numpy as np
 import torch
 
+from benchmarks.accuracy.model import real_pairs
 from benchmarks.accuracy.model.patients import measure_patients
 from benchmarks.accuracy.model.real_uptake import DEPTHS, Spread, measure_real_uptake
 from benchmarks.accuracy.model.simulated import (
@@ -20,9 +21,11 @@ from benchmarks.accuracy.model.simulated import (
     largest_falls,
     measure_phantoms,
     measure_simulated,
+    measure_verdicts,
 )
 from myopolar.cohorts.measures import Agreement, auc
 from myopolar.domain.anatomy import VESSELS
+from myopolar.domain.report import Verdict
 from myopolar.imaging.network_input import CHANNELS, network_input
 from myopolar.imaging.quantification import MILD_DEFICIT
 from myopolar.inference.bundle import STARTERS, Bundle
@@ -41,7 +44,7 @@ from myopolar_train.models.perfusion.starter import (
 )
 from myopolar_train.papers.spier import published
 from myopolar_train.simulation.maps.fields import Draw
-from myopolar_train.simulation.maps.studies import PHASES, simulate
+from myopolar_train.simulation.maps.studies import COMBINATIONS, PHASES, simulate
 from myopolar_train.site.pages import markdown_table
 
 _SEED = 91  # no part of the starter is fitted on it
@@ -50,6 +53,8 @@ _LOCALIZED_STUDIES = 1000
 _TABLE_STUDIES = 900
 _PHANTOM_PATIENTS = 200
 _DEEPENED_HEARTS = 400
+_STUDIES_OF_A_COMBINATION = 5000
+_REPEATS_OF_A_REAL_PAIR = 6
 
 
 def tables(real_data: Path | None, folder: Path = STARTERS["perfusion"]) -> dict[str, str]:
@@ -71,10 +76,12 @@ def tables(real_data: Path | None, folder: Path = STARTERS["perfusion"]) -> dict
             ([f"`{name}`", *(f"{a:.3f}" for a in areas)] for name, areas in methods.items()),
         ),
         "deepening": _deepening(analyser, Draw(rng, _DEEPENED_HEARTS)),
+        "views": _views(analyser, rng),
         "sizes": _sizes(NormalDatabase.from_json(bundle.files[bundle.perfusion.limits]), _SEED),
     }
     if real_data:
         tables["patients"] = _patients(analyser, real_data / "spectf" / "cohort.csv")
+        tables["real-pairs"] = _real_pairs(analyser, real_data / "spect")
     return tables
 
 
@@ -87,11 +94,45 @@ def _patients(analyser: PerfusionAnalyser, spectf: Path) -> str:
             for name, a in found.aucs.items()
         ),
     )
+    rows = []
+    for read in (True, False):
+        counts = [found.verdicts[read, verdict] for verdict in get_args(Verdict)]
+        name = f"{sum(counts)} {'abnormal' if read else 'normal'}"
+        rows.append([name, *(f"{count} ({count / sum(counts):.0%})" for count in counts)])
+    header = ["Cardiologist's read (patients)", *(f"`{name}`" for name in get_args(Verdict))]
     return (
-        f"{aucs}\n\nAt the starter's threshold, {found.calls.specificity:.1%} of the normal "
-        f"patients are called normal and {found.calls.sensitivity:.1%} of the abnormal ones "
-        f"abnormal. Nondiagnostic: {found.nondiagnostic} of the {found.studies} studies."
+        f"{markdown_table(header, rows)}\n\n{aucs}\n\n"
+        f"Nondiagnostic: {found.nondiagnostic} of the {found.studies} studies."
     )
+
+
+def _real_pairs(analyser: PerfusionAnalyser, folder: Path) -> str:
+    rng, files = np.random.default_rng(_SEED), sorted(folder.glob("*.dcm"))
+    pairs = [p for f in files for p in real_pairs.real_pairs(f, rng, _REPEATS_OF_A_REAL_PAIR)]
+    rows = (
+        [form, *(f"{share:.0%}" for share in (of.untouched_normal, *of.placed, *of.not_normal))]
+        for form, of in real_pairs.measure_real_pairs(analyser, pairs).items()
+    )
+    defects = [f"{d:.0%} {what}" for what in ("placed", "not `normal`") for d in real_pairs.DEPTHS]
+    header = ["Sent as (real hearts, simulated change)", "Untouched `normal`", *defects]
+    untouched = [[m.values for m in p.grids.maps] for p in pairs if not p.depth]
+    spreads, drops = real_pairs.change_between(*np.array(untouched).swapaxes(0, 1))
+    return (
+        f"{markdown_table(header, rows)}\n\nEach figure is of {len(untouched)} pairs. In the "
+        f"untouched ones the log ratio of the phases has an SD of {np.median(spreads):.2f}, and "
+        f"its largest smoothed drop a median of {np.median(drops):.2f}."
+    )
+
+
+def _views(analyser: PerfusionAnalyser, rng: np.random.Generator) -> str:
+    rows = []
+    for name, views in COMBINATIONS.items():
+        found = measure_verdicts(analyser, simulate(rng, _STUDIES_OF_A_COMBINATION, None, views))
+        shares = (f"{share:.1%}" for share in found[2:])
+        rows.append([name.capitalize(), *(f"{value:.3f}" for value in found[:2]), *shares])
+    wrong = "Abnormal given `normal`", "Normal given `abnormal`"
+    header = ["Views (simulated)", "AUC", "Calibration error", "`equivocal`", *wrong]
+    return markdown_table(header, rows)
 
 
 def _real_uptake(analyser: PerfusionAnalyser, draw: Draw) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from myopolar.inference.bundle import STARTERS
+from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar_train.cli.options import for_a_bundle, train_extra
 
 
@@ -20,8 +20,17 @@ from myopolar_train.cli.options import for_a_bundle, train_extra
 @click.option(
     "--filters", type=(click.IntRange(1), click.IntRange(1)), help="Of the two graph layers."
 )
-@click.option("--steps", type=click.IntRange(100), help="Of training on both phases together.")
-def starter(out: Path, filters: tuple[int, int] | None, steps: int | None) -> None:
+@click.option(
+    "--steps", type=click.IntRange(100), help="Of training on single maps; pairs get half."
+)
+@click.option(
+    "--keep-single-maps",
+    is_flag=True,
+    help="Keep the installed starter's limits and its rest, stress and CAD networks.",
+)
+def starter(
+    out: Path, filters: tuple[int, int] | None, steps: int | None, keep_single_maps: bool
+) -> None:
     """Rebuild the starter bundle from simulation."""
     with train_extra():
         import torch
@@ -38,6 +47,7 @@ def starter(out: Path, filters: tuple[int, int] | None, steps: int | None) -> No
         recipe = replace(recipe, architecture=replace(recipe.architecture, filters=filters))
     if steps:
         recipe = replace(recipe, shared_steps=steps)
-    bundle = build_starter(recipe, phantom_backgrounds(recipe))
+    kept = Bundle.read(STARTERS["perfusion"]) if keep_single_maps else None
+    bundle = build_starter(recipe, phantom_backgrounds(recipe), kept)
     bundle.write(out)
     click.echo(f"Wrote {out}, SHA-256 {bundle.sha256}.")

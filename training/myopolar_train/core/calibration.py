@@ -1,5 +1,6 @@
 """Platt scaling, and logistic fits held steady by priors. No score is turned upside down."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from myopolar.domain.errors import RefusedError
 from myopolar.domain.report import Evidence
 from myopolar.domain.study import Floats
 from myopolar.imaging.segments import Flags
-from myopolar.inference.manifest import Blend, Calibration
+from myopolar.inference.manifest import Calibration
 
 
 def calibrate(
@@ -43,67 +44,42 @@ def at_the_maps_threshold(study: Calibration) -> Calibration:
 
 
 # Standard deviations of the priors, in logits.
-_INTERCEPT_PRIOR = 3.0
+INTERCEPT_PRIOR = 3.0
 _SLOPE_PRIOR = 0.5  # about 1
-_STRENGTH_PRIOR = 2.0  # the sum of the blend's two weights, for each standard deviation
-_BALANCE_PRIOR = 0.75  # their difference: a small cohort cannot say which deserves more
 _LEAST_SLOPE = 0.1
 
 
 def fit_line(logits: Floats, truth: Floats, weights: Floats) -> tuple[float, float]:
     """Platt's slope and intercept, for logits that should need little change."""
-    slope, intercept = _most_likely(
-        lambda p: p[0] * logits + p[1],
-        lambda p: [(p[0] - 1) / _SLOPE_PRIOR, p[1] / _INTERCEPT_PRIOR],
-        [_LEAST_SLOPE, None],
-        truth,
-        weights,
-    )
+
+    def loss(line: Floats) -> float:
+        surprise = (line[0] - 1) / _SLOPE_PRIOR, line[1] / INTERCEPT_PRIOR
+        return misfit(line[0] * logits + line[1], truth, weights) + math.hypot(*surprise) ** 2 / 2
+
+    slope, intercept = least(loss, [1, 0], [_LEAST_SLOPE, None], truth.size)
     return slope, intercept
 
 
-def fit_blend(
-    network: Floats,
-    burdens: Floats,
-    combine: Callable[[Floats], Floats],
-    truth: Floats,
-    weights: Floats,
-) -> Blend:
-    """`combine` takes the maps' logits to those of whatever `truth` is of."""
-    features = np.column_stack([network, burdens])
-    centre, spread = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-3)
-    standard = (features - centre) / spread
-    *standard_weights, level = _most_likely(
-        lambda p: combine(standard @ p[:2] + p[2]),
-        lambda p: [
-            (p[0] + p[1]) / _STRENGTH_PRIOR,
-            (p[0] - p[1]) / _BALANCE_PRIOR,
-            p[2] / _INTERCEPT_PRIOR,
-        ],
-        [0, 0, None],
-        truth,
-        weights,
-    )
-    plain = np.array(standard_weights) / spread
-    return Blend(network=plain[0], deficit=plain[1], intercept=level - plain @ centre)
+def misfit(logits: Floats, truth: Floats, weights: Floats) -> float:
+    """The cross-entropy, summed with weights whose mean is made 1. NaN in `truth` is unknown."""
+    if not (known := ~np.isnan(truth)).any():
+        return 0
+    weights = np.broadcast_to(weights, truth.shape)[known]
+    return float(weights @ np.logaddexp(0, (1 - 2 * truth[known]) * logits[known]) / weights.mean())
 
 
-def _most_likely(
-    predict: Callable[[Floats], Floats],
-    surprise: Callable[[Floats], Sequence[float]],
+def least(
+    loss: Callable[[Floats], float],
+    start: Sequence[float],
     lowest: Sequence[float | None],
-    truth: Floats,
-    weights: Floats,
+    cases: int,
 ) -> list[float]:
-    """`surprise` is how far the parameters are from each prior. NaN in `truth` is unknown."""
-    known = ~np.isnan(truth)
-    signs, weights = 1 - 2 * truth[known], np.broadcast_to(weights, truth.shape)[known]
-    weights = weights / weights.mean()
-
-    def loss(parameters: Floats) -> float:
-        misfit = weights @ np.logaddexp(0, signs * predict(parameters)[known])
-        return float(misfit + np.square(surprise(parameters)).sum() / 2) / len(signs)
-
-    start = [0.0 if least is None else 1.0 for least in lowest]
-    found = minimize(loss, start, method="L-BFGS-B", bounds=[(least, None) for least in lowest])
+    """The parameters, none under its `lowest`, at which a loss summed over `cases` is least."""
+    bounds = [(bound, None) for bound in lowest]
+    found = minimize(lambda x: loss(x) / cases, start, method="L-BFGS-B", bounds=bounds)
     return [float(value) for value in found.x]
+
+
+def without_scaling(line: Calibration) -> Calibration:
+    """The same entry, passing its scores through as they are."""
+    return line.model_copy(update={"slope": 1.0, "intercept": 0.0})

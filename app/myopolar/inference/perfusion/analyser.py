@@ -1,6 +1,6 @@
 """The whole analysis of perfusion studies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -12,7 +12,10 @@ from myopolar.domain.report import Finding, ModelInfo, VentricleReport
 from myopolar.domain.study import Study
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.gpu import choose_processor
+from myopolar.inference.perfusion import format_1
 from myopolar.inference.perfusion.cad import Cad, CadModel, Examined
+from myopolar.inference.perfusion.calls import StudyCall
+from myopolar.inference.perfusion.decision import map_logits, study_logits
 from myopolar.inference.perfusion.measuring import Measurer, Subject
 from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar.inference.perfusion.reporting import build_report
@@ -45,7 +48,7 @@ class PerfusionAnalyser:
         processor = choose_processor(bundle, device)
         self._measurer = Measurer(bundle, processor, threads)
         self._cad = manifest.cad and CadModel(manifest.cad, bundle.files[manifest.cad.file])
-        self.provider = self._measurer.provider
+        self.provider, self.signs = self._measurer.provider, self._measurer.signs
         self.model = ModelInfo(
             name=manifest.name,
             version=manifest.version,
@@ -80,10 +83,24 @@ class PerfusionAnalyser:
         return self._measure([_map(study) for study in studies], normals)
 
     def _report(self, batch: Sequence[_Mapped]) -> list[Outcome]:
-        """Measure all the maps together, estimate CAD, then conclude on each study."""
+        """Measure all the maps together, decide, estimate CAD, then conclude on each study."""
         examined = self._measure(batch)
+        calls = self._decide([views for _, views in examined if views])
         cads = self._cad.opinions(examined) if self._cad else [None] * len(batch)
-        return [self._conclude(mapped, cad) for mapped, cad in zip(batch, cads, strict=True)]
+        return [
+            self._conclude(mapped, next(calls) if views else None, cad)
+            for mapped, (_, views), cad in zip(batch, examined, cads, strict=True)
+        ]
+
+    def _decide(self, studies: Sequence[Sequence[View]]) -> Iterator[StudyCall]:
+        manifest, signs = self._manifest, self.signs(studies)
+        of_maps = map_logits(signs, manifest)
+        of_studies = study_logits(of_maps, signs, manifest.decision)
+        for place, views in enumerate(studies):
+            logits = of_maps[signs.owner == place], of_studies[place]
+            if manifest.decision.format_1:
+                logits = format_1.combined(views, logits[0], manifest)
+            yield StudyCall.of(views, *logits, manifest)
 
     def _measure(
         self, batch: Sequence[_Mapped], normals: NormalDatabase | None = None
@@ -94,15 +111,16 @@ class PerfusionAnalyser:
             mapped.measured += islice(measured, len(mapped.subjects))
         return [mapped.examined() for mapped in batch]
 
-    def _conclude(self, mapped: _Mapped, cad: Cad | None) -> Outcome:
-        _, views = mapped.examined()
+    def _conclude(self, mapped: _Mapped, call: StudyCall | None, cad: Cad | None) -> Outcome:
+        patient, views = mapped.examined()
         failures, tid = list(mapped.failures), mapped.tid
         for subject, fault in zip(mapped.subjects, mapped.measured, strict=True):
             if isinstance(fault, str):
                 failures.append((subject.map.acquisition, f"it is unlike any heart, as {fault}"))
                 tid = None if subject.map.form == "volume" else tid
         usable = {view.phase for view in views}
-        if fatal := [_unusable(view, why) for view, why in failures if view.phase not in usable]:
+        fatal = [_unusable(view, why) for view, why in failures if view.phase not in usable]
+        if fatal or not call:
             return Outcome("nondiagnostic", reason=" ".join(fatal), display=mapped.display)
         dropped = [
             Finding(
@@ -112,10 +130,11 @@ class PerfusionAnalyser:
             for failure in failures
         ]
         report = build_report(
-            views,
+            call,
             self._manifest,
             self.model,
             tid=tid,
+            sex=patient.sex,
             series=mapped.study.series,
             findings=[*mapped.findings, *dropped],
             cad=cad,

@@ -15,7 +15,7 @@ from myopolar.domain.study import Floats
 from myopolar.imaging.network_input import Inputs, network_input
 from myopolar.imaging.segments import IN_TERRITORY, segment_means
 from myopolar.inference.manifest import CadNetwork
-from myopolar.inference.perfusion.decisions import opinion
+from myopolar.inference.perfusion.calls import opinion
 from myopolar.inference.perfusion.views import View, moved, preference, rounded
 from myopolar.inference.runtime import open_session
 
@@ -75,18 +75,17 @@ class CadModel:
             logits[1:] = np.minimum(of_vessels.logit(scores.logits[1:]), logits[0])
         probabilities = rounded(logits)
         probability, *by_vessel = probabilities.tolist()
-        positive = probability >= of_patient.threshold
         vessels = {}
         if of_vessels:
             # No artery is likelier than the patient, so none is then positive without them.
             threshold = max(of_vessels.threshold, of_patient.threshold)
             for vessel, chance in zip(VESSELS, by_vessel, strict=True):
-                vessels[vessel] = opinion(chance, chance >= threshold, threshold, of_vessels)
+                vessels[vessel] = opinion(chance, of_vessels, threshold)
             segments = scores.segments * (probabilities[1:] @ IN_TERRITORY)
         else:
             segments = segment_means(scores.attention) * probability
         patient = CadReport(
-            **vars(opinion(probability, positive, of_patient.threshold, of_patient)),
+            **vars(opinion(probability, of_patient)),
             attention=scores.attention.round(2).tolist(),
             segments=segments.round(3).tolist(),
         )

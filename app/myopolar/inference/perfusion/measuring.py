@@ -1,6 +1,7 @@
-"""Everything that is computed of a map alone, for a whole batch at once."""
+"""Everything that is computed of a map or a pair, for a whole batch at once."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,22 @@ from myopolar.domain.anatomy import NODES, SEGMENTS, VESSELS
 from myopolar.domain.patient import Sex
 from myopolar.domain.report import VentricleReport
 from myopolar.domain.study import Floats, PolarMap
+from myopolar.imaging.network_input import change_input
 from myopolar.imaging.normal_limits import NormalLimits, scale_to
-from myopolar.imaging.plausibility import faults
+from myopolar.imaging.plausibility import are_uneven, faults
 from myopolar.imaging.quantification import (
+    deepest_dip,
     deficit_burden,
     segment_deficits,
+    segment_scores,
     total_perfusion_deficit,
 )
-from myopolar.imaging.segments import IN_TERRITORY, segment_values
+from myopolar.imaging.segments import segment_values
 from myopolar.inference.bundle import Bundle
+from myopolar.inference.perfusion.decision import Signs
 from myopolar.inference.perfusion.normal_database import NormalDatabase
-from myopolar.inference.perfusion.scoring import OnnxNetwork, blended, score
-from myopolar.inference.perfusion.views import View
+from myopolar.inference.perfusion.scoring import OnnxNetwork, score
+from myopolar.inference.perfusion.views import View, can_clear, like_pairs
 from myopolar.inference.runtime import Processor
 
 
@@ -42,6 +47,8 @@ class Measurer:
             phase: OnnxNetwork(bundle.files[network.file], processor, threads)
             for phase, network in self._networks.items()
         }
+        change = bundle.perfusion.change
+        self._change = OnnxNetwork(bundle.files[change], processor, threads) if change else None
         self.provider = self._forward["stress"].provider
 
     def measure(
@@ -52,11 +59,38 @@ class Measurer:
             return []
         values = np.array([subject.map.values for subject in subjects], float).reshape(-1, NODES)
         values /= np.maximum(values.max(axis=1, keepdims=True), np.finfo(float).tiny)
-        found = faults(values, np.array([s.map.form == "segments" for s in subjects]))
+        found = faults(values)
         hearts = [row for row, fault in enumerate(found) if fault is None]
         usable, normals = [subjects[row] for row in hearts], normals or self._normals
         views = iter(self._views(usable, values[hearts], normals) if hearts else ())
         return [fault or next(views) for fault in found]
+
+    def signs(self, studies: Sequence[Sequence[View]]) -> Signs:
+        """Run the change network on the like pairs. Every study has at least one view."""
+        views = [view for study in studies for view in study]
+        sizes = [len(study) for study in studies]
+        logits = np.array([view.logits for view in views])
+        change = np.full(logits.shape, np.nan)
+        pairs = [
+            (first + stress, first + rest)
+            for study, first in zip(studies, accumulate(sizes, initial=0), strict=False)
+            for stress, rest in reversed(like_pairs(study))  # the preferred pair is written last
+            if (study[stress].source.form == "segments") == (study[rest].source.form == "segments")
+        ]
+        if pairs and self._change:
+            both = (
+                np.array([views[row].relative for row in rows]) for rows in zip(*pairs, strict=True)
+            )
+            change[np.array(pairs)] = np.dstack(self._change(change_input(*both)))
+        return Signs(
+            logits,
+            change,
+            np.array([(view.burden, view.dip, sum(view.scores)) for view in views]),
+            np.array([view.source.form == "segments" for view in views]),
+            np.array([view.phase == "stress" for view in views]),
+            np.array([can_clear(view, study) for study in studies for view in study]),
+            np.repeat(np.arange(len(studies)), sizes),
+        )
 
     def _views(
         self, subjects: Sequence[Subject], values: Floats, normals: NormalDatabase
@@ -67,8 +101,10 @@ class Measurer:
         uptake = (100 * segment_values(values, limits.segmental)).round(1) + 0.0  # no minus zero
         deficits, scoring_from = segment_deficits(scaled, limits)
         tpd = total_perfusion_deficit(scaled, limits).round(1).tolist()
-        burdens = deficit_burden(scaled, limits)
-        logits = self._logits(subjects, scaled, limits.mean, burdens)
+        scores = segment_scores(deficits, scoring_from).tolist()
+        burdens, dips = deficit_burden(scaled, limits), deepest_dip(uptake)
+        uneven = are_uneven(uptake)
+        logits = self._logits(subjects, scaled, limits.mean)
         return [
             View(
                 source=subject.map,
@@ -77,34 +113,22 @@ class Measurer:
                 relative=relative[row],
                 uptake=uptake[row],
                 deficits=deficits[row],
-                scoring_from=scoring_from[row],
+                scores=scores[row],
                 tpd=tpd[row],
                 burden=burdens.item(row),
+                dip=dips.item(row),
+                uneven=uneven.item(row),
                 site_limits=normals.is_site_fitted(subject.map),
                 logits=logits[row],
             )
             for row, subject in enumerate(subjects)
         ]
 
-    def _logits(
-        self, subjects: Sequence[Subject], scaled: Floats, normal: Floats, burdens: Floats
-    ) -> Floats:
+    def _logits(self, subjects: Sequence[Subject], scaled: Floats, normal: Floats) -> Floats:
         logits = np.empty((len(subjects), 1 + len(VESSELS) + SEGMENTS))
         for phase, network in self._networks.items():
             rows = [r for r, s in enumerate(subjects) if s.map.acquisition.phase == phase]
             if rows:
-                forward = self._forward[phase]
-                raw = score(
-                    forward, network.inputs, network.localization, scaled[rows], normal[rows]
-                )
-                scores = np.column_stack(raw)
-                if network.blend:
-                    scores = blended(network.blend, scores, burdens[rows])
-                logits[rows, 0] = network.map.logit(scores[:, 0])
-                logits[rows, 1:-SEGMENTS] = network.vessels.logit(scores[:, 1:-SEGMENTS])
-                logits[rows, -SEGMENTS:] = network.segments.logit(scores[:, -SEGMENTS:])
-        # A part cannot be more likely abnormal than the whole that holds it.
-        vessels, segments = logits[:, 1:-SEGMENTS], logits[:, -SEGMENTS:]
-        np.minimum(vessels, logits[:, :1], out=vessels)
-        np.minimum(segments, vessels @ IN_TERRITORY, out=segments)
+                given = network.inputs, network.localization, scaled[rows], normal[rows]
+                logits[rows] = np.column_stack(score(self._forward[phase], *given))
         return logits

@@ -2,89 +2,109 @@
 
 from collections.abc import Sequence
 
-from myopolar.domain.anatomy import (
-    RINGS,
-    SECTORS,
-    SEGMENT_NAMES,
-    SEGMENTS,
-    TERRITORIES,
-    VESSELS,
-    Vessel,
-)
-from myopolar.domain.report import (
-    Finding,
-    MapReport,
-    ModelInfo,
-    Opinion,
-    Pattern,
-    Report,
-    SeriesChoice,
-    Severity,
-    VesselReport,
-)
-from myopolar.imaging.quantification import WORST_SCORE, defect_area
+from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS
+from myopolar.domain.patient import Sex
+from myopolar.domain.report import Finding, MapReport, ModelInfo, Report, SeriesChoice, Verdict
+from myopolar.domain.wording import whole
+from myopolar.imaging.quantification import ABNORMAL_SUMMED_SCORE, ABNORMAL_TPD, WORST_SCORE
+from myopolar.imaging.segments import segments_to_grid
 from myopolar.inference.manifest import PerfusionManifest
 from myopolar.inference.perfusion.cad import Cad
+from myopolar.inference.perfusion.calls import MapCall, StudyCall
 from myopolar.inference.perfusion.cautions import cautions
-from myopolar.inference.perfusion.decisions import ViewDecision, decide_views, study_opinion
-from myopolar.inference.perfusion.impression import (
-    cad_disagreements,
-    cad_impression,
-    impression,
-)
-from myopolar.inference.perfusion.stress_rest import StressRest
-from myopolar.inference.perfusion.views import View
+from myopolar.inference.perfusion.defects import describe, reversible_and_fixed
+from myopolar.inference.perfusion.impression import cad_disagreements, cad_impression, impression
+from myopolar.inference.perfusion.views import View, view_name
+
+_ABNORMAL_EF = 40  # beyond what an error of measurement makes of a normal one
 
 
 def build_report(
-    views: Sequence[View],
+    study: StudyCall,
     manifest: PerfusionManifest,
     model: ModelInfo,
     *,
     tid: float | None,
+    sex: Sex | None,
     series: Sequence[SeriesChoice],
     findings: Sequence[Finding],
-    cad: Cad | None = None,
+    cad: Cad | None,
 ) -> Report:
-    """Call each view, compare them, describe each territory, then say it in words."""
-    decisions = decide_views(views, manifest)
-    abnormal = study_opinion(decisions, manifest)
-    compared = StressRest.of(decisions)
-    arteries = cad.vessels if cad else {}
-    vessels = {v: _vessel_report(v, compared, abnormal, arteries.get(v)) for v in VESSELS}
-    warnings = cautions(compared, vessels, tid)
-    doubts = [finding for finding in findings if finding.code.doubts_normal]
-    said = impression(compared, vessels, [*doubts, *warnings])
-    if cad:
-        disagreements = cad_disagreements(cad, vessels)
-        warnings += disagreements
-        said += f" {cad_impression(cad, disagreements)}"
-    pair = compared.pairs[0] if compared.pairs else None
-    sds = pair.difference_score() if pair else None
-    doubted = any(finding.code.doubts_normal for finding in (*findings, *warnings))
-    return Report(
+    """Describe the defects, gather the cautions, give the verdict, then say it in words."""
+    vessels, defects = describe(study, cad.vessels if cad else {})
+    warnings = cautions(study, vessels, tid, sex)
+    disagreements = cad_disagreements(cad, study) if cad else []
+    quality = [*findings, *warnings, *disagreements]
+    doubt = _doubt(study)
+    stress, rest = study.primary("stress"), study.primary("rest")
+    sds, fixed = reversible_and_fixed(study, range(1, SEGMENTS + 1))
+    report = Report(
         model=model,
-        verdict="abnormal" if abnormal.positive else "equivocal" if doubted else "normal",
-        abnormal=abnormal,
-        maps=[_map_report(r, r is compared.primary[r.view.phase], manifest) for r in decisions],
+        verdict=_verdict(study, bool(doubt) or any(f.code.doubts_normal for f in quality)),
+        abnormal=study.abnormal,
+        defects=defects,
+        maps=[_map_report(call, call in (stress, rest), manifest) for call in study.as_sent],
         vessels=vessels,
-        sss=compared.summed_score("stress"),
-        srs=compared.summed_score("rest"),
-        sds=sds,
-        ischaemic_percent=None if sds is None else round(100 * sds / (SEGMENTS * WORST_SCORE), 1),
+        sss=stress and sum(stress.scores),
+        srs=rest and sum(rest.scores),
+        sds=study.pair and sds,
+        ischaemic_percent=study.pair and _per_cent(sds),
+        fixed_percent=study.pair and _per_cent(fixed),
         tid=tid,
         cad=cad.patient if cad else None,
-        reversibility=pair.reversibility().round(2).tolist() if pair else None,
+        reversibility=study.pair and _reversibility(*(call.view for call in study.pair)),
         series=list(series),
-        quality=[*findings, *warnings],
-        impression=said,
+        quality=quality,
+        impression="",
     )
+    said = impression(
+        report, study, doubt, [*(f for f in findings if f.code.doubts_normal), *warnings]
+    )
+    said += f" {cad_impression(cad, disagreements)}" if cad else ""
+    return report.model_copy(update={"impression": said})
 
 
-def _map_report(decision: ViewDecision, primary: bool, manifest: PerfusionManifest) -> MapReport:
-    view, acquisition = decision.view, decision.view.acquisition
-    named = {number for numbers in decision.defects.values() for number in numbers}
-    columns = SEGMENT_NAMES, view.uptake.tolist(), decision.scores, decision.segment_probabilities
+def _verdict(study: StudyCall, doubted: bool) -> Verdict:
+    efs = [call.view.ventricle.ef for call in study.maps if call.view.ventricle]
+    if study.abnormal.positive or any(ef is not None and whole(ef) < _ABNORMAL_EF for ef in efs):
+        return "abnormal"
+    return "equivocal" if doubted else "normal"
+
+
+def _doubt(study: StudyCall) -> str:
+    """Why perfusion that is not positive cannot be called normal, or nothing."""
+    beyond = [
+        view_name(call.view.acquisition)
+        for call in study.maps
+        if call.defects or (call is study.primary(call.view.phase) and _beyond_limits(call))
+    ]
+    if study.borderline:
+        return f"No definite defect, but uptake is borderline in the {study.borderline} territory."
+    if beyond:
+        return f"No definite defect, but uptake is outside normal limits on the {beyond[0]} map."
+    return ""
+
+
+def _beyond_limits(call: MapCall) -> bool:
+    return sum(call.scores) >= ABNORMAL_SUMMED_SCORE or call.view.tpd >= ABNORMAL_TPD
+
+
+def _per_cent(summed_score: int) -> float:
+    return round(100 * summed_score / (SEGMENTS * WORST_SCORE), 1)
+
+
+def _reversibility(stress: View, rest: View) -> list[list[float]]:
+    if "segments" in (stress.source.form, rest.source.form):
+        regained = segments_to_grid(stress.deficits - rest.deficits)
+    else:
+        regained = (rest.relative - stress.relative).reshape(RINGS, SECTORS)
+    rows: list[list[float]] = regained.clip(0, 1).round(2).tolist()
+    return rows
+
+
+def _map_report(call: MapCall, primary: bool, manifest: PerfusionManifest) -> MapReport:
+    view, acquisition, named = call.view, call.view.acquisition, call.named
+    columns = SEGMENT_NAMES, view.uptake.tolist(), call.scores, call.probabilities
     # One validation of plain data takes half the time of seventeen constructor calls.
     return MapReport.model_validate(
         {
@@ -98,7 +118,7 @@ def _map_report(decision: ViewDecision, primary: bool, manifest: PerfusionManife
             "layout": view.source.layout,
             "primary": primary,
             "values": view.values.reshape(RINGS, SECTORS).round(3).tolist(),
-            "abnormal": decision.abnormal,
+            "abnormal": call.abnormal,
             "tpd": view.tpd,
             "segments": [
                 {
@@ -118,46 +138,3 @@ def _map_report(decision: ViewDecision, primary: bool, manifest: PerfusionManife
             "ventricle": view.ventricle,
         }
     )
-
-
-_SEVERITY_BY_SCORE: tuple[Severity, ...] = ("none", "mild", "moderate", "severe", "severe")
-
-
-def _vessel_report(
-    vessel: Vessel, compared: StressRest, study: Opinion, cad: Opinion | None
-) -> VesselReport:
-    """Described from the first view, stress before rest, that shows a defect there."""
-    standing = [r for r in compared.decisions if vessel not in r.cleared_by]
-    showing = [r for r in standing if vessel in r.defects]
-    likeliest = max((r.vessels[vessel] for r in showing or standing), key=lambda o: o.probability)
-    defect = _within(likeliest, study)
-    if not showing:
-        return VesselReport(
-            defect=defect, cad=cad, segments=[], extent=0, severity="none", pattern="none"
-        )
-    lead = showing[0]
-    numbers = lead.defects[vessel]
-    area = defect_area(lead.view.relative, lead.view.deficits, numbers)
-    return VesselReport(
-        defect=defect,
-        cad=cad,
-        segments=numbers,
-        extent=max(round(100 * area / len(TERRITORIES[vessel])), 1),
-        severity=_SEVERITY_BY_SCORE[max(lead.scores[number - 1] for number in numbers)],
-        pattern=_pattern(vessel, compared, lead),
-    )
-
-
-def _within(defect: Opinion, study: Opinion) -> Opinion:
-    """A territory is no likelier to be abnormal than the study."""
-    if defect.probability <= study.probability:
-        return defect
-    threshold = min(defect.threshold, study.probability) if defect.positive else defect.threshold
-    return defect.model_copy(update={"probability": study.probability, "threshold": threshold})
-
-
-def _pattern(vessel: Vessel, compared: StressRest, lead: ViewDecision) -> Pattern:
-    for pair in compared.pairs:
-        if (pair.stress if lead.view.phase == "stress" else pair.rest).counts(vessel):
-            return pair.pattern(vessel)
-    return "undetermined"

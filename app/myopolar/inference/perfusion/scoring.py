@@ -10,7 +10,6 @@ from myopolar.domain.study import Floats
 from myopolar.imaging.network_input import Inputs, network_input
 from myopolar.imaging.occlusion import Occlusion, occlude
 from myopolar.imaging.segments import territory_maxima
-from myopolar.inference.manifest import Blend
 from myopolar.inference.runtime import CPU, Processor, open_session
 
 # From (n, channels, 460), or (1, n, channels, 460) for one run, to outputs with n rows.
@@ -67,19 +66,3 @@ def score(
     parts = [localize(slice(start, start + _OCCLUDED_TOGETHER)) for start in starts]
     whole, segments = map(np.concatenate, zip(*parts, strict=True))
     return MapScores(whole, territory_maxima(segments), segments)
-
-
-def blended(blend: Blend, scores: Floats, burdens: Floats) -> Floats:
-    """(n, 21) logits of maps and their parts, and each map's `deficit_burden`, to new logits.
-
-    A part keeps the chance that the network gave it if the map is abnormal. So it rises and falls
-    with its map, and a map that is abnormal by its deficits still says where.
-    """
-    of_map = (blend.network * scores[:, 0] + blend.deficit * burdens + blend.intercept)[:, None]
-    given_map = np.minimum(_log_chance(scores[:, 1:]) - _log_chance(scores[:, :1]), 0)
-    of_parts = np.minimum(given_map + _log_chance(of_map), -1e-12)
-    return np.hstack([of_map, of_parts - np.log(-np.expm1(of_parts))])
-
-
-def _log_chance(logits: Floats) -> Floats:
-    return -np.logaddexp(0, -logits)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -11,10 +12,6 @@ from myopolar.domain.study import Floats, PolarMap
 from myopolar.imaging.logistic import expit
 
 STEP = 0.001
-# In logits. What only rest shows is a likely artefact, 20 to 1, yet a clear defect is reported.
-_REST_DISCOUNT = 3.0
-# What is left at rest of a defect at stress is likelier real, 2.5 to 1.
-_REST_SUPPORT = 0.9
 
 
 def rounded(logits: Floats) -> Floats:
@@ -32,11 +29,13 @@ class View:
     relative: Floats  # (460,), as a fraction of normal uptake
     uptake: Floats  # (17,), per cent of the maximum
     deficits: Floats  # (17,), loss as a fraction of normal uptake
-    scoring_from: Floats  # (17,), the deficit at the lower limit of normal
+    scores: list[int]  # by the normal limits alone
     tpd: float
     burden: float  # `deficit_burden`
+    dip: float  # `deepest_dip`
+    uneven: bool
     site_limits: bool  # it was compared with the site's own normal limits
-    logits: Floats  # (21,), calibrated: the map, its 3 territories, its 17 segments
+    logits: Floats  # (21,), from its network: the map, its 3 territories, its 17 segments
 
     @property
     def acquisition(self) -> Acquisition:
@@ -49,11 +48,6 @@ class View:
     def deficit(self, numbers: Sequence[int]) -> float:
         """The mean loss of uptake in these segments."""
         return sum(self.deficits.item(number - 1) for number in numbers) / len(numbers)
-
-
-def given_stress(rest_logits: Floats, stress_logits: Floats) -> Floats:
-    """Scar shows at stress too, so rest is drawn towards stress."""
-    return stress_logits.clip(rest_logits - _REST_DISCOUNT, rest_logits + _REST_SUPPORT)
 
 
 def view_name(acquisition: Acquisition) -> str:
@@ -81,3 +75,20 @@ def preference(acquisition: Acquisition) -> tuple[bool, bool, int]:
     """Sorts stress first, then corrected before uncorrected, then supine, upright and prone."""
     position = ("supine", None, "upright", "prone").index(acquisition.position)
     return acquisition.phase != "stress", not acquisition.attenuation_corrected, position
+
+
+def like_pairs(views: Sequence[View]) -> list[tuple[int, int]]:
+    """The places of each stress and rest view that can be compared, the preferred pair first."""
+    order = sorted(range(len(views)), key=lambda place: preference(views[place].acquisition))
+    return [
+        (stress, rest)
+        for stress, rest in product(order, repeat=2)
+        if (views[stress].phase, views[rest].phase) == ("stress", "rest")
+        and alike(views[stress].acquisition, views[rest].acquisition)
+    ]
+
+
+def can_clear(view: View, views: Sequence[View]) -> bool:
+    """An uncorrected view cannot put a corrected one's defect down to attenuation."""
+    corrected = [v for v in views if v.phase == view.phase and v.acquisition.attenuation_corrected]
+    return view in corrected or all(moved(view.acquisition, v.acquisition) for v in corrected)

@@ -55,9 +55,12 @@ class ChebyshevLayer(SpectralLayer):
 
 
 class ChebyshevNetwork(nn.Module):
-    """(batch, channels, 460) to the logits of the map, its 3 territories and its 17 segments."""
+    """(batch, channels, 460) to the logits of the map, its 3 territories and its 17 segments.
 
-    def __init__(self, architecture: ChebyshevArchitecture) -> None:
+    A network that reads several `maps` at once gives each output one more axis, after the batch.
+    """
+
+    def __init__(self, architecture: ChebyshevArchitecture, maps: int = 1) -> None:
         super().__init__()
         self.architecture = sizes = architecture
         *_, last = layers = list(
@@ -73,9 +76,10 @@ class ChebyshevNetwork(nn.Module):
             nn.ReLU(),
             nn.Linear(first, second),
             nn.ReLU(),
-            nn.Linear(second, 1 + len(VESSELS) + SEGMENTS),
+            nn.Linear(second, maps * (1 + len(VESSELS) + SEGMENTS)),
+            nn.Unflatten(1, (maps, -1)) if maps > 1 else nn.Identity(),
         )
 
     def forward(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         logits = self.head(self.layers(maps))
-        return logits[:, 0], logits[:, 1:-SEGMENTS], logits[:, -SEGMENTS:]
+        return logits[..., 0], logits[..., 1:-SEGMENTS], logits[..., -SEGMENTS:]

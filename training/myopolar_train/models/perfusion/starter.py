@@ -16,35 +16,51 @@ from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import NODES
 from myopolar.domain.patient import Sex
 from myopolar.domain.study import Floats
-from myopolar.imaging.network_input import CHANNELS, Inputs, network_input
+from myopolar.imaging.network_input import CHANGE_CHANNELS, CHANNELS, Inputs, network_input
 from myopolar.imaging.normal_limits import NormalLimits
 from myopolar.imaging.plausibility import faults
-from myopolar.imaging.segments import Flags
+from myopolar.imaging.segments import territory_maxima
 from myopolar.inference.bundle import Bundle
-from myopolar.inference.manifest import Calibration, Dataset, Network, PerfusionManifest, Use
+from myopolar.inference.manifest import (
+    FORMAT_VERSION,
+    READINGS,
+    Calibration,
+    Dataset,
+    Decision,
+    Network,
+    PerfusionManifest,
+    Use,
+)
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.perfusion.decision import PARTS, weighed
 from myopolar.inference.perfusion.normal_database import Group, NormalDatabase
-from myopolar.inference.perfusion.scoring import OnnxNetwork, score
-from myopolar.inference.perfusion.views import given_stress
-from myopolar_train.core.calibration import at_the_maps_threshold, calibrate
+from myopolar_train.core.calibration import fit_line
+from myopolar_train.core.decision import SHARE_PRIOR, fit_decision, plain_sum
 from myopolar_train.core.export import to_safetensors
 from myopolar_train.core.fitting import Batch, fit
 from myopolar_train.models.cad.bundling import add_starter_network
 from myopolar_train.models.perfusion.bundle_files import to_onnx
+from myopolar_train.models.perfusion.change import BATCH, train_change_network
 from myopolar_train.models.perfusion.chebyshev import ChebyshevArchitecture, ChebyshevNetwork
 from myopolar_train.models.perfusion.monotonicity import penalties
-from myopolar_train.simulation.maps.studies import PHASES, SimulatedStudies, simulate
+from myopolar_train.simulation.maps.studies import COMBINATIONS, PHASES, SimulatedStudies, simulate
 from myopolar_train.simulation.volumes.pairs import mapped_pairs
 
 INPUTS: Inputs = "deviation"
 LEARNING_RATE = 3e-3
 _THRESHOLDS = {
-    "map": (0.45, "a missed defect weighs a little more than a false alarm"),
-    "vessels": (0.45, "as for the map"),
+    "map": (0.3, "a missed defect weighs over twice as much as a false alarm"),
+    "vessels": (0.45, "times the probability of its map"),
     "segments": (0.25, "within a named territory, a missed segment weighs more than an extra one"),
 }
 _HELD_OUT_BACKGROUNDS = 0.25
 _ARCHITECTURE = ChebyshevArchitecture(CHANNELS[INPUTS])
 _BATCH = 128
+_CHANGE, _PAIRS = "change.onnx", "For the change network. "
+# Seventeen values give the networks little that the plain measures lack, and the simulator that
+# they learnt overrates that. In sharing out the weight among the signs of such maps, it counts
+# for no more than a real cohort of so many studies.
+_WORTH = 100
 _STUDIES_AT_ONCE = 4 * _BATCH
 
 
@@ -63,6 +79,14 @@ class StarterRecipe:
         return self.shared_steps // 16
 
     @property
+    def change_steps(self) -> int:
+        return self.shared_steps // 2
+
+    @property
+    def decided_studies(self) -> int:
+        return 2 * self.held_out_studies
+
+    @property
     def cad_studies(self) -> int:
         return self.held_out_studies * 3 // 2
 
@@ -72,63 +96,112 @@ def phantom_backgrounds(recipe: StarterRecipe) -> Floats:
     pairs = islice(mapped_pairs(recipe.seed, diseased_share=0), recipe.phantom_patients)
     progress = tqdm(pairs, "Phantoms", recipe.phantom_patients, disable=None)
     maps = np.array([values for pair in progress for values in (pair.stress, pair.rest)])
-    found = faults(maps.reshape(-1, NODES), np.zeros(len(maps), bool))
+    found = faults(maps.reshape(-1, NODES))
     return maps[[fault is None for fault in found]]
 
 
-def build_starter(recipe: StarterRecipe, backgrounds: Floats) -> Bundle:
-    """Fit limits, then one network on both phases, then a copy for each; calibrate; add CAD.
+def build_starter(recipe: StarterRecipe, backgrounds: Floats, kept: Bundle | None = None) -> Bundle:
+    """The limits and networks for single maps and CAD, unless `kept` gives them; then the rest."""
+    unseen, seen = np.split(backgrounds, [int(len(backgrounds) * _HELD_OUT_BACKGROUNDS)])
+    bundle = kept or add_starter_network(
+        _single_maps(recipe, seen), recipe.cad_studies, recipe.seed
+    )
+    manifest, files = bundle.perfusion, dict(bundle.files)
+    normals = NormalDatabase.from_json(files[manifest.limits])
+    network = train_change_network(normals, seen, recipe.change_steps, recipe.seed)
+    files[_CHANGE] = to_onnx(network, CHANGE_CHANNELS)
+    uses = {"weights", "limits"}
+    data = [
+        d
+        for d in manifest.data
+        if "CAD" in d.description or (d.use in uses and _PAIRS not in d.description)
+    ]
+    data += [
+        _dataset("weights", recipe.change_steps * BATCH, recipe, seen, _PAIRS),
+        _dataset("calibration", recipe.decided_studies, recipe, unseen),
+    ]
+    changed = {"format_version": FORMAT_VERSION, "version": "2", "change": _CHANGE, "data": data}
+    return decided(Bundle.seal(manifest.model_copy(update=changed), files), recipe, unseen)
+
+
+def _single_maps(recipe: StarterRecipe, backgrounds: Floats) -> Bundle:
+    """Fit limits, then one network on both phases, then a copy for each.
 
     The copies also learn that a deeper defect is never less likely.
     """
-    for_limits, for_weights, for_calibration = np.random.default_rng(recipe.seed).spawn(3)
+    for_limits, for_weights = np.random.default_rng(recipe.seed).spawn(2)
     normals = fit_normals(simulate(for_limits, recipe.held_out_studies))
-    unseen, seen = np.split(backgrounds, [int(len(backgrounds) * _HELD_OUT_BACKGROUNDS)])
 
     def batches(*phases: Phase) -> Iterator[Batch]:
-        return fresh_batches(for_weights, seen, normals, phases)
+        return fresh_batches(for_weights, backgrounds, normals, phases)
 
     torch.manual_seed(recipe.seed)
     shared = ChebyshevNetwork(recipe.architecture)
     fit(shared, batches(*PHASES), recipe.shared_steps, LEARNING_RATE, "Both phases")
-    held_out = simulate(for_calibration, recipe.held_out_studies, unseen)
     files = {"limits.json": normals.to_json()}
-    networks, logits = {}, {}
+    lines, networks = {part: _line(part) for part in PARTS}, {}
     for phase in PHASES:
         network = copy.deepcopy(shared)
-        pool = simulate(for_weights, 2 * recipe.held_out_studies, seen)
+        pool = simulate(for_weights, 2 * recipe.held_out_studies, backgrounds)
         scaled, normal = (part[~pool.maps[phase].abnormal] for part in pool.scaled(phase, normals))
         falls = penalties(network, INPUTS, for_weights, scaled, normal)
         fit(network, batches(phase), recipe.phase_steps, 3e-4, phase.capitalize(), falls)
         file, weights = f"{phase}.onnx", f"{phase}.safetensors"
         files |= {file: to_onnx(network, CHANNELS[INPUTS]), weights: to_safetensors(network)}
-        served = OnnxNetwork(files[file], "cpu")
-        scores = score(served, INPUTS, "head", *held_out.scaled(phase, normals))
-        truth = held_out.maps[phase]
+        sizes = {"family": "chebyshev", **json.loads(json.dumps(asdict(recipe.architecture)))}
         networks[phase] = Network(
             file=file,
             weights=weights,
-            architecture={
-                "family": "chebyshev",
-                **json.loads(json.dumps(asdict(recipe.architecture))),
-            },
+            architecture=sizes,
             inputs=INPUTS,
             localization="head",
-            map=_calibrate("map", scores.map, truth.abnormal),
-            vessels=_calibrate("vessels", scores.vessels, truth.vessels),
-            segments=_calibrate("segments", scores.segments, truth.segments),
+            **lines,
         )
-        logits[phase] = networks[phase].map.logit(scores.map)
-    likelier = np.maximum(logits["stress"], given_stress(logits["rest"], logits["stress"]))
+    trained = _BATCH * (recipe.shared_steps // 2 + 2 * recipe.phase_steps)
     manifest = PerfusionManifest(
         name="starter",
-        version="1",
-        data=_datasets(recipe, seen, unseen),
+        version="2",
+        data=[
+            _dataset("limits", recipe.held_out_studies, recipe, ()),
+            _dataset("weights", trained, recipe, backgrounds),
+        ],
         networks=networks,
-        study=at_the_maps_threshold(_calibrate("map", likelier, held_out.abnormal)),
+        decision=Decision(),
+        study=lines["map"],
         limits="limits.json",
     )
-    return add_starter_network(Bundle.seal(manifest, files), recipe.cad_studies, recipe.seed)
+    return Bundle.seal(manifest, files)
+
+
+def decided(bundle: Bundle, recipe: StarterRecipe, backgrounds: Floats) -> Bundle:
+    """Fit the decision on unseen studies with every combination of views, then each output."""
+    analyser, rng = PerfusionAnalyser(bundle, "cpu"), np.random.default_rng([recipe.seed, 0, 1])
+    studies, of_studies, segments = [], [], []
+    for views in COMBINATIONS.values():
+        simulated = simulate(rng, recipe.decided_studies // len(COMBINATIONS), backgrounds, views)
+        examined = analyser.examine([*simulated.studies()])
+        read = [row for row, (_, found) in enumerate(examined) if len(found) == len(views)]
+        studies += [examined[row][1] for row in read]
+        of_studies += simulated.abnormal[read].tolist()
+        segments += [maps.segments[row] for row in read for maps in simulated.views.values()]
+    signs, truth = analyser.signs(studies), np.array(of_studies, float)
+    marked = np.array(segments, float)
+    of_maps = np.column_stack([marked.max(axis=1), territory_maxima(marked), marked])
+    held = (_WORTH / len(truth)) ** 0.5
+    priors = [SHARE_PRIOR * (held if "segments" in reading else 1) for reading in READINGS]
+    decision = fit_decision(
+        plain_sum(signs), signs, truth, of_maps[:, 0], np.ones(len(truth)), priors
+    )
+    logits, networks = weighed(signs, decision), {}
+    for phase, network in bundle.perfusion.networks.items():
+        rows = signs.stress == (phase == "stress")
+        lines = {
+            part: _line(part, of_maps[rows, columns], logits[rows, columns])
+            for part, columns in PARTS.items()
+        }
+        networks[phase] = network.model_copy(update=lines)
+    changed = {"decision": decision, "networks": networks, "study": _line("map", truth)}
+    return Bundle.seal(bundle.perfusion.model_copy(update=changed), bundle.files)
 
 
 def fit_normals(simulated: SimulatedStudies) -> NormalDatabase:
@@ -162,21 +235,22 @@ def fresh_batches(
             yield maps[rows], [truth[rows] for truth in truths]
 
 
-def _calibrate(output: str, scores: Floats, truth: Flags) -> Calibration:
-    threshold, rule = _THRESHOLDS[output]
-    return calibrate(scores, truth, "simulated", round(threshold, 3), rule)
+def _line(part: str, truth: Floats | None = None, logits: Floats | None = None) -> Calibration:
+    """Without `logits` it leaves the scores as they are."""
+    truth = np.empty(0) if truth is None else truth
+    slope, intercept = (1, 0) if logits is None else fit_line(logits, truth, np.ones(1))
+    threshold, rule = _THRESHOLDS[part]
+    return Calibration(
+        slope=slope,
+        intercept=intercept,
+        threshold=threshold,
+        threshold_rule=rule,
+        evidence="simulated",
+        positives=int(truth.sum()),
+        negatives=int((1 - truth).sum()),
+    )
 
 
-def _datasets(recipe: StarterRecipe, for_weights: Floats, for_calibration: Floats) -> list[Dataset]:
-    def simulated(use: Use, studies: int, backgrounds: Sized) -> Dataset:
-        description = (
-            f"Seed {recipe.seed}; {len(backgrounds)} maps of phantom volumes as backgrounds"
-        )
-        return Dataset(use=use, origin="simulated", studies=studies, description=description)
-
-    trained = _BATCH * (recipe.shared_steps // 2 + 2 * recipe.phase_steps)
-    return [
-        simulated("limits", recipe.held_out_studies, ()),
-        simulated("weights", trained, for_weights),
-        simulated("calibration", recipe.held_out_studies, for_calibration),
-    ]
+def _dataset(use: Use, studies: int, recipe: StarterRecipe, maps: Sized, of: str = "") -> Dataset:
+    description = f"{of}Seed {recipe.seed}; {len(maps)} maps of phantom volumes as backgrounds"
+    return Dataset(use=use, origin="simulated", studies=studies, description=description)

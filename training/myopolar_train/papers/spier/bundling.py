@@ -16,11 +16,15 @@ from myopolar.imaging.normal_limits import scale_to
 from myopolar.imaging.occlusion import Occlusion
 from myopolar.imaging.segments import IN_TERRITORY, Flags
 from myopolar.inference.bundle import STARTERS, Bundle
-from myopolar.inference.manifest import MIN_PER_CLASS, Calibration, Network
+from myopolar.inference.manifest import MIN_PER_CLASS, Calibration, Decision, Floor, Network
 from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar.inference.perfusion.scoring import Forward, OnnxNetwork, score
-from myopolar.inference.perfusion.views import given_stress
-from myopolar_train.core.calibration import at_the_maps_threshold, calibrate, fit_line
+from myopolar_train.core.calibration import (
+    at_the_maps_threshold,
+    calibrate,
+    fit_line,
+    without_scaling,
+)
 from myopolar_train.core.cases import Case, class_counts
 from myopolar_train.core.export import to_safetensors
 from myopolar_train.core.splits import hold_out
@@ -29,10 +33,11 @@ from myopolar_train.papers.spier.maps import SingleMaps
 from myopolar_train.papers.spier.published import INPUTS, Family
 from myopolar_train.papers.spier.training import as_input, train
 from myopolar_train.simulation.maps.studies import PHASES, simulate
-from myopolar_train.site.adaptation.calibration import without_scaling
 from myopolar_train.site.adaptation.normal_limits import site_limits, with_enough_normals
 from myopolar_train.site.provenance import evidence_of, scope_of, site_bundle
 
+# No other sign is weighed. Scar shows at stress too, so rest alone is doubted 20 to 1.
+_DECISION = Decision(floor=Floor(at_ten=1, slope=1), rest_discount=3)
 _HELD_OUT_ONE_IN = 4
 _LEAST_PER_CLASS = _HELD_OUT_ONE_IN * MIN_PER_CLASS
 _TOO_FEW = (
@@ -62,6 +67,7 @@ def fit_bundle(cases: Sequence[Case], family: Family, epochs: int, seed: int) ->
         raise RefusedError(_TOO_FEW)
     starter = Bundle.read(STARTERS["perfusion"])
     manifest, files = starter.perfusion, dict(starter.files)
+    del files[str(manifest.change)]
     normals = site_limits(seen.cases, NormalDatabase.from_json(files[manifest.limits]))
     files[manifest.limits] = normals.to_json()
     evidence = evidence_of(cases, trained=True)
@@ -93,6 +99,8 @@ def fit_bundle(cases: Sequence[Case], family: Family, epochs: int, seed: int) ->
         "data": [],
         "scope": scope,
         "networks": networks,
+        "change": None,
+        "decision": _DECISION,
         "study": study,
         "limits_evidence": evidence_of(cases) if with_enough_normals(seen.cases) else "simulated",
     }
@@ -215,5 +223,5 @@ def calibrate_pairs(
         return _counting(without_scaling(like), (0, 0)).model_copy(update={"evidence": "simulated"})
     stress, rest = (np.array([highest[case][p] for case in pairs]) for p in ("stress", "rest"))
     truth = np.array([case.labels.abnormal for case in pairs])
-    likelier = np.maximum(stress, given_stress(rest, stress))
+    likelier = np.maximum(stress, rest - _DECISION.rest_discount)
     return at_the_maps_threshold(refit(like, likelier, truth, evidence, sizes))

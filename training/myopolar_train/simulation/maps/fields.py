@@ -88,3 +88,12 @@ def wall(angle_deg: Floats, width_deg: Floats) -> Floats:
 def ramp(start: Floats) -> Floats:
     """0 from the apex out to the radius `start`, rising to 1 at the base."""
     return np.clip((RADIUS - start) / (1 - start), 0, 1)
+
+
+def misregistered(draw: Draw, maps: Floats) -> Floats:
+    """Turned a little about the long axis, and sampled a little more or less far along it."""
+    rings = np.clip((np.arange(RINGS)[:, None] + 0.5) * draw.normal(1, 0.03) - 0.5, 0, RINGS - 1)
+    radial = np.maximum(1 - np.abs(rings - np.arange(RINGS)), 0)
+    apart_deg = turn_deg(ANGLE_DEG.T + draw.normal(0, 4), ANGLE_DEG)
+    moved: Floats = radial @ maps @ np.maximum(1 - np.abs(apart_deg) * SECTORS / 360, 0)
+    return moved

@@ -19,28 +19,58 @@ from myopolar_train.simulation.maps.fields import (
 
 def normal_hearts(draw: Draw, female: Flags) -> Floats:
     """What a patient's rest and stress maps have in common."""
+    hearts: Floats = np.multiply(*hearts_and_shadows(draw, female))
+    return hearts
+
+
+def hearts_and_shadows(draw: Draw, female: Flags) -> tuple[Floats, Floats]:
+    """Normal hearts as two factors. The second is soft tissue, which another view changes."""
     corrected = draw.chance(0.25)
     blotchy = np.exp(draw.chance(0.3) * draw.uniform(0.02, 0.09) * draw.smooth(0.5))
-    typical = _profile(draw, corrected) * _attenuation(draw, female, corrected)
-    return typical * blotchy * _unevenness(draw)
+    profile, shadows = _profile(draw, corrected), _attenuation(draw, female, corrected)
+    return profile * blotchy * _unevenness(draw), shadows
 
 
 def acquired(draw: Draw, hearts: Floats) -> Floats:
     """One acquisition of each heart, with its own valve plane, hot spots and unevenness."""
+    mishaps, texture = acquisition(draw)
+    return hearts * mishaps * texture
+
+
+def acquisition(draw: Draw) -> tuple[Floats, Floats]:
+    """Two factors: a misplaced valve plane and spill from the gut; hot spots and unevenness."""
     tilt = (1 + np.cos(np.radians(ANGLE_DEG - draw.uniform(0, 360)))) / 2
     overshoot = draw.chance(0.25) * draw.skewed(0.6) * ramp(draw.uniform(0.8, 0.92))
     spill = draw.chance(0.12) * draw.skewed(0.45)
     papillary = distance_from(draw.uniform(0.25, 0.85), draw.uniform(0, 360))
     gut = distance_from(draw.uniform(0.4, 1), draw.normal(185, 30))
-    uptake: Floats = (
-        hearts
-        * (1 - overshoot * (1 - draw.uniform(0, 1) * tilt))
-        * (1 + spill * bell(gut, draw.uniform(0.25, 0.6)))
-        * (1 + draw.chance(0.4) * draw.skewed(0.25) * bell(papillary, draw.uniform(0.2, 0.45)))
-        * np.exp(draw.skewed(0.06) * draw.smooth(0.2))
-        * _unevenness(draw)
-    )
-    return uptake
+    valve = 1 - overshoot * (1 - draw.uniform(0, 1) * tilt)
+    mishaps = valve * (1 + spill * bell(gut, draw.uniform(0.25, 0.6)))
+    hot = 1 + draw.chance(0.4) * draw.skewed(0.25) * bell(papillary, draw.uniform(0.2, 0.45))
+    return mishaps, hot * np.exp(draw.skewed(0.06) * draw.smooth(0.2)) * _unevenness(draw)
+
+
+def heavy_shadows(draw: Draw, female: Flags) -> Floats:
+    """A diaphragm or breast that mimics a defect, as in patients who are given a second view."""
+    angle_deg = draw.normal(np.where(female & draw.chance(0.7), 5, 178), 15)
+    place = distance_from(draw.uniform(0.5, 0.9), angle_deg)
+    return 1 - draw.chance(0.15) * draw.uniform(0.1, 0.3) * bell(place, draw.uniform(0.5, 0.8))
+
+
+def shadows_when_prone(draw: Draw, shadows: Floats) -> Floats:
+    """Most of the diaphragm and breast move away, and the sternum and table come in front."""
+    sternum = distance_from(draw.uniform(0.4, 0.9), draw.normal(45, 20))
+    new = 1 - draw.skewed(0.2) * bell(sternum, draw.uniform(0.45, 0.8))
+    return shadows ** draw.uniform(0, 0.6) * new
+
+
+def shadows_when_corrected(draw: Draw, shadows: Floats) -> Floats:
+    """Correction can go too far, thins the apex, and marks a wall where the CT is misaligned."""
+    apex = bell(distance_from(draw.skewed(0.2), draw.uniform(0, 360)), draw.uniform(0.25, 0.6))
+    edge = bell(distance_from(draw.uniform(0.2, 0.7), draw.normal(330, 35)), 0.6)
+    misaligned = draw.chance(0.15) * draw.skewed(0.3)
+    left: Floats = shadows ** draw.uniform(-0.2, 0.4)
+    return left * (1 - draw.skewed(0.18) * apex) * (1 - misaligned * edge)
 
 
 def _profile(draw: Draw, corrected: Flags) -> Floats:

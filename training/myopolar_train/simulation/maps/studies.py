@@ -1,34 +1,55 @@
-"""Paired rest and stress studies, in the forms in which hospitals send them."""
+"""Studies of rest, stress and further views, in the forms in which hospitals send them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.random import Generator
 
-from myopolar.domain.acquisition import Acquisition, Phase
-from myopolar.domain.anatomy import NODES
+from myopolar.domain.acquisition import Acquisition, Form, Phase
+from myopolar.domain.anatomy import NODES, SEGMENTS
 from myopolar.domain.patient import Patient, Sex, StudyIdentity
 from myopolar.domain.study import Floats, PolarMap, Study
 from myopolar.imaging.normal_limits import scale_to
 from myopolar.imaging.segments import IN_TERRITORY, Flags, segment_means, segments_to_grid
 from myopolar.inference.perfusion.normal_database import NormalDatabase
-from myopolar_train.simulation.maps.fields import Draw, soften
-from myopolar_train.simulation.maps.lesions import Lesion, lesions
-from myopolar_train.simulation.maps.normal import acquired, normal_hearts
+from myopolar_train.simulation.maps.fields import Draw, misregistered, soften
+from myopolar_train.simulation.maps.lesions import lesions
+from myopolar_train.simulation.maps.normal import (
+    acquisition,
+    hearts_and_shadows,
+    heavy_shadows,
+    shadows_when_corrected,
+    shadows_when_prone,
+)
 
 PHASES: tuple[Phase, ...] = get_args(Phase)
+
+_STRESS, _REST = PAIR = tuple(Acquisition(phase=phase) for phase in PHASES)
+_PRONE = Acquisition(phase="stress", position="prone")
+_CORRECTED = tuple(Acquisition(phase=phase, attenuation_corrected=True) for phase in PHASES)
+COMBINATIONS: dict[str, tuple[Acquisition, ...]] = {
+    "stress and rest": PAIR,
+    "stress": (_STRESS,),
+    "rest": (_REST,),
+    "stress, also prone": (_STRESS, _PRONE),
+    "stress, also corrected": (_STRESS, _CORRECTED[0]),
+    "stress and rest, and prone stress": (*PAIR, _PRONE),
+    "stress and rest, both also corrected": (*PAIR, *_CORRECTED),
+    "prone stress and supine rest": (_PRONE, _REST),
+}
 
 _DISEASED = 0.5  # leaves about 47% of stress maps abnormal, as in Spier et al., 2019
 _SEGMENTAL = 0.4
 _SCALED_BY_SLICE = 0.35  # of those
 _FROM_VOLUMES = 0.1
+_SWAPPED = 0.01  # the phases are labelled the wrong way round
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LabelledMaps:
-    """One phase of n studies."""
+    """One view of n studies."""
 
     values: Floats  # (n, 23, 20)
     segments: Flags  # (n, 17), which are abnormal
@@ -47,13 +68,21 @@ class LabelledMaps:
 class SimulatedStudies:
     """n studies and their truth."""
 
-    maps: dict[Phase, LabelledMaps]
+    views: dict[Acquisition, LabelledMaps]
     sexes: list[Sex | None]  # as stated in the request
     segmental: Flags  # (n,), sent as 17 segments
 
     @property
+    def maps(self) -> dict[Phase, LabelledMaps]:
+        """The first view of each phase."""
+        first: dict[Phase, LabelledMaps] = {}
+        for view, maps in self.views.items():
+            first.setdefault(view.phase, maps)
+        return first
+
+    @property
     def abnormal(self) -> Flags:
-        return self.maps["stress"].abnormal | self.maps["rest"].abnormal
+        return np.asarray(np.any([maps.abnormal for maps in self.views.values()], axis=0))
 
     def scaled(self, phase: Phase, normals: NormalDatabase) -> tuple[Floats, Floats]:
         """One phase's (n, 460) maps scaled to their normal means, and those means."""
@@ -63,8 +92,9 @@ class SimulatedStudies:
 
     def studies(self) -> Iterator[Study]:
         for row, sex in enumerate(self.sexes):
-            values = {phase: maps.values[row] for phase, maps in self.maps.items()}
-            yield study_of(values, sex, bool(self.segmental[row]))
+            form: Form = "segments" if self.segmental[row] else "grid"
+            maps = (PolarMap(view, of.values[row], form) for view, of in self.views.items())
+            yield Study(StudyIdentity(patient=Patient(sex=sex), origin="simulated"), tuple(maps))
 
 
 class Forms(NamedTuple):
@@ -78,11 +108,12 @@ class Forms(NamedTuple):
     def of(cls, draw: Draw, segmental: float = _SEGMENTAL) -> Self:
         return cls(draw.chance(_SCALED_BY_SLICE), draw.chance(segmental), draw.chance(0.15))
 
-    def sent(self, draw: Draw, uptake: Floats) -> Floats:
+    def sent(self, draw: Draw, uptake: Floats, slice_noise: Floats | None = None) -> Floats:
         """The maps with count noise, in their forms, with a maximum of 1."""
         values = np.abs(uptake + draw.skewed(0.05) * draw.white() * np.sqrt(uptake))
         segments = segment_means(values)
-        segments = np.where(self.by_slice[:, 0], _read_from_slices(draw, segments), segments)
+        noise = _slice_noise(draw) if slice_noise is None else slice_noise
+        segments = np.where(self.by_slice[:, 0], _read_from_slices(segments, noise), segments)
         values = np.where(self.coarse, soften(values), values)
         sent: Floats = np.where(self.segmental, segments_to_grid(segments), values)
         relative: Floats = sent / np.max(sent, axis=(1, 2), keepdims=True)
@@ -100,40 +131,67 @@ def study_of(maps: dict[Phase, Floats], sex: Sex | None = None, segmental: bool 
     )
 
 
-def simulate(rng: Generator, n: int, backgrounds: Floats | None = None) -> SimulatedStudies:
+def simulate(
+    rng: Generator, n: int, backgrounds: Floats | None = None, views: Sequence[Acquisition] = PAIR
+) -> SimulatedStudies:
     """`backgrounds` are normal maps from elsewhere, (m, 23, 20), on which some hearts are built."""
     draw = Draw(rng, n)
     female, stated = draw.chance(0.45), draw.chance(0.6)
-    hearts = normal_hearts(draw, female)
+    hearts, shadows = hearts_and_shadows(draw, female)
     if backgrounds is not None:
         borrowed = draw.chance(_FROM_VOLUMES)
-        hearts = np.where(borrowed, rng.choice(backgrounds, n), hearts)
-    first = draw.chance(_DISEASED)
-    second = first & draw.chance(0.3)
-    defects = [lesions(draw, present) for present in (first, second, second & draw.chance(0.2))]
-    forms = Forms.of(draw)
+        hearts = np.where(borrowed, rng.choice(backgrounds, n) / shadows, hearts)
+    if len(views) > len({view.phase for view in views}):
+        shadows = shadows * heavy_shadows(draw, female)
+    prone = shadows_when_prone(draw, shadows) if _PRONE in views else shadows
+    corrected = shadows_when_corrected(draw, shadows) if _CORRECTED[0] in views else shadows
+    defects, forms = _defects(draw), Forms.of(draw)
+    # How much of the unevenness is new in each acquisition, from quiet cameras to noisy ones.
+    own = draw.uniform(0.25, 1)
+    shared = np.sqrt(1 - own**2)
+    hearts = hearts * acquisition(draw)[1] ** shared
+    in_every_slice = shared[:, 0] * _slice_noise(draw)
 
-    def phase_maps(of_phase: tuple[Lesion, ...]) -> LabelledMaps:
-        loss = np.max([lesion.shape * lesion.depth for lesion in of_phase], axis=0)
-        values = forms.sent(draw, acquired(draw, hearts) * (1 - loss))
-        abnormal = np.any([lesion.abnormal_segments() for lesion in of_phase], axis=0)
-        return LabelledMaps(values, np.asarray(abnormal))
+    def imaged(view: Acquisition) -> LabelledMaps:
+        loss, abnormal = defects[view.phase]
+        shadow = corrected if view.attenuation_corrected else prone if view.position else shadows
+        uptake: Floats = hearts * shadow * (1 - loss)
+        if view != views[0]:
+            uptake = misregistered(draw, uptake)
+        mishaps, texture = acquisition(draw)
+        noise = in_every_slice + own[:, 0] * _slice_noise(draw)
+        return LabelledMaps(forms.sent(draw, uptake * mishaps * texture**own, noise), abnormal)
 
-    maps = dict(zip(PHASES, map(phase_maps, zip(*defects, strict=True)), strict=True))
     sexes: list[Sex | None] = [
         ("F" if woman else "M") if known else None
         for woman, known in zip(female.flat, stated.flat, strict=True)
     ]
-    return SimulatedStudies(maps, sexes, forms.segmental.ravel())
+    return SimulatedStudies({view: imaged(view) for view in views}, sexes, forms.segmental.ravel())
 
 
-def _read_from_slices(draw: Draw, means: Floats) -> Floats:
-    """17 values from regions on a few slices, each slice scaled to its own maximum.
+def _defects(draw: Draw) -> dict[Phase, tuple[Floats, Flags]]:
+    """For each phase, the (n, 23, 20) share of uptake that is lost, and the abnormal segments."""
+    first = draw.chance(_DISEASED)
+    second = first & draw.chance(0.3)
+    found = [lesions(draw, present) for present in (first, second, second & draw.chance(0.2))]
+    losses = np.max([[each.shape * each.depth for each in both] for both in found], axis=0)
+    abnormal = np.max([[each.abnormal_segments() for each in both] for both in found], axis=0)
+    swapped = draw.chance(_SWAPPED)
+    losses = np.where(swapped, losses[::-1], losses)
+    abnormal = np.where(swapped[:, 0], abnormal[::-1], abnormal)
+    return dict(zip(PHASES, zip(losses, abnormal, strict=True), strict=True))
 
-    Such maps have no basal fall-off, and are noisier than means over whole segments.
-    """
-    noise = draw.uniform(0.02, 0.055)[:, 0] * draw.rng.standard_t(5, means.shape).clip(-4, 4)
+
+def _slice_noise(draw: Draw) -> Floats:
+    """(n, 17): regions on a few slices are noisier than means over whole segments."""
+    spread = draw.uniform(0.02, 0.055)[:, 0]
+    noise: Floats = spread * draw.rng.standard_t(5, (draw.n, SEGMENTS)).clip(-4, 4)
     noise[:, -1] /= 2  # the apex shows in both long-axis slices
+    return noise
+
+
+def _read_from_slices(means: Floats, noise: Floats) -> Floats:
+    """17 values from slices that are each scaled to their own maximum, with no basal fall-off."""
     segments: Floats = means * np.exp(noise)
     least = 0.6 * segments.max(axis=1, keepdims=True)
     for in_slice in np.split(segments[:, :-1], (6, 12), axis=1):

@@ -8,10 +8,10 @@ from threadpoolctl import threadpool_limits
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.manifest import Calibration, Figures, PerfusionManifest, Use
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
+from myopolar.inference.perfusion.decision import PARTS
 from myopolar.inference.perfusion.scope import outside
 from myopolar_train.core.cases import Cohort
 from myopolar_train.site.adaptation.adapter import Adapter
-from myopolar_train.site.adaptation.label_arrays import PARTS
 from myopolar_train.site.adaptation.plan import AdaptOptions, Plan
 from myopolar_train.site.adaptation.validation import cross_validate, summarize
 from myopolar_train.site.evaluation.perfusion import TITLES, cohort_opinions

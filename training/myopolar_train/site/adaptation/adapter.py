@@ -13,11 +13,10 @@ from myopolar.inference.manifest import PerfusionManifest
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.perfusion.cad import CadModel, Examined, cad_inputs
 from myopolar.inference.perfusion.normal_database import NormalDatabase
-from myopolar.inference.perfusion.scoring import blended
 from myopolar_train.core.cases import Case
 from myopolar_train.core.splits import cross_validation
-from myopolar_train.site.adaptation.calibration import Calibrator, HeldOutScores, without_scaling
-from myopolar_train.site.adaptation.label_arrays import PARTS, LabelArrays
+from myopolar_train.site.adaptation.calibration import Calibrator, HeldOutScores
+from myopolar_train.site.adaptation.label_arrays import LabelArrays
 from myopolar_train.site.adaptation.normal_limits import site_limits
 from myopolar_train.site.adaptation.plan import Plan
 from myopolar_train.site.provenance import evidence_of
@@ -41,11 +40,6 @@ class Adapter:
         self._starter, self._plan = starter, plan
         manifest = starter.perfusion
         self._normals = NormalDatabase.from_json(starter.files[manifest.limits])
-        networks = {
-            phase: entry.model_copy(update={p: without_scaling(getattr(entry, p)) for p in PARTS})
-            for phase, entry in manifest.networks.items()
-        }
-        self._uncalibrated = manifest.model_copy(update={"networks": networks, "cad": None})
         self._analyser = self._analyser_with({})
         self._cad = None
         if manifest.cad and "cad" in plan.counts:
@@ -77,7 +71,7 @@ class Adapter:
         if plan.with_limits:
             changed["limits_evidence"] = evidence_of(cases)
         if plan.reads:
-            changed["networks"], changed["study"] = chosen.perfusion()
+            changed |= chosen.perfusion()
         if starter.cad and self._cad:
             changed["cad"] = plain.cad(starter.cad)
         return UnsealedBundle(starter.model_copy(update=changed), files, chosen is tuned)
@@ -86,28 +80,27 @@ class Adapter:
         self, cases: Sequence[Case], table: LabelArrays
     ) -> tuple[HeldOutScores, HeldOutScores | None]:
         """With the starter's weights, and with fine-tuned ones."""
-        maps, burdens = np.empty((2, *table.maps.shape)), np.empty(len(table.maps))
-        cad = np.full(table.cad.shape, np.nan)
+        plain: dict[int, Examined] = {}
+        tuned: dict[int, Examined] = {}
         patients = [case.patient for case in cases]
         for fit, test in cross_validation(patients, table.strata, FOLDS, self._plan.options.seed):
             seen, unseen = [cases[row] for row in fit], [cases[row].study for row in test]
-            rows = np.isin(table.owner, test)
             normals = site_limits(seen, self._normals, self._plan.with_limits)
-            examined = self._analyser.examine(unseen, normals)
-            views = [view for _, of_study in examined for view in of_study]
-            maps[0, rows], burdens[rows] = [v.logits for v in views], [v.burden for v in views]
-            cad[test] = self._cad_scores(examined)
+            plain |= zip(test, self._analyser.examine(unseen, normals), strict=True)
             if self._tune:
-                examined = self._analyser_with(self._tune(seen, normals)).examine(unseen, normals)
-                maps[1, rows] = [view.logits for _, of_study in examined for view in of_study]
-        return HeldOutScores(maps[0], burdens, cad), HeldOutScores(
-            maps[1], burdens, cad
-        ) if self._tune else None
+                analyser = self._analyser_with(self._tune(seen, normals))
+                tuned |= zip(test, analyser.examine(unseen, normals), strict=True)
+        rows = range(len(cases))
+        signs = self._analyser.signs([plain[row][1] for row in rows])
+        scores = HeldOutScores(signs, self._cad_scores([plain[row] for row in rows]))
+        if not tuned:
+            return scores, None
+        logits = np.array([view.logits for row in rows for view in tuned[row][1]])
+        return scores, scores._replace(signs=signs._replace(network=logits))
 
     def _analyser_with(self, replaced: Mapping[str, bytes]) -> PerfusionAnalyser:
-        return PerfusionAnalyser(
-            Bundle(self._uncalibrated, {**self._starter.files, **replaced}, ""), "cpu"
-        )
+        manifest = self._starter.perfusion.model_copy(update={"cad": None})
+        return PerfusionAnalyser(Bundle(manifest, {**self._starter.files, **replaced}, ""), "cpu")
 
     def _cad_scores(self, examined: Sequence[Examined]) -> Floats:
         scores = np.full((len(examined), 4), np.nan)
@@ -122,7 +115,6 @@ def _helps(tuned: Calibrator, plain: Calibrator) -> bool:
     """Whether the studies' Brier score is lower by more than chance."""
     table = plain.table
     known = ~np.isnan(table.abnormal)
-    logits = (blended(c.blend(), c.scores.maps, c.scores.burdens)[:, 0] for c in (tuned, plain))
-    ours, theirs = (expit(table.of_studies(of_maps))[known] for of_maps in logits)
+    ours, theirs = (expit(c.study_logits(c.networks()))[known] for c in (tuned, plain))
     difference = compare_briers(ours, theirs, table.abnormal[known])
     return difference.value < 0 and difference.p < _SIGNIFICANCE

@@ -1,6 +1,8 @@
-"""From scores of studies that nothing was fitted on, to a manifest's blend and calibrators."""
+"""From scores of studies that nothing was fitted on, to a manifest's decision and calibrators."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +10,19 @@ import numpy as np
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.report import Evidence
 from myopolar.domain.study import Floats
-from myopolar.inference.manifest import Blend, CadNetwork, Calibration, Network, PerfusionManifest
-from myopolar.inference.perfusion.scoring import blended
+from myopolar.inference.manifest import (
+    CadNetwork,
+    Calibration,
+    Decision,
+    Network,
+    PerfusionManifest,
+)
+from myopolar.inference.perfusion.decision import PARTS, Signs, map_logits, study_logits, weighed
 from myopolar.inference.perfusion.views import STEP
-from myopolar_train.core.calibration import fit_blend, fit_line
+from myopolar_train.core.calibration import fit_line, without_scaling
+from myopolar_train.core.decision import fit_decision
 from myopolar_train.models.cad.calibration import sensitive_threshold
 from myopolar_train.site.adaptation.label_arrays import (
-    PARTS,
     LabelArrays,
     prevalence_weights,
     stratum_weights,
@@ -25,12 +33,11 @@ from myopolar_train.site.adaptation.plan import Plan
 class HeldOutScores(NamedTuple):
     """Uncalibrated, for the n studies and m maps of `LabelArrays`."""
 
-    maps: Floats  # (m, 21)
-    burdens: Floats  # (m,)
+    signs: Signs
     cad: Floats  # (n, 4), NaN where there is no opinion
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Calibrator:
     """An output without enough labels keeps the starter's evidence."""
 
@@ -40,30 +47,40 @@ class Calibrator:
     scores: HeldOutScores
     evidence: Evidence
 
-    def blend(self) -> Blend:
-        """Fitted on the reads of whole studies, or of maps where only those were read."""
-        table, features = self.table, (self.scores.maps[:, 0], self.scores.burdens)
-        if "reads" in self.plan.counts:
-            return fit_blend(*features, table.of_studies, table.abnormal, self.weights)
-        return fit_blend(*features, np.asarray, table.maps[:, 0], self.weights[table.owner])
+    @cached_property
+    def decision(self) -> Decision:
+        """The starter's, fitted again on the reads of whole studies and of maps."""
+        table, counts = self.table, self.plan.counts
+        of_studies = table.abnormal + (0 if "reads" in counts else np.nan)
+        # A normal study implies normal maps, which alone would pull every map down.
+        counted = np.where(table.stress, "stress map" in counts, "rest map" in counts)
+        of_maps = np.where(counted, table.maps[:, 0], np.nan)
+        return fit_decision(
+            self.starter.decision, self.scores.signs, of_studies, of_maps, self.weights
+        )
 
-    def perfusion(self) -> tuple[dict[Phase, Network], Calibration]:
-        """Each phase's entry, and the study's calibration."""
-        table, blend = self.table, self.blend()
-        logits = blended(blend, self.scores.maps, self.scores.burdens)
-        networks = {phase: self._network(phase, blend, logits) for phase in self.starter.networks}
-        study = self._at_operating_point(without_scaling(self.starter.study))
+    def study_logits(self, networks: Mapping[Phase, Network]) -> Floats:
+        """(n,), before the study's own calibration."""
+        manifest = self.starter.model_copy(update={"decision": self.decision, "networks": networks})
+        signs = self.scores.signs
+        return study_logits(map_logits(signs, manifest), signs, self.decision)[:, 0]
+
+    def networks(self) -> dict[Phase, Network]:
+        """Each phase's entry."""
+        logits = weighed(self.scores.signs, self.decision)
+        return {phase: self._network(phase, logits) for phase in self.starter.networks}
+
+    def perfusion(self) -> dict[str, object]:
+        """The manifest's fields that reads of perfusion change."""
+        table, networks = self.table, self.networks()
+        study = self._at_operating_point(self.starter.study)
         if "study" in self.plan.counts:
             study = self._raised("study", study, self.plan.options.prevalence)
-            # The blend is already the study's calibration, unless the maps' own have moved it.
+            # The decision is already the study's calibration, unless the maps' own have moved it.
             if any(f"{phase} map" in self.plan.counts for phase in networks):
-                of_phases = (
-                    networks[phase].map.logit(logits[:, 0]) for phase in ("stress", "rest")
-                )
-                of_studies = table.of_studies(np.where(table.stress, *of_phases))
                 truth = np.where(table.paired, table.abnormal, np.nan)
-                study = _fitted(study, of_studies, truth, self.weights)
-        return networks, study
+                study = _fitted(study, self.study_logits(networks), truth, self.weights)
+        return {"decision": self.decision, "networks": networks, "study": study}
 
     def cad(self, network: CadNetwork) -> CadNetwork:
         """The threshold keeps its rule, and so the same sensitivity in the site's own patients."""
@@ -87,7 +104,7 @@ class Calibrator:
     def weights(self) -> Floats:
         return prevalence_weights(self.table.abnormal, self.plan.options.prevalence)
 
-    def _network(self, phase: Phase, blend: Blend, logits: Floats) -> Network:
+    def _network(self, phase: Phase, logits: Floats) -> Network:
         table, network = self.table, self.starter.networks[phase]
         rows = table.stress == (phase == "stress")
         strata = np.nan_to_num(table.abnormal, nan=2)[table.owner][rows]
@@ -103,7 +120,7 @@ class Calibrator:
                 lines[part] = _fitted(line, logits[rows, columns], truth, each[:, None])
             if part == "map":  # its parts stand in for the maps that have the same read
                 weights, strata = each * labelled, np.nan_to_num(truth[:, 0])
-        return network.model_copy(update={"blend": blend, **lines})
+        return network.model_copy(update=lines)
 
     def _raised(self, output: str, line: Calibration, prevalence: float | None) -> Calibration:
         positives, negatives = self.plan.counts[output]
@@ -120,11 +137,6 @@ class Calibrator:
                 rule = "the prevalence, at which sensitivity and specificity weigh the same"
                 return _thresholded(line, rate, rule)
         return _thresholded(line, usual.threshold, usual.threshold_rule)
-
-
-def without_scaling(line: Calibration) -> Calibration:
-    """The same entry, passing its scores through as they are."""
-    return line.model_copy(update={"slope": 1.0, "intercept": 0.0})
 
 
 def _fitted(line: Calibration, scores: Floats, truth: Floats, weights: Floats) -> Calibration:

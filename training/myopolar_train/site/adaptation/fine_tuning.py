@@ -14,12 +14,13 @@ from myopolar.imaging.logistic import expit
 from myopolar.imaging.network_input import network_input
 from myopolar.imaging.normal_limits import scale_to
 from myopolar.inference.bundle import Bundle
+from myopolar.inference.perfusion.decision import PARTS
 from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar_train.core.cases import Case
 from myopolar_train.core.export import to_safetensors
 from myopolar_train.core.fitting import Batch, fit, seed_training, training_device
 from myopolar_train.models.perfusion.bundle_files import load_network
-from myopolar_train.site.adaptation.label_arrays import PARTS, LabelArrays
+from myopolar_train.site.adaptation.label_arrays import LabelArrays
 
 _EPOCHS = 8
 _MOST_STEPS = 1000

@@ -9,12 +9,8 @@ import numpy as np
 from myopolar.domain.anatomy import SEGMENTS
 from myopolar.domain.study import Floats
 from myopolar.imaging.segments import Flags, territory_maxima
-from myopolar.inference.perfusion.views import given_stress
 from myopolar_train.core.cases import Case
 from myopolar_train.core.splits import Rows
-
-# The columns of a map's truth, as of its logits.
-PARTS = {"map": slice(0, 1), "vessels": slice(1, -SEGMENTS), "segments": slice(-SEGMENTS, None)}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -56,13 +52,6 @@ class LabelArrays:
         """(n,): what folds share evenly."""
         by_read = np.nan_to_num(self.abnormal, nan=0.5)
         return 6 * by_read + 2 * np.nan_to_num(self.cad[:, 0], nan=0.5)
-
-    def of_studies(self, logits: Floats) -> Floats:
-        """(m,) to (n,): the likeliest map's logit, with rest held down to stress as in a report."""
-        highest = np.full((2, len(self.abnormal)), -np.inf)
-        np.maximum.at(highest, (self.stress.astype(int), self.owner), logits)
-        rest, stress = highest
-        return np.where(np.isinf(stress), rest, np.maximum(stress, given_stress(rest, stress)))
 
 
 def prevalence_weights(truth: Floats, prevalence: float | None) -> Floats:
