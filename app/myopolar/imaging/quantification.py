@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from myopolar.domain.anatomy import RINGS, SECTORS
+from myopolar.domain.scores import WORST_SCORE
 from myopolar.domain.study import Floats
 from myopolar.imaging.normal_limits import NormalLimits
 from myopolar.imaging.segments import NODE_WEIGHTS, segment_means, segment_values
@@ -18,8 +19,6 @@ Scored = tuple[list[int], list[float], set[int]]  # scores, deficits, and the de
 MILD_DEFICIT = 0.10
 _HIGHER_DEFICITS = np.array([0.25, 0.50, 0.75])
 SEVERE_SCORE = 3
-WORST_SCORE = 4
-ABNORMAL_SUMMED_SCORE = 4
 ABNORMAL_TPD = 5.0
 # Between phases, in one segment: of normal uptake, and of the segment's own deficit.
 REAL_CHANGE = 0.15

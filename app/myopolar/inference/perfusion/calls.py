@@ -8,10 +8,11 @@ import numpy as np
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import TERRITORIES, VESSELS, Vessel
-from myopolar.domain.report import Opinion
+from myopolar.domain.report import Opinion, VentricleReport
+from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE
 from myopolar.domain.study import Floats
 from myopolar.imaging.logistic import logit
-from myopolar.imaging.quantification import ABNORMAL_SUMMED_SCORE, REAL_CHANGE, scored_together
+from myopolar.imaging.quantification import REAL_CHANGE, scored_together
 from myopolar.inference.manifest import Calibration, PerfusionManifest
 from myopolar.inference.perfusion.views import (
     STEP,
@@ -117,6 +118,10 @@ class StudyCall:
             vessels[vessel] = opinion(chance, network.vessels, threshold)
         near = 0 < logit(abnormal.threshold) - logit(probability) <= manifest.decision.equivocal
         return cls(maps, as_sent, pair, abnormal, likeliest_first[0] if near else None, vessels)
+
+    @property
+    def ventricles(self) -> list[tuple[Phase, VentricleReport | None]]:
+        return [(m.view.phase, m.view.ventricle) for m in self.maps]
 
     def primary(self, phase: Phase) -> MapCall | None:
         """The view that this phase's summed score comes from."""

@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 
-from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS
+from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES
+from myopolar.domain.impression import has_abnormal_ef
 from myopolar.domain.patient import Sex
 from myopolar.domain.report import Finding, MapReport, ModelInfo, Report, SeriesChoice, Verdict
-from myopolar.domain.wording import whole
-from myopolar.imaging.quantification import ABNORMAL_SUMMED_SCORE, ABNORMAL_TPD, WORST_SCORE
-from myopolar.imaging.segments import segments_to_grid
+from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, per_cent
+from myopolar.imaging.quantification import ABNORMAL_TPD
+from myopolar.imaging.segments import connected, segments_to_grid
 from myopolar.inference.manifest import PerfusionManifest
 from myopolar.inference.perfusion.cad import Cad
 from myopolar.inference.perfusion.calls import MapCall, StudyCall
 from myopolar.inference.perfusion.cautions import cautions
-from myopolar.inference.perfusion.defects import describe, reversible_and_fixed
+from myopolar.inference.perfusion.defects import scored_defects, territories
 from myopolar.inference.perfusion.impression import cad_disagreements, cad_impression, impression
 from myopolar.inference.perfusion.views import View, view_name
-
-_ABNORMAL_EF = 40  # beyond what an error of measurement makes of a normal one
 
 
 def build_report(
@@ -31,25 +30,26 @@ def build_report(
     cad: Cad | None,
 ) -> Report:
     """Describe the defects, gather the cautions, give the verdict, then say it in words."""
-    vessels, defects = describe(study, cad.vessels if cad else {})
+    scored = scored_defects(study)
+    vessels = territories(study, scored, cad.vessels if cad else {})
     warnings = cautions(study, vessels, tid, sex)
     disagreements = cad_disagreements(cad, study) if cad else []
     quality = [*findings, *warnings, *disagreements]
     doubt = _doubt(study)
     stress, rest = study.primary("stress"), study.primary("rest")
-    sds, fixed = reversible_and_fixed(study, range(1, SEGMENTS + 1))
+    sds, fixed = scored.reversible_and_fixed()
     report = Report(
         model=model,
         verdict=_verdict(study, bool(doubt) or any(f.code.doubts_normal for f in quality)),
         abnormal=study.abnormal,
-        defects=defects,
+        defects=scored.defects(connected(set(scored.in_defects))),
         maps=[_map_report(call, call in (stress, rest), manifest) for call in study.as_sent],
         vessels=vessels,
         sss=stress and sum(stress.scores),
         srs=rest and sum(rest.scores),
         sds=study.pair and sds,
-        ischaemic_percent=study.pair and _per_cent(sds),
-        fixed_percent=study.pair and _per_cent(fixed),
+        ischaemic_percent=study.pair and per_cent(sds),
+        fixed_percent=study.pair and per_cent(fixed),
         tid=tid,
         cad=cad.patient if cad else None,
         reversibility=study.pair and _reversibility(*(call.view for call in study.pair)),
@@ -58,15 +58,14 @@ def build_report(
         impression="",
     )
     said = impression(
-        report, study, doubt, [*(f for f in findings if f.code.doubts_normal), *warnings]
+        report, study, scored, doubt, [*(f for f in findings if f.code.doubts_normal), *warnings]
     )
     said += f" {cad_impression(cad, disagreements)}" if cad else ""
     return report.model_copy(update={"impression": said})
 
 
 def _verdict(study: StudyCall, doubted: bool) -> Verdict:
-    efs = [call.view.ventricle.ef for call in study.maps if call.view.ventricle]
-    if study.abnormal.positive or any(ef is not None and whole(ef) < _ABNORMAL_EF for ef in efs):
+    if study.abnormal.positive or has_abnormal_ef(study.ventricles):
         return "abnormal"
     return "equivocal" if doubted else "normal"
 
@@ -87,10 +86,6 @@ def _doubt(study: StudyCall) -> str:
 
 def _beyond_limits(call: MapCall) -> bool:
     return sum(call.scores) >= ABNORMAL_SUMMED_SCORE or call.view.tpd >= ABNORMAL_TPD
-
-
-def _per_cent(summed_score: int) -> float:
-    return round(100 * summed_score / (SEGMENTS * WORST_SCORE), 1)
 
 
 def _reversibility(stress: View, rest: View) -> list[list[float]]:
