@@ -90,6 +90,7 @@ def queries(count: int) -> dict[str, dict[str, str]]:
         "search, a name": {"search": "kmsim"},
         "search, two names": {"search": "given77 kmsim"},
         "search, two common names that never meet": {"search": "given77 given78"},
+        "search, two initials": {"search": "g k"},
         "search, one letter": {"search": "k"},
         "search, no match": {"search": "zzz"},
         "unread": {"unread": "true"},

@@ -14,7 +14,7 @@ from myopolar.store.tables import search_terms
 
 # Each name, and every search of those in this table that finds it.
 NAMES = {
-    "Mary Jones": ["Jones", "jon mar", "JONES, Mary", "mary", "ma"],
+    "Mary Jones": ["Jones", "jon mar", "JONES, Mary", "mary jon m", "j mary", "mary", "ma"],
     "SMITH-JONES^MARK": ["Jones", "jon mar", "smith-j", "ma"],
     "MÜLLER^JÖRG": ["muller", "müller", "mu\u0308ller", "MUELLER", "joerg"],
     "MUELLER^ANNA": ["muller", "müller", "mu\u0308ller", "MUELLER"],

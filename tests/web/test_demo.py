@@ -78,6 +78,14 @@ def test_a_newcomer_finds_each_kind_of_study_and_can_sign(tmp_path, browse):
         )
         page.get_by_role("link", name="New ischaemia").first.click()
         expect(page.get_by_role("region", name="LAD territory")).to_contain_text("reversible")
+        page.get_by_role("link", name="Compare").click()
+        expect(page.get_by_role("region", name="What has changed")).to_contain_text("new")
+        expect(page.get_by_role("region", name="Earlier")).to_contain_text("signed by")
+        page.go_back()
+        page.get_by_role("button", name="Start from the model").click()
+        page.get_by_role("radio", name="Abnormal").check()
+        page.get_by_role("button", name="Sign as Demo READER").click()
+        expect(page.get_by_role("region", name="Final report")).to_contain_text("Version 1, signed")
 
 
 def test_closing_the_terminal_while_it_fills_leaves_nothing(tmp_path):

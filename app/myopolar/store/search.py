@@ -4,7 +4,7 @@ Lists run newest first. A planner therefore likes to walk back through the ids a
 which is right for a common match and takes seconds for a rare or an old one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 from sqlalchemy import (
@@ -12,11 +12,14 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Select,
+    and_,
     bindparam,
     exists,
     func,
+    intersect,
     or_,
     select,
+    union_all,
 )
 
 from myopolar.domain.display import Display
@@ -24,7 +27,7 @@ from myopolar.domain.names import typed_words
 from myopolar.domain.outcome import CLOSED
 from myopolar.domain.stored import Page, StoredStudy, StudyFilter
 from myopolar.store.reads import is_read
-from myopolar.store.search_terms import matching
+from myopolar.store.search_terms import begins, is_code
 from myopolar.store.tables import revisions, search_terms, studies
 
 _LATEST = revisions.c.revision == studies.c.revision
@@ -117,31 +120,27 @@ def _conditions(connection: Connection, wanted: StudyFilter) -> Iterator[Conditi
     if not (wanted.status or wanted.patient or wanted.accession or wanted.search):
         yield revisions.c.status != "ignored"
 
-    tests, candidates = _tests_and_candidates(wanted)
-    yield from (test.is_(True) for test in tests)  # wrapped, so no planner sorts many matches
-    narrowed = next((some for some in candidates if _are_few(connection, some)), None)
-    if narrowed is not None:
-        yield studies.c.id.in_(narrowed)
-    last_day = wanted.date_to if narrowed is None else None
-    newest = last_day and _newest_until(connection, last_day)
-    # Planners carry equality across a join, but not a bound.
+    narrowed = False
+    if wanted.search:
+        condition, narrowed = _searching(connection, wanted.search)
+        yield condition
+    for study_id, condition in _indexed(wanted):
+        yield condition.is_(True)  # wrapped, so that no planner sorts a great many matches
+        matches = select(study_id).where(condition).correlate(None)
+        if not narrowed and (narrowed := _are_few(connection, matches)):
+            yield studies.c.id.in_(matches)
+    last_day = None if narrowed else wanted.date_to
+    newest = _newest_until(connection, last_day) if last_day else None
+    yield from _bounds(wanted.cursor, newest)
+
+
+def _bounds(cursor: str | None, newest: str | None) -> Iterator[Condition]:
+    """Planners carry equality across a join, but not a bound."""
     for study_id in (studies.c.id, revisions.c.study_id):
-        if wanted.cursor:
-            yield study_id < wanted.cursor
+        if cursor:
+            yield study_id < cursor
         if newest:
             yield study_id <= newest
-
-
-def _tests_and_candidates(wanted: StudyFilter) -> tuple[list[Condition], list[Select[str]]]:
-    """What each study must pass, and lists of ids that each hold every study that does."""
-    indexed = list(_indexed(wanted))
-    tests = [condition for _, condition in indexed]
-    candidates = [select(study_id).where(test).correlate(None) for study_id, test in indexed]
-    if search := wanted.search:
-        words = sorted(set(typed_words(search)), key=len, reverse=True)[:_MOST_WORDS] or [""]
-        tests += [_has_term(studies.c.id, search, word) for word in words]
-        candidates = _found_by(search, words) + candidates
-    return tests, candidates
 
 
 def _indexed(wanted: StudyFilter) -> Iterator[tuple[Column[str], Condition]]:
@@ -157,17 +156,33 @@ def _indexed(wanted: StudyFilter) -> Iterator[tuple[Column[str], Condition]]:
         yield s.id, s.day.between(wanted.date_from or date.min, wanted.date_to or date.max)
 
 
-def _has_term(study_id: ColumnElement[str], search: str, word: str) -> Condition:
-    terms = search_terms.alias()
-    return exists().where(terms.c.study_id == study_id, matching(terms, search, word))
+def _searching(connection: Connection, search: str) -> tuple[Condition, bool]:
+    """The condition, and whether it leads straight to few studies."""
+    words = sorted(set(typed_words(search)), key=len, reverse=True)[:_MOST_WORDS]
+    own, other = search_terms.alias(), search_terms.alias()
+
+    def has_all(study_id: ColumnElement[str], wanted: Iterable[str]) -> list[Condition]:
+        return [exists().where(other.c.study_id == study_id, begins(other, w)) for w in wanted]
+
+    each = {word: select(own.c.study_id).where(begins(own, word)) for word in words}
+    leading = next(([word] for word in words if _are_few(connection, each[word])), [])
+    # Two common names can make a rare one. Initials seldom do, and there are a great many of each.
+    long = [word for word in words if len(word) > 2]
+    if not leading and len(long) > 1:
+        leading = long if _are_few(connection, _in_all([each[word] for word in long])) else []
+    if leading or not words:
+        found = [select(own.c.study_id).where(is_code(own, search))]
+        if leading:
+            some = _in_all([each[word] for word in leading])
+            others = has_all(some.selected_columns[0], set(words) - set(leading))
+            found.append(some.where(*(test.is_(True) for test in others)))
+        return studies.c.id.in_(union_all(*found)), True
+    coded = exists().where(other.c.study_id == studies.c.id, is_code(other, search))
+    return or_(and_(*has_all(studies.c.id, words)), coded).is_(True), False
 
 
-def _found_by(search: str, words: Sequence[str]) -> list[Select[str]]:
-    """The studies with each word, and then with all: two common names can make a rare one."""
-    study_id = search_terms.c.study_id
-    each = [select(study_id).where(matching(search_terms, search, word)) for word in words]
-    others = [_has_term(study_id, search, word) for word in words[1:]]
-    return [*each, each[0].where(*others)] if others else each
+def _in_all(lists: Sequence[Select[str]]) -> Select[str]:
+    return select(intersect(*lists).subquery().c.study_id) if len(lists) > 1 else lists[0]
 
 
 def _are_few(connection: Connection, matches: Select[str]) -> bool:

@@ -16,11 +16,14 @@ def terms_of(name: str | None, *codes: str | None) -> set[str]:
     return findable_words(name or "") | {_code(code) for code in codes if code}
 
 
-def matching(terms: FromClause, search: str, word: str) -> ColumnElement[bool]:
-    """Whether a term is the whole search as a code, or begins with this word of it."""
-    term = terms.c.term
-    is_code = term == _code(search)
-    return is_code | ((term >= word) & (term < word + "\U0010ffff")) if word else is_code
+def begins(terms: FromClause, word: str) -> ColumnElement[bool]:
+    """Whether a term is a word of a name that starts so."""
+    return (terms.c.term >= word) & (terms.c.term < word + "\U0010ffff")
+
+
+def is_code(terms: FromClause, search: str) -> ColumnElement[bool]:
+    """Whether a term is this id or accession."""
+    return terms.c.term == _code(search)
 
 
 def add(
