@@ -326,7 +326,10 @@ def probabilities(value, path=""):
     if isinstance(value, dict | list):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             yield from probabilities(part, f"{path}/{key}")
-    elif any(word in path for word in ("probabilit", "threshold", "enhancement", "cad/segments")):
+    elif any(word in path for word in ("probabilit", "enhancement", "cad/segments")) or (
+        # Release 0.1.0 moved the thresholds of maps and territories from study to study.
+        path.endswith("threshold") and not path.startswith("/maps") and "/defect/" not in path
+    ):
         yield path, value
 
 

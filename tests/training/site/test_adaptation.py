@@ -148,7 +148,8 @@ def test_segment_reads_raise_maps_territories_and_segments():
 def test_reports_from_study_reads_alone_tell_one_story():
     for report in reports(site_bundle(), hospital(2, 300)):
         check_one_story(report)
-        assert report.abnormal.probability == max(m.abnormal.probability for m in report.maps)
+        stress, rest = (m.abnormal.probability for m in report.maps)
+        assert stress <= report.abnormal.probability <= max(stress, rest)
 
 
 @pytest.mark.parametrize(

@@ -55,8 +55,8 @@ def test_the_page_and_the_json_hold_the_served_figures(bundle, tmp_path):
     expected = brier_score_loss(truth[women], served[women])
     assert groups["Women"]["brier"] == pytest.approx(expected, abs=1e-4)
     assert groups["BMI under 30"]["cases"] + groups["BMI 30 or more"]["cases"] == 120
-    assert list(overall["rivals"]) == ["starter 1", "TPD", "Summed score", "Lowest segment"]
-    assert overall["rivals"]["starter 1"]["brier_difference"]["high"] < 0
+    assert list(overall["rivals"]) == ["starter 2", "TPD", "Summed score", "Lowest segment"]
+    assert overall["rivals"]["starter 2"]["brier_difference"]["high"] < 0
 
     page = (tmp_path / "evaluation.html").read_text()
     assert f"{overall['auc']['value']:.3f}" in page
