@@ -9,6 +9,7 @@ from myopolar.domain.study import Floats, Voxels
 
 FWHM_PER_SIGMA = 2.3548
 FINEST_MM = 3.0  # finer grids, as in PET, hold noise rather than more of the wall
+_AT_ONCE = 5040  # points: more would outgrow the processor's cache
 
 
 def spacing_mm(affine: Floats) -> Floats:
@@ -22,12 +23,42 @@ def to_index(affine: Floats, points_mm: Floats) -> Floats:
     return (points_mm - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T
 
 
-def sample(voxels: Voxels, points_mm: Floats, order: int = 1) -> Floats:
-    """Interpolate at (..., 3) patient coordinates. Outside the volume there are no counts."""
+def sample(voxels: Voxels, points_mm: Floats) -> Floats:
+    """Interpolate linearly at (..., 3) patient coordinates, in every gate.
+
+    Outside the volume there are no counts. SciPy gives the same numbers in twice the time.
+    """
+    counts, to_voxels = np.ascontiguousarray(voxels.counts), np.linalg.inv(voxels.affine)[:3]
+    points = points_mm.reshape(-1, 3)
+    parts = [
+        _linear(counts, to_voxels[:, :3] @ points[at : at + _AT_ONCE].T + to_voxels[:, 3:])
+        for at in range(0, len(points), _AT_ONCE)
+    ]
+    found: Floats = np.maximum(np.concatenate(parts, axis=-1), 0)
+    return found.reshape(*counts.shape[:-3], *points_mm.shape[:-1])
+
+
+def _linear(counts: Floats, index: Floats) -> Floats:
+    """At (3, points) fractional indices."""
+    shape = np.array(counts.shape[-3:], np.int32)[:, None]
+    index = np.minimum(np.maximum(index.astype(np.float32), -1), shape.astype(np.float32))
+    floor = np.floor(index)
+    sides = floor.astype(np.int32) + np.arange(2, dtype=np.int32)[:, None, None]  # (2, 3, points)
+    inside = np.minimum(np.maximum(sides, 0), shape - 1)
+    beyond = index - floor
+    weights = np.array([1 - beyond, beyond]) * (inside == sides)
+    rows = (inside[:, None, 0] * shape[1] + inside[:, 1]) * shape[2]
+    corners = rows[:, :, None] + inside[:, 2]  # (2, 2, 2, points)
+    found: Floats = counts.reshape(*counts.shape[:-3], -1).take(corners, axis=-1)
+    for axis in (2, 1, 0):
+        found = found[..., 0, :] * weights[0, axis] + found[..., 1, :] * weights[1, axis]
+    return found
+
+
+def sample_cubic(voxels: Voxels, points_mm: Floats) -> Floats:
+    """As `sample`, in one volume, without dimming a wall that passes between coarse voxels."""
     index = np.moveaxis(to_index(voxels.affine, points_mm), -1, 0)
-    counts: Floats = ndimage.map_coordinates(
-        voxels.counts, index, order=order, mode="grid-constant"
-    )
+    counts: Floats = ndimage.map_coordinates(voxels.counts, index, order=3, mode="grid-constant")
     return np.maximum(counts, 0)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from myopolar.domain.study import Floats, Voxels
 from myopolar.imaging.grid import RING_RADII
-from myopolar.imaging.ventricle.interpolation import crop, sample
+from myopolar.imaging.ventricle.interpolation import crop, sample_cubic
 from myopolar.imaging.ventricle.wall import Wall
 
 # Muscle fades out towards the valve plane, so the map stops this share of the length before it.
@@ -56,10 +56,15 @@ class Samples:
 def sample_wall(voxels: Voxels, wall: Wall) -> Samples:
     """Sample at equal steps along the wall from the apex to the valve plane."""
     nodes_mm = wall.frame.to_patient(wall.meridians(RING_RADII, BASAL_MARGIN * wall.length_mm))
+    normals = outward(nodes_mm)
+    near = crop(voxels, wall.frame.centre_mm, float(wall.mid_mm.max()) + 35)
+    across = sample_cubic(near, nodes_mm + _ACROSS_MM[:, None, None, None] * normals)
+    return Samples(nodes_mm, normals, across.astype(float))
+
+
+def outward(nodes_mm: Floats) -> Floats:
+    """The unit normals of a (rings, sectors, 3) surface."""
     around = np.roll(nodes_mm, -1, axis=1) - np.roll(nodes_mm, 1, axis=1)
     normals = np.cross(np.gradient(nodes_mm, axis=0), around)
-    normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-12
-    near = crop(voxels, wall.frame.centre_mm, float(wall.mid_mm.max()) + 35)
-    # Linear interpolation would dim the wall wherever it passes between coarse voxels.
-    across = sample(near, nodes_mm + _ACROSS_MM[:, None, None, None] * normals, order=3)
-    return Samples(nodes_mm, normals, across.astype(float))
+    unit: Floats = normals / (np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-12)
+    return unit
