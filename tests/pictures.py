@@ -1,8 +1,10 @@
 """Studies with a defect in a known wall, and ways to find it again in a picture's pixels."""
 
 from functools import cache
+from io import BytesIO
 
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 
 from myopolar.domain.report import CadReport, Opinion
@@ -115,3 +117,7 @@ def assert_slices_show(wall, tile):
         lost = {side: rest[side] - stress[side] for side in sides}
         assert max(lost, key=lost.get) == SIDES[wall], (plane, lost)
         assert lost[SIDES[wall]] > 40
+
+
+def rgb_of(png):
+    return np.asarray(Image.open(BytesIO(png)).convert("RGB"))

@@ -13,6 +13,15 @@ Floats = NDArray[np.floating]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Contraction:
+    """What the gates show of the wall from end-diastole to end-systole, each (23, 20)."""
+
+    thickening: Floats  # per cent
+    motion_mm: Floats  # of the endocardium, inwards
+    error: Floats  # the standard error that is expected of `thickening`
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class PolarMap:
     """Raw uptake on the working grid: finite, not negative, on any scale."""
 
@@ -21,6 +30,7 @@ class PolarMap:
     form: Form = "grid"
     segments: Floats | None = None  # (17,), as sent, when the form is "segments"
     layout: Layout | None = None  # what was assumed of a table
+    contraction: Contraction | None = None  # of a volume with gates
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -3,6 +3,7 @@ from click.testing import CliRunner
 
 from myopolar.inference.runtime import open_session
 from myopolar_train.cli.simulate import phantom
+from myopolar_train.models.ventricle.contraction import gated_examples
 from myopolar_train.models.ventricle.examples import examples
 from myopolar_train.models.ventricle.orientation import right_way_examples
 
@@ -32,3 +33,13 @@ def test_orientation_training_writes_a_network_that_tells_a_mirror_image(tmp_pat
     for profiles, axis in zip(*right_way_examples(6), strict=True):
         image = np.roll(profiles[..., ::-1], 1, axis=-1)
         assert mirrored_logit(image, axis) > mirrored_logit(profiles, axis)
+
+
+def test_contraction_training_writes_a_network_that_follows_its_phantoms(tmp_path):
+    out = tmp_path / "contraction.onnx"
+    arguments = ["train-contraction", "--out", str(out), "--phantoms", "3", "--steps", "30"]
+    assert CliRunner().invoke(phantom, arguments, catch_exceptions=False).exit_code == 0
+    session = open_session(out.read_bytes(), "cpu")
+    seen, truths = gated_examples(0, 3)
+    read = np.array([session.run(None, {"signs": signs[None]})[0][0] for signs in seen])
+    assert np.corrcoef(read[:, 0].ravel(), truths[:, 0].ravel())[0, 1] > 0.7

@@ -97,3 +97,17 @@ def train_orientation(out: Path, phantoms: int, steps: int) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     network = orientation.fit_orientation(*orientation.right_way_examples(phantoms), steps)
     out.write_bytes(orientation.orientation_onnx(network))
+
+
+@phantom.command()
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+@click.option("--phantoms", type=click.IntRange(1), default=2_000, show_default=True)
+@click.option("--steps", type=click.IntRange(30), default=1_600, show_default=True)
+def train_contraction(out: Path, phantoms: int, steps: int) -> None:
+    """Train the network of thickening and motion. The defaults made the shipped one."""
+    with train_extra():
+        from myopolar_train.models.ventricle import contraction
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    network = contraction.fit_contraction(*contraction.gated_examples(0, phantoms), steps)
+    out.write_bytes(contraction.contraction_onnx(network))

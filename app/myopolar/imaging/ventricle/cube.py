@@ -8,14 +8,14 @@ from myopolar.domain.study import Voxels
 from myopolar.imaging.ventricle.interpolation import sample
 from myopolar.imaging.ventricle.wall import Wall
 
-_SIDE = 48
 _RINGS = np.linspace(0, 1, 25)
+SIDE = 48
 SEARCH_VOXEL_MM = 6.0  # a failed fit shows most of the chest, so that the heart can be pointed out
 
 
 def voxel_mm_for(walls: list[Wall]) -> float:
     """One scale for all of a study's views, so that a dilated cavity looks dilated."""
-    return round(max([2.8, *((wall.mid_mm[0].mean() + 16) * 2 / _SIDE for wall in walls)]), 2)
+    return round(max([2.8, *((wall.mid_mm[0].mean() + 16) * 2 / SIDE for wall in walls)]), 2)
 
 
 def view_of(
@@ -23,8 +23,8 @@ def view_of(
 ) -> VentricleView:
     """Reslice about a wall. `white` is its hottest count, or None when the fit failed."""
     steps = -voxel_mm * wall.frame.axes[[2, 0, 1]]  # to the base, inferior and lateral
-    origin_mm = wall.frame.centre_mm - steps.sum(axis=0) * (_SIDE - 1) / 2
-    counts = sample(voxels, origin_mm + np.moveaxis(np.indices((_SIDE,) * 3), 0, -1) @ steps)
+    origin_mm = wall.frame.centre_mm - steps.sum(axis=0) * (SIDE - 1) / 2
+    counts = sample(voxels, origin_mm + np.moveaxis(np.indices((SIDE,) * 3), 0, -1) @ steps)
     top = white or float(np.quantile(counts, 0.997)) or 1
     mesh = (wall.frame.to_patient(wall.meridians(_RINGS)) - origin_mm) @ np.linalg.inv(steps)
     return VentricleView(
@@ -33,7 +33,7 @@ def view_of(
         attenuation_corrected=acquisition.attenuation_corrected,
         pose=wall.pose,
         found=white is not None,
-        side=_SIDE,
+        side=SIDE,
         counts=np.rint(np.minimum(counts / top, 1) * 255).astype(np.uint8).tobytes(),
         origin_mm=origin_mm.round(3).tolist(),
         steps_mm=steps.round(5).tolist(),

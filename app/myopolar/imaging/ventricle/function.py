@@ -11,9 +11,10 @@ from myopolar.imaging.ventricle.interpolation import coarsened, crop, sample
 from myopolar.imaging.ventricle.rays import DEPTHS_MM, Network, directions, profiles
 from myopolar.imaging.ventricle.wall import Wall
 
+MOMENTS = np.arange(8) / 8  # shares of the cycle, at which the wall is read
+
 _FEWEST_GATES = 6
 _LEAST_COUNTS = 0.4  # of a full gate's
-_MOMENTS = 8
 _CLEAR_LATITUDES = 11
 _LEAST_LOGIT = -2.0
 # Blur hides thickening, so the endocardium that is seen reads EF low. Two signs of it survive: the
@@ -39,20 +40,47 @@ class Function:
         return 100 * (1 - self.esv_ml / self.edv_ml)
 
 
-def measure_function(gated: Voxels, summed: Wall, network: Network) -> Function | None:
-    """Follow the wall through the beat. None when the gates cannot support a measurement."""
-    zoom = summed.zoom
-    near = coarsened(crop(gated, summed.frame.centre_mm, zoom * float(DEPTHS_MM[-1]) + 15))
-    # Irregular beats starve the last gates, and some workstations scale each gate by itself.
+@dataclass(frozen=True, slots=True, eq=False)
+class Gates:
+    """The gates that hold enough counts to read, near the heart, and brought to equal counts."""
+
+    voxels: Voxels
+    times: Floats  # of each, as a share of the cycle
+    shares: Floats  # the counts that each came with, where a full gate has 1
+    sent: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Beat:
+    """The ventricle through one cycle."""
+
+    function: Function
+    walls: list[Wall]  # as they were read, at evenly spaced moments
+    cavities_ml: Floats  # at the same moments
+
+    def volumes_ml(self, times: Floats) -> Floats:
+        """The volume curve at these shares of the cycle. It stays between ESV and EDV."""
+        return np.clip(
+            smoothly(self.cavities_ml, times), self.function.esv_ml, self.function.edv_ml
+        )
+
+
+def readable_gates(gated: Voxels, summed: Wall) -> Gates:
+    """Irregular beats starve the last gates, and some workstations scale each gate by itself."""
+    reach_mm = summed.zoom * float(DEPTHS_MM[-1]) + 15
+    near = coarsened(crop(gated, summed.frame.centre_mm, reach_mm))
     totals = near.counts.mean(axis=(1, 2, 3))
-    full = totals > _LEAST_COUNTS * np.quantile(totals, 0.75)
-    if full.sum() < max(_FEWEST_GATES, 0.75 * len(full)):
+    usual = np.quantile(totals, 0.75)
+    (full,) = np.nonzero(totals > _LEAST_COUNTS * usual)
+    counts = np.ascontiguousarray(near.counts[full] / totals[full, None, None, None])
+    return Gates(Voxels(counts, near.affine), full / len(totals), totals[full] / usual, len(totals))
+
+
+def follow_beat(gates: Gates, summed: Wall, network: Network) -> Beat | None:
+    """Follow the wall through the cycle. None when the gates cannot support a measurement."""
+    if len(gates.times) < max(_FEWEST_GATES, 0.75 * gates.sent) or not _beats(gates, summed):
         return None
-    gates = Voxels(near.counts[full] / totals[full, None, None, None], near.affine)
-    gate_waves = _waves(len(full))[full]
-    if not _beats(gates, gate_waves, summed):
-        return None
-    moments = _moments(gates, gate_waves)
+    zoom, moments = summed.zoom, _moments(gates)
     frames = [summed.frame] * len(moments)
     for _ in range(2):
         rays = [profiles(*view, zoom) for view in zip(moments, frames, strict=True)]
@@ -69,43 +97,47 @@ def measure_function(gated: Voxels, summed: Wall, network: Network) -> Function 
     muscle_ml = mid_ml - [wall.cavity_ml for wall in walls]
     muscle_ml += _STEADINESS * (muscle_ml.mean() - muscle_ml)
     cavity_ml = (mid_ml - muscle_ml) * (brightness.mean() / brightness) ** _THICKENING
-    waves = _waves(len(moments))
-    curve = waves @ np.linalg.pinv(waves) @ cavity_ml
+    curve = smoothly(cavity_ml, MOMENTS)
     function = Function(float(curve.max()), max(float(curve.min()), 0.1 * float(curve.max())))
-    return function if function.edv_ml > 0 and function.ef >= _LEAST_EF else None
+    beating = function.edv_ml > 0 and function.ef >= _LEAST_EF
+    return Beat(function, walls, cavity_ml) if beating else None
 
 
-def _beats(gates: Voxels, waves: Floats, wall: Wall) -> bool:
+def smoothly(at_moments: Floats, times: Floats) -> Floats:
+    """Whatever was read at `MOMENTS`, as one smooth beat at these shares of the cycle."""
+    return np.tensordot(_waves(times) @ np.linalg.pinv(_waves(MOMENTS)), at_moments, 1)
+
+
+def _beats(gates: Gates, wall: Wall) -> bool:
     """Whether counts enter the cavity once a cycle from all sides together, as noise does not."""
-    inside = [_wall_counts(Voxels(gate, gates.affine), wall, _INSIDE_MM) for gate in gates.counts]
-    sides = np.reshape(inside, (len(inside), _SIDES, -1)).mean(axis=-1)
-    once = waves[:, :3] @ np.linalg.pinv(waves[:, :3]) @ sides
+    inside = _wall_counts(gates.voxels, wall, _INSIDE_MM)
+    sides = inside.reshape(len(inside), _SIDES, -1).mean(axis=-1)
+    waves = _waves(gates.times)[:, :3]
+    once = waves @ np.linalg.pinv(waves) @ sides
     # What all sides share beyond the first harmonic is the shape of the beat, not noise.
     noise = (sides - once).var(axis=1, ddof=1).sum() / (len(sides) - 3)
     beat = sides.size * once.mean(axis=1).var() / 2
     return bool(beat > _LEAST_BEAT_TO_NOISE * noise)
 
 
-def _moments(gates: Voxels, waves: Floats) -> list[Voxels]:
-    """Evenly spaced moments of one smooth beat."""
-    weights = _waves(_MOMENTS) @ np.linalg.pinv(waves)
-    moments = np.tensordot(weights.astype(np.float32), gates.counts, 1)
-    return [Voxels(counts, gates.affine) for counts in np.maximum(moments, 0)]
+def _moments(gates: Gates) -> list[Voxels]:
+    weights = _waves(MOMENTS) @ np.linalg.pinv(_waves(gates.times))
+    moments = np.tensordot(weights.astype(np.float32), gates.voxels.counts, 1)
+    return [Voxels(counts, gates.voxels.affine) for counts in np.maximum(moments, 0)]
 
 
-def _waves(steps: int) -> Floats:
-    """(steps, 5): a mean and two harmonics. They hold a beat; more would follow the noise."""
-    turn = np.arange(steps) * 2 * np.pi / steps
-    waves = [wave(harmonic * turn) for harmonic in (1, 2) for wave in (np.cos, np.sin)]
-    return np.column_stack([np.ones(steps), *waves])
+def _waves(times: Floats) -> Floats:
+    """(times, 5): a mean and two harmonics. They hold a beat; more would follow the noise."""
+    waves = [wave(2 * np.pi * n * times) for n in (1, 2) for wave in (np.cos, np.sin)]
+    return np.column_stack([np.ones(len(times)), *waves])
 
 
 def _wall_counts(voxels: Voxels, wall: Wall, inside_mm: Floats) -> Floats:
     """Each sector's mean counts at some distances inside the mid-wall, clear of the base."""
     rays = directions()[:_CLEAR_LATITUDES]
     depths_mm = wall.mid_mm[:_CLEAR_LATITUDES] - inside_mm[:, None, None]
-    counts = sample(voxels, wall.frame.to_patient(depths_mm[..., None] * rays)).mean(axis=0)
-    means: Floats = np.average(counts, axis=0, weights=np.hypot(rays[..., 0], rays[..., 1]))
+    counts = sample(voxels, wall.frame.to_patient(depths_mm[..., None] * rays)).mean(axis=-3)
+    means: Floats = np.average(counts, axis=-2, weights=np.hypot(*rays[:, 0, :2].T))
     return means
 
 

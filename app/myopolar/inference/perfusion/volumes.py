@@ -4,19 +4,22 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from myopolar.domain.acquisition import Acquisition
-from myopolar.domain.display import Display
+from myopolar.domain.display import Cine, Display
 from myopolar.domain.findings import FindingCode
 from myopolar.domain.report import Finding, VentricleReport
-from myopolar.domain.study import Floats, PolarMap, Study, Volume, Voxels
+from myopolar.domain.study import Contraction, Floats, PolarMap, Study, Volume, Voxels
 from myopolar.imaging.ventricle import quality
+from myopolar.imaging.ventricle.cine import cine_of
+from myopolar.imaging.ventricle.contraction import ContractionNetwork, measure_contraction
 from myopolar.imaging.ventricle.correction import LongAxis
 from myopolar.imaging.ventricle.cube import SEARCH_VOXEL_MM, view_of, voxel_mm_for
 from myopolar.imaging.ventricle.fit import Fit, find, follow, harmonized
-from myopolar.imaging.ventricle.function import Function, measure_function
+from myopolar.imaging.ventricle.function import Function, follow_beat, readable_gates
 from myopolar.imaging.ventricle.interpolation import coarsened
 from myopolar.imaging.ventricle.orientation import Orientation, OrientationNetwork, read_orientation
 from myopolar.imaging.ventricle.rays import Network, RayReading
@@ -26,6 +29,7 @@ from myopolar.inference.runtime import open_session
 
 NETWORK_FILE = files("myopolar.inference.perfusion") / "ventricle.onnx"
 ORIENTATION_FILE = files("myopolar.inference.perfusion") / "orientation.onnx"
+CONTRACTION_FILE = files("myopolar.inference.perfusion") / "contraction.onnx"
 
 _NO_FUNCTION = "the gates are too few, too noisy or too alike to give an ejection fraction."
 
@@ -39,6 +43,14 @@ class MappedVolumes:
     tid: float | None
     findings: list[Finding]
     display: Display
+
+
+class _Gated(NamedTuple):
+    """What a volume's gates gave."""
+
+    cine: Cine | None = None
+    function: Function | None = None
+    contraction: Contraction | None = None
 
 
 def map_volumes(study: Study) -> MappedVolumes:
@@ -64,16 +76,15 @@ def map_volumes(study: Study) -> MappedVolumes:
             continue
         fit = shared[volume]
         samples = sample_wall(voxels, fit.wall)
-        function = _function(volume, fits[volume])
+        cine, function, contraction = _gated(volume, fits[volume], voxel_mm)
         cautions = quality.cautions(voxels, fits[volume], samples, orientations[volume])
         if volume.gated and not function:
             cautions[FindingCode.GATING] = _NO_FUNCTION
-        uptake = samples.uptake
-        maps.append(
-            (PolarMap(acquisition, uptake, "volume"), _report(fit, function or acquisition))
-        )
+        polar_map = PolarMap(acquisition, samples.uptake, "volume", contraction=contraction)
+        maps.append((polar_map, _report(fit, function or acquisition)))
         findings += [_finding(acquisition, *caution) for caution in cautions.items()]
-        views.append(view_of(acquisition, voxels, fit.wall, voxel_mm, float(uptake.max())))
+        view = view_of(acquisition, voxels, fit.wall, voxel_mm, float(polar_map.values.max()))
+        views.append(view.model_copy(update={"cine": cine}))
     views = [
         view.model_copy(update={"corrected": fit.corrected})
         for view, fit in zip(views, fits.values(), strict=True)
@@ -106,6 +117,18 @@ def orientation_network() -> OrientationNetwork:
     return read
 
 
+@cache
+def contraction_network() -> ContractionNetwork:
+    """The shipped network that reads thickening and motion."""
+    session = open_session(CONTRACTION_FILE.read_bytes(), "cpu")
+
+    def read(signs: Floats) -> Floats:
+        (tables,) = session.run(None, {"signs": signs[None].astype(np.float32)})
+        return np.asarray(tables[0], float)
+
+    return read
+
+
 def _summed(gated: Voxels) -> Voxels:
     return coarsened(Voxels(gated.counts.sum(axis=0), gated.affine))
 
@@ -133,16 +156,23 @@ def _failure(voxels: Voxels, fit: Fit, orientation: Orientation) -> str | None:
     return quality.failure(voxels, fit, sample_wall(voxels, fit.wall), orientation)
 
 
-def _function(volume: Volume, fit: Fit) -> Function | None:
+def _gated(volume: Volume, fit: Fit, voxel_mm: float) -> _Gated:
     if not volume.gated:
-        return None
+        return _Gated()
     if volume.summed and not np.allclose(volume.summed.affine, volume.gated.affine):
         # Separate reconstructions need not share an origin, so the gates get a fit of their own.
         voxels = _summed(volume.gated)
         own = find(voxels, network())
         if not _failure(voxels, own, _orientation(voxels, own)):
             fit = own
-    return measure_function(volume.gated, fit.wall, network())
+    gates = readable_gates(volume.gated, fit.wall)
+    if not gates.times.size:
+        return _Gated()
+    if not (beat := follow_beat(gates, fit.wall, network())):
+        return _Gated(cine_of(gates, fit.wall, voxel_mm, None))
+    contraction = measure_contraction(gates, beat, contraction_network())
+    cine = cine_of(gates, fit.wall, voxel_mm, (beat, contraction))
+    return _Gated(cine, beat.function, contraction)
 
 
 def _report(fit: Fit, function: Function | Acquisition) -> VentricleReport:

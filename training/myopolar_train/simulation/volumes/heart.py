@@ -35,6 +35,7 @@ class Heart:
     atrial_uptake: float
     apex_stillness: float  # 1: the base does all the long-axis motion
     right_floor: float = 0.0  # how much brighter the right ventricle is below than at its middle
+    swing_mm: tuple[float, float] = (0, 0)  # of the whole ventricle in systole: anterior, septal
 
     def moved(self, frame: Frame, dilation: float = 1) -> "Heart":
         """The same heart elsewhere, with `dilation` times the cavity's volume."""
@@ -47,7 +48,8 @@ class Heart:
         relaxed = self.diastole
         wall = _with_cavity(relaxed, relaxed.inner_mm * (1 - contraction * self.shortening))
         descent_mm = self.apex_stillness * (relaxed.mid_mm[0] - wall.mid_mm[0]).mean()
-        centre_mm = relaxed.frame.centre_mm + descent_mm * relaxed.frame.axis
+        shift_mm = np.append(contraction * np.array(self.swing_mm), descent_mm)
+        centre_mm = relaxed.frame.to_patient(shift_mm)
         return replace(wall, frame=Frame(centre_mm, relaxed.frame.axes))
 
     def muscle(
@@ -56,8 +58,6 @@ class Heart:
         """Uptake at (n, 3) points in each gate, and how much of each point is heart."""
         table = self.uptake * (1 - loss(self.defects, phase, self.radii, _ANGLES_DEG))
         anterior, septal, apical = np.ascontiguousarray(local_mm.T, dtype=np.float32)
-        sector = np.rint(np.arctan2(septal, anterior) * (SIDE / 2 / np.pi)).astype(int) % SIDE
-        off_axis = np.sqrt(anterior**2 + septal**2)
         level = self.diastole.above_valve_mm(local_mm).astype(np.float32) - self.diastole.base_mm
         right = np.linalg.norm((local_mm - self.right_centre_mm) / self.right_size_mm, axis=1)
         right_mm = ((right - 1) * self.right_size_mm.mean()).astype(np.float32)
@@ -70,7 +70,11 @@ class Heart:
         gates, filled = [], []
         for contraction in contractions.tolist():
             wall = self.wall(contraction)
-            shift = float(self.diastole.frame.to_local(wall.frame.centre_mm)[2])
+            up, aside, shift = self.diastole.frame.to_local(wall.frame.centre_mm).round(9).tolist()
+            turn = np.arctan2(septal - aside, anterior - up)
+            sector = np.rint(turn * (SIDE / 2 / np.pi)).astype(int) % SIDE
+            off_axis = np.sqrt((anterior - up) ** 2 + (septal - aside) ** 2)
+            rise = shift - float(wall.tilt @ [up, aside])
             reach = np.sqrt(off_axis**2 + (apical - shift) ** 2)
             latitude = (np.arctan2(off_axis, apical - shift) * (SIDE / np.pi)).astype(int)
             ray = np.minimum(latitude, SIDE - 1) * SIDE + sector
@@ -79,7 +83,7 @@ class Heart:
                 part.astype(np.float32).take(ray)
                 for part in (wall.inner_mm - self.papillary_mm, outer_mm, table)
             )
-            within, ventricular = step(outer - reach), step(level - shift + wall.base_mm)
+            within, ventricular = step(outer - reach), step(level - rise + wall.base_mm)
             share = ventricular + self.atrial_uptake * (1 - ventricular)
             left = (within - step(inner - reach)) * uptake * share
             free_wall = right_mm + 5 * contraction

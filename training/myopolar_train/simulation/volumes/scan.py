@@ -76,10 +76,12 @@ def scan(
     contractions: Floats | None = None,
     body: int | None = None,
     build: Build = USUAL_BUILD,
+    shares: Floats | None = None,
 ) -> Scan:
     """Image a heart: one gate for each of `contractions`, or else summed over the beat.
 
-    Scans with the same `body` seed are attenuated alike, as one patient's are.
+    Scans with the same `body` seed are attenuated alike, as one patient's are. `shares` is how
+    much of its counts each gate keeps.
     """
     moments = beat(5) if contractions is None else contractions
     relaxed = heart.diastole
@@ -104,6 +106,8 @@ def scan(
     activity *= transmission(
         rng if body is None else np.random.default_rng(body), grid, camera, relaxed
     )
+    if shares is not None:
+        activity *= shares[:, None, None, None]
     image = reconstruct(rng, camera, Voxels(activity, grid.affine), 1 / len(activity))
     return Scan(
         voxels=Voxels(image.counts[0], image.affine) if contractions is None else image,
