@@ -50,6 +50,8 @@ class Measurements(NamedTuple):
     uptake: Sequence[float] = ()  # of each segment
     ventricle: VentricleReport | None = None
     tid: float | None = None
+    thickening: Sequence[float] = ()  # of each segment, from gates
+    motion_mm: Sequence[float] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +98,12 @@ def outputs_of(report: Report) -> list[Output]:
 
     found += _cad_calls(report)
     for view in report.maps:
-        measured = Measurements([segment.uptake for segment in view.segments], view.ventricle)
+        measured = Measurements(
+            [segment.uptake for segment in view.segments],
+            view.ventricle,
+            thickening=[s.thickening for s in view.segments if s.thickening is not None],
+            motion_mm=[s.motion_mm for s in view.segments if s.motion_mm is not None],
+        )
         title = f"{view_name(view)} measurements"
         found.append(Output(title, Topic.MEASUREMENTS, None, measured, phase=view.phase))
     if report.tid is not None:

@@ -8,6 +8,7 @@ from myopolar.domain.acquisition import Form, Layout, Modality, Phase, Pose, Pos
 from myopolar.domain.anatomy import Vessel
 from myopolar.domain.findings import FindingCode
 
+Cause = Literal["attenuation", "scar"]
 Evidence = Literal["simulated", "site-calibrated", "site-trained"]
 Pattern = Literal["none", "reversible", "partly-reversible", "fixed", "undetermined"]
 Severity = Literal["none", "mild", "moderate", "severe"]
@@ -52,6 +53,8 @@ class SegmentReport(Part):
     score: int = Field(description="0 normal to 4 absent.")
     probability: float
     positive: bool
+    thickening: float | None = Field(None, description="From gates: in systole, per cent.")
+    motion_mm: float | None = Field(None, description="From gates: of the endocardium, inwards.")
 
 
 class VentricleReport(Part):
@@ -105,6 +108,9 @@ class Defect(Part):
     size: Size
     severity: Severity
     pattern: Pattern
+    likely: Cause | None = Field(
+        None, description="Of a fixed defect, by its thickening. Null unless the gates can tell."
+    )
 
 
 class CadReport(Opinion):

@@ -98,6 +98,8 @@ FIXED: Final = _own("fixed", "Myocardium with a fixed defect")
 
 MEASUREMENTS: Final = _own("measurements", "Left ventricular measurements")
 UPTAKE: Final = _own("uptake", "Segmental uptake relative to the maximum")
+THICKENING: Final = _own("thickening", "Segmental systolic wall thickening")
+MOTION: Final = _own("motion", "Segmental inward wall motion")
 EF: Final = codes.SCT.CardiacEjectionFraction
 EDV: Final = codes.LN.LeftVentricularEDVolume
 ESV: Final = codes.LN.LeftVentricularESVolume
@@ -118,4 +120,5 @@ YES: Final = codes.cid230.Yes
 
 PERCENT: Final = Code("%", "UCUM", "percent")
 MILLILITRES: Final = Code("mL", "UCUM", "milliliter")
+MILLIMETRES: Final = Code("mm", "UCUM", "millimeter")
 NO_UNITS: Final = Code("1", "UCUM", "no units")

@@ -107,7 +107,12 @@ def _measurements(measured: Measurements) -> list[Quantity]:
             (codes.ESV, lv.esv_ml, codes.MILLILITRES),
             (codes.CAVITY, lv.cavity_ml, codes.MILLILITRES),
         )
-    return found + _by_segment(codes.UPTAKE, measured.uptake, codes.PERCENT)
+    return [
+        *found,
+        *_by_segment(codes.UPTAKE, measured.uptake, codes.PERCENT),
+        *_by_segment(codes.THICKENING, measured.thickening, codes.PERCENT),
+        *_by_segment(codes.MOTION, measured.motion_mm, codes.MILLIMETRES),
+    ]
 
 
 def _known(*rows: tuple[Code, float | None, Code]) -> list[Quantity]:

@@ -32,6 +32,7 @@ class Bullseye:
     primary: bool = True
     labels: dict[str, Sequence[str]] = field(default_factory=dict)
     attention: str | None = None
+    unit: str = "%"
 
 
 def bullseyes(shown: Report | Images, scale: str = "grey") -> list[Bullseye]:
@@ -69,18 +70,19 @@ def _reversibility(report: Report, scale: str) -> Bullseye:
         f"{before.score}›{after.score}" if before.score != after.score else ""  # noqa: RUF001
         for before, after in zip(segments["stress"], segments["rest"], strict=True)
     ]
-    picture = _coloured(disc.painted(np.array(report.reversibility)) / REVERSIBILITY_TOP, scale)
+    picture = coloured(disc.painted(np.array(report.reversibility)) / REVERSIBILITY_TOP, scale)
     top_percent = round(100 * REVERSIBILITY_TOP)
     return Bullseye("Reversibility", picture, None, top_percent, labels={"scores": changes})
 
 
 def _picture(view: MapReport | MapImage, scale: str) -> str:
     if isinstance(view, MapReport) and view.form == "segments":
-        return _coloured(disc.painted_segments([s.uptake / 100 for s in view.segments]), scale)
-    return _coloured(disc.painted(view.values), scale)
+        return coloured(disc.painted_segments([s.uptake / 100 for s in view.segments]), scale)
+    return coloured(disc.painted(view.values), scale)
 
 
-def _coloured(fractions: Floats, scale: str) -> str:
+def coloured(fractions: Floats, scale: str) -> str:
+    """A picture of fractions of a colour scale."""
     return data_uri(np.rint(255 * fractions.clip(0, 1)).astype(np.uint8), scale)
 
 

@@ -13,6 +13,7 @@ from myopolar.domain.revision import RevisionRecord
 from myopolar.domain.stored import Images, StoredStudy
 from myopolar.domain.wording import headline, percent, view_name
 from myopolar.reports import captions
+from myopolar.reports.drawing.beating import beat_drawings
 from myopolar.reports.drawing.raster import PRINT_SCALE
 from myopolar.reports.drawing.slice_rows import HEADINGS, slice_rows
 from myopolar.reports.drawing.svg import DRAW
@@ -94,6 +95,7 @@ def sheet_of(
 
 
 _SLICE_ZOOM = 3
+_SMALL_EYE_TYPE = 1.25  # times the usual size, so that its numbers can be read in print
 
 
 def _perfusion_content(
@@ -106,8 +108,12 @@ def _perfusion_content(
 
 def measured_content(shown: Report | Images, display: Display) -> dict[str, object]:
     """The slices and the function, which hold no opinion."""
+    # One page has room for one stress and one rest view.
+    primary = {view_name(view) for view in shown.maps if view.primary}
+    display = Display(ventricles=[v for v in display.ventricles if view_name(v) in primary])
     return {
-        "planes": _planes(shown, display),
+        "planes": _planes(display),
+        "gates": _gates(display),
         "function": captions.function(shown),
         "corrected": [view_name(v) for v in shown.maps if v.ventricle and v.ventricle.corrected],
         "tid": shown.tid and f"{shown.tid:.2f}",
@@ -143,10 +149,24 @@ def _vessel_cells(vessel: VesselReport) -> list[str]:
     ]
 
 
-def _planes(shown: Report | Images, display: Display) -> list[dict[str, object]]:
-    # One page has room for one stress and one rest row.
-    primary = {view_name(view) for view in shown.maps if view.primary}
-    display = Display(ventricles=[v for v in display.ventricles if view_name(v) in primary])
+def _gates(display: Display) -> dict[str, object] | None:
+    if not (drawn := beat_drawings(display, PRINT_SCALE)):
+        return None
+    return {
+        "eyes": [
+            {
+                "title": eye.title,
+                "svg": DRAW["bullseye"](eye, size=_SMALL_EYE_TYPE).strip(),
+                "top": f"{eye.top_percent}{eye.unit}",
+            }
+            for eye in drawn.eyes
+        ],
+        "curves": DRAW["volume_curves"](drawn).strip(),
+        "legend": drawn.legend,
+    }
+
+
+def _planes(display: Display) -> list[dict[str, object]]:
     return [
         {
             "heading": ", ".join(HEADINGS[plane]),

@@ -1,6 +1,6 @@
 // In the order of ASNC's standard report: patient, study, quality, perfusion, function, impression.
 
-#import "pictures.typ": bullseyes, slices
+#import "pictures.typ": bullseyes, gates, slices
 #import "sheet.typ": facts, function, pictures, rows, section, sheet
 
 #let data = json(bytes(sys.inputs.content))
@@ -32,6 +32,7 @@
 }
 
 #section("Function", function(data))
+#if data.gates != none { pictures(gates(data)) }
 
 #section("Impression", {
   text(size: 9.5pt, weight: 500, data.impression)

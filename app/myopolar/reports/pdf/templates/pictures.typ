@@ -3,14 +3,14 @@
 #let pale = rgb("#c9d1d9")
 #let drawing(svg, ..options) = image(bytes(svg), format: "svg", ..options)
 
-#let colour-bar(ramp, top) = {
+#let colour-bar(ramp, top, width: 10em) = {
   let svg = (
     "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 70 4'>"
       + "<image width='70' height='4' preserveAspectRatio='none' href='" + ramp + "'/>"
       + "<rect width='70' height='4' fill='none' stroke='#6b7683' stroke-width='.5'/></svg>"
   )
   set text(size: .8em, fill: pale)
-  grid(columns: 3, gutter: .5em, align: horizon, [0], drawing(svg, width: 10em), [#top%])
+  grid(columns: 3, gutter: .5em, align: horizon, [0], drawing(svg, width: width), top)
 }
 
 #let bullseyes(data, size) = {
@@ -23,7 +23,7 @@
       spacing: .3em,
       text(fill: white, weight: 600, eye.title),
       drawing(eye.svg, width: size, alt: eye.title + " bull’s-eye"),
-      colour-bar(data.ramp, eye.top),
+      colour-bar(data.ramp, [#eye.top%]),
     )),
   )
   block(above: .7em, text(size: .8em, fill: pale)[
@@ -52,4 +52,23 @@
     ..titles.zip(short.map(wide)).flatten(),
     ..titles.zip(vertical, horizontal).flatten(),
   )
+}
+
+#let gates(data) = {
+  let (eyes, curves, legend) = data.gates
+  set align(center)
+  set text(fill: pale)
+  layout(room => grid(
+    columns: (calc.min(room.width / 5.2, 44mm),) * eyes.len() + (room.width / 4.6,),
+    column-gutter: 1pt,
+    align: center + horizon,
+    ..eyes.map(eye => stack(
+      spacing: .3em,
+      text(size: .8em, fill: white, weight: 600, eye.title),
+      drawing(eye.svg, width: 100%, alt: eye.title + " bull’s-eye"),
+      colour-bar(data.ramp, eye.top, width: 7em),
+    )),
+    drawing(curves, width: 100%, alt: "Volume curve"),
+  ))
+  block(above: .7em, text(size: .8em, legend))
 }
