@@ -12,6 +12,7 @@ class Topic(StrEnum):
     MAPS = "calls on single maps"
     TERRITORIES = "calls on territories"
     SCORES = "segments, scores and TPD"
+    CAUSES = "what thickening says of a fixed defect"
     CAD = "obstructive CAD"
     CAD_BY_VESSEL = "obstructive CAD by vessel"
     ENHANCEMENT = "delayed enhancement"

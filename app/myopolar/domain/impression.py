@@ -44,6 +44,9 @@ def defect_sentence(defect: Defect, scored: Scored) -> str:
     reversible, fixed = scored.reversible_and_fixed(defect.segments)
     if defect.pattern == "undetermined":
         words, meaning = words[:2], ""
+    elif defect.likely:
+        thickens = "thickens" if defect.likely == "attenuation" else "does not thicken"
+        meaning = f", which {thickens} normally: likely {defect.likely}"
     elif not reversible:  # soft tissue does not take half the uptake away
         other = "hibernating myocardium" if defect.severity == "severe" else "attenuation"
         meaning = f", consistent with scar or {other}"

@@ -9,6 +9,7 @@ from myopolar.domain.anatomy import Vessel
 from myopolar.domain.findings import Topic
 from myopolar.domain.read import Call, PhaseRead, RecordedPerfusion
 from myopolar.domain.report import (
+    Cause,
     Defect,
     Evidence,
     MapReport,
@@ -26,6 +27,13 @@ class Described(NamedTuple):
 
     defect: Defect
     extent: float | None
+
+
+class Explained(NamedTuple):
+    """What the gates make of a fixed defect."""
+
+    cause: Cause
+    segments: Sequence[int]
 
 
 class SummedScores(NamedTuple):
@@ -61,7 +69,16 @@ class Output:
     title: str
     topic: Topic
     evidence: Evidence | None
-    content: Opinion | Described | MapReport | SummedScores | Measurements | PhaseRead | Concluded
+    content: (
+        Opinion
+        | Described
+        | Explained
+        | MapReport
+        | SummedScores
+        | Measurements
+        | PhaseRead
+        | Concluded
+    )
     vessel: Vessel | None = None
     phase: Phase | None = None
 
@@ -90,6 +107,10 @@ def outputs_of(report: Report) -> list[Output]:
         vessel = report.vessels[name := defect.territories[0]]
         described = Described(defect, vessel.extent if vessel.segments == defect.segments else None)
         found.append(Output(f"{name} defect described", Topic.SCORES, scored, described, name))
+        if defect.likely:  # its limits are the phantoms', whatever the site has fitted
+            explained = Explained(defect.likely, defect.segments)
+            title = f"{name} defect in the gates"
+            found.append(Output(title, Topic.CAUSES, "simulated", explained, name))
     sums = SummedScores(*(getattr(report, name) for name in SummedScores._fields))
     found.append(Output("Summed scores", Topic.SCORES, scored, sums))
     for view in report.maps:

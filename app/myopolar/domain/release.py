@@ -248,5 +248,8 @@ def _impression(
 def _perfusion_alone(report: Report, impression: str, quality: Sequence[Finding]) -> bytes:
     vessels = {name: v.model_dump(include=_VESSEL_FIELDS) for name, v in report.vessels.items()}
     told = {"vessels": vessels, "impression": impression, "quality": quality}
-    alone = Report.model_validate(report.model_dump(include=_PERFUSION_FIELDS) | told)
+    kept = report.model_dump(
+        include=_PERFUSION_FIELDS, exclude={"defects": {"__all__": {"likely"}}}
+    )
+    alone = Report.model_validate(kept | told)
     return alone.model_dump_json().encode()

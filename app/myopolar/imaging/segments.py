@@ -56,6 +56,12 @@ def segment_means(maps: Floats) -> Floats:
     return means
 
 
+def reported(values: Floats) -> list[float]:
+    """A (23, 20) map's segment means to one decimal, with no negative zero."""
+    means: list[float] = (segment_means(values).round(1) + 0).tolist()
+    return means
+
+
 def segments_to_grid(segments: Floats) -> Floats:
     """(..., 17) to (..., 23, 20)."""
     assert segments.shape[-1] == SEGMENTS

@@ -90,7 +90,10 @@ def summed(
 
 def defect_rows(report: Report) -> list[tuple[str, str, str]]:
     """For each defect: its territories, what it is like, and its segments."""
-    return [(territories(found), defect(found), places(found)) for found in defects_of(report)]
+    return [
+        (territories(one), defect(one) + f": likely {one.likely}" * bool(one.likely), places(one))
+        for one in defects_of(report)
+    ]
 
 
 def in_territory(report: Report, name: Vessel) -> str | None:

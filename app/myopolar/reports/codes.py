@@ -8,7 +8,7 @@ from pydicom.sr.coding import Code
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import SEGMENT_NAMES, Vessel
 from myopolar.domain.read import Call
-from myopolar.domain.report import Evidence, Pattern, Severity, Size
+from myopolar.domain.report import Cause, Evidence, Pattern, Severity, Size
 from myopolar.domain.submission import Kind
 
 SCHEME: Final = "99MYOPOLAR"  # for what has no standard code that we could verify
@@ -81,6 +81,11 @@ SIZES: Final[dict[Size, Code]] = {
     "small": codes.cid252.Small,
     "medium": codes.cid252.Medium,
     "large": codes.cid252.Large,
+}
+CAUSE: Final = _own("cause", "Likely cause of a fixed defect, by its thickening")
+CAUSES: Final[dict[Cause, Code]] = {
+    "attenuation": _own("attenuation", "Likely attenuation"),
+    "scar": _own("scar", "Likely scar"),
 }
 ALSO_IN: Final = _own("territory", "Other territory that the defect reaches")
 EXTENT: Final = _own("extent", "Extent of the defect within its territory")

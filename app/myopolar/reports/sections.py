@@ -8,7 +8,14 @@ from pydicom.sr.coding import Code
 
 from myopolar.domain.anatomy import Vessel
 from myopolar.domain.findings import Topic
-from myopolar.domain.outputs import Concluded, Described, Measurements, Output, SummedScores
+from myopolar.domain.outputs import (
+    Concluded,
+    Described,
+    Explained,
+    Measurements,
+    Output,
+    SummedScores,
+)
 from myopolar.domain.read import PhaseRead
 from myopolar.domain.report import MapReport, Opinion
 from myopolar.reports import codes
@@ -58,6 +65,9 @@ def section_of(output: Output) -> Section:
             *((codes.ALSO_IN, codes.ARTERIES[name]) for name in defect.territories[1:]),
             *((codes.SEGMENT_INVOLVED, codes.SEGMENTS[number - 1]) for number in defect.segments),
         ]
+    elif isinstance(explained := output.content, Explained):
+        coded.append((codes.CAUSE, codes.CAUSES[explained.cause]))
+        coded += [(codes.SEGMENT_INVOLVED, codes.SEGMENTS[n - 1]) for n in explained.segments]
     if output.evidence:
         coded.append((codes.EVIDENCE, codes.EVIDENCES[output.evidence]))
     if opinion and opinion.provisional:
@@ -79,6 +89,8 @@ def _quantities(output: Output) -> tuple[Code, list[Quantity]]:
             )
         case Described() as described:
             return codes.DESCRIPTION, _known((codes.EXTENT, described.extent, codes.PERCENT))
+        case Explained():
+            return codes.CAUSE, []
         case SummedScores() as sums:
             return codes.QUANTIFICATION if output.evidence else codes.SUMMED_SCORES, _known(
                 (codes.SSS, sums.sss, codes.NO_UNITS),

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 
-from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES
+from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS
 from myopolar.domain.impression import has_abnormal_ef
 from myopolar.domain.patient import Sex
 from myopolar.domain.report import Finding, MapReport, ModelInfo, Report, SeriesChoice, Verdict
 from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, per_cent
 from myopolar.imaging.quantification import ABNORMAL_TPD
-from myopolar.imaging.segments import connected, segments_to_grid
+from myopolar.imaging.segments import connected, reported, segments_to_grid
 from myopolar.inference.manifest import PerfusionManifest
 from myopolar.inference.perfusion.cad import Cad
 from myopolar.inference.perfusion.calls import MapCall, StudyCall
 from myopolar.inference.perfusion.cautions import cautions
 from myopolar.inference.perfusion.defects import scored_defects, territories
 from myopolar.inference.perfusion.impression import cad_disagreements, cad_impression, impression
+from myopolar.inference.perfusion.thickening import explained
 from myopolar.inference.perfusion.views import View, view_name
+
+_UNGATED: Sequence[Sequence[float | None]] = [[None] * SEGMENTS] * 2
 
 
 def build_report(
@@ -42,7 +45,7 @@ def build_report(
         model=model,
         verdict=_verdict(study, bool(doubt) or any(f.code.doubts_normal for f in quality)),
         abnormal=study.abnormal,
-        defects=scored.defects(connected(set(scored.in_defects))),
+        defects=explained(scored.defects(connected(set(scored.in_defects))), study),
         maps=[_map_report(call, call in (stress, rest), manifest) for call in study.as_sent],
         vessels=vessels,
         sss=stress and sum(stress.scores),
@@ -100,6 +103,8 @@ def _reversibility(stress: View, rest: View) -> list[list[float]]:
 def _map_report(call: MapCall, primary: bool, manifest: PerfusionManifest) -> MapReport:
     view, acquisition, named = call.view, call.view.acquisition, call.named
     columns = SEGMENT_NAMES, view.uptake.tolist(), call.scores, call.probabilities
+    gated = view.source.contraction
+    beat = [reported(gated.thickening), reported(gated.motion_mm)] if gated else _UNGATED
     # One validation of plain data takes half the time of seventeen constructor calls.
     return MapReport.model_validate(
         {
@@ -123,6 +128,8 @@ def _map_report(call: MapCall, primary: bool, manifest: PerfusionManifest) -> Ma
                     "score": score,
                     "probability": probability,
                     "positive": number in named,
+                    "thickening": beat[0][number - 1],
+                    "motion_mm": beat[1][number - 1],
                 }
                 for number, (name, uptake, score, probability) in enumerate(
                     zip(*columns, strict=True), 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from myopolar.domain.display import BeatView, Cine, Display, VentricleView
 from myopolar.domain.wording import view_name, whole
-from myopolar.imaging.segments import segment_means
+from myopolar.imaging.segments import reported
 from myopolar.reports.drawing import disc
 from myopolar.reports.drawing.bullseyes import Bullseye, coloured
 from myopolar.reports.drawing.raster import data_uri
@@ -141,7 +141,7 @@ def _curve(n: int, title: str, beat: BeatView, top_ml: int) -> Curve:
 
 def _eye(quantity: str, view: str, values: list[list[float]], scale: str) -> Bullseye:
     top, unit, shown = _QUANTITIES[quantity]
-    texts = [*map(shown, (segment_means(np.array(values)).round(1) + 0).tolist())]
+    texts = [*map(shown, reported(np.array(values)))]
     picture = coloured(disc.painted(values) / top, scale)
     return Bullseye(
         f"{quantity}: {view.lower()}", picture, None, top, labels={"values": texts}, unit=unit

@@ -1,6 +1,6 @@
 // The physician's words come first, since they are what the referrer acts on.
 
-#import "pictures.typ": bullseyes, slices
+#import "pictures.typ": bullseyes, gates, slices
 #import "sheet.typ": facts, function, pictures, rows, section, sheet
 
 #let data = json(bytes(sys.inputs.content))
@@ -33,6 +33,7 @@
     for view in measured.corrected { par(view + ": the fit was corrected by hand.") }
     for note in data.quality { par("Automatic note: " + note) }
   })
+  if measured.gates != none { pictures(gates(measured)) }
 }
 
 #if data.tiles != () {
