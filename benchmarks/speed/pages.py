@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -35,10 +36,11 @@ def post_maps(client: httpx.Client, number: int) -> httpx.Response:
     return client.post("/classify?wait=60", json=json.loads(distinct_studies(1, seed=number)[0]))
 
 
-def post_volumes(client: httpx.Client, number: int) -> httpx.Response:
+def post_volumes(client: httpx.Client, number: int, gates: int = 0) -> httpx.Response:
     """A phantom's rest and stress reconstructions."""
     rng = generator("development", number)
-    scans = pairs.scan_pair(rng, *scan.random_subject(rng, diseased=True))
+    heart, camera = scan.random_subject(rng, diseased=True)
+    scans = pairs.scan_pair(rng, heart, camera, contractions=scan.beat(gates) if gates else None)
     files = [("files", (f"{p}.dcm", to_dicom(one.voxels, p))) for p, one in scans.items()]
     return client.post("/classify?wait=60", files=files)
 
@@ -93,6 +95,8 @@ def main() -> None:
         ) as client:
             measure("maps", post_maps, client, page)
             measure("volumes", post_volumes, client, page)
+            for gates in (8, 16):
+                measure(f"{gates} gates", partial(post_volumes, gates=gates), client, page)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from myopolar.domain.report import Report
 from myopolar.domain.stored import StoredStudy, StudyFilter
 from myopolar.intake.same_patient import mismatch
 from myopolar.reports import mde
+from myopolar.reports.drawing.beating import beat_drawings, loops
 from myopolar.reports.drawing.bullseyes import bullseyes
 from myopolar.reports.drawing.slice_rows import slice_rows
 from myopolar.service import deliveries
@@ -60,6 +61,8 @@ def _perfusion(study: StoredStudy, display: Display) -> dict[str, object]:
         "shown": shown,
         "eyes": eyes,
         "planes": slice_rows(display),
+        "loops": loops(display),
+        "beats": beat_drawings(display),
         "views": display.ventricles,
         "phases": dict(sorted(phases.items(), reverse=True)),
     }
