@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from myopolar.domain.caller import OPERATOR, Caller
@@ -5,6 +7,7 @@ from myopolar.domain.read import Read
 from myopolar.domain.stored import StudyFilter
 from myopolar.service.cases import site_cases
 from myopolar.service.performance import site_performance
+from myopolar.store import tables
 from tests.exchange.desk import ct, open_desk, volume
 
 READER = Caller("user:reader", "read")
@@ -47,6 +50,17 @@ def test_a_read_of_rest_alone_lapses_when_the_stress_arrives(desk):
         assert next(site_cases(connection)).angiography.cad
 
     desk.service.reads.record(READER, study_id, NORMAL)
+    assert counts_as_read(desk, study_id) == {True}
+
+
+def test_a_read_that_release_0_1_0_stored_against_its_scores_still_opens_and_counts(desk):
+    study_id = desk.done(volume("Stress"))
+    desk.service.reads.record(READER, study_id, NORMAL)
+    stored = {"abnormal": False, "stress": {"abnormal": False, "scores": [3] * 17}, "rest": None}
+    with desk.database.write() as connection:
+        connection.execute(tables.reads.update().values(perfusion=json.dumps(stored)))
+    [read] = desk.service.reads.of_study(READER, study_id)
+    assert read.model_dump()["perfusion"] == stored
     assert counts_as_read(desk, study_id) == {True}
 
 

@@ -113,8 +113,14 @@ def test_a_draft_outlasts_other_steps_and_the_session_for_its_own_reader_alone(b
 
 def test_a_save_that_fails_or_is_stopped_can_be_tried_again(browse, embedded):
     study, page = opened(browse, embedded, refusals=True)
-    page.keyboard.type("s22")
     busy = {"status": 429, "json": {"detail": "Too busy."}}
+    page.route("**/draft", lambda route: route.fulfill(**busy))
+    page.keyboard.type("s22")
+    kept = page.locator("[data-kept]:visible")
+    expect(kept).to_contain_text("not kept yet")
+    page.unroute("**/draft")
+    expect(kept).to_have_text("Your draft is kept.")
+
     page.route("**/read", lambda route: route.fulfill(**busy), times=1)
     button(page, "Record as abnormal").click()
     expect(page.get_by_role("alert")).to_contain_text("Too busy.")
@@ -130,6 +136,13 @@ def test_a_save_that_fails_or_is_stopped_can_be_tried_again(browse, embedded):
     expect_scores(page, "22")
     press(page, "Record as abnormal")
     assert len(reads_of(embedded, study)) == 1
+
+    # A plain form whose request ends with no new page, as when it is stopped.
+    page.route("**/revisions", lambda route: route.fulfill(status=204), times=1)
+    with page.expect_response("**/revisions"):
+        button(page, "Analyse again").click(no_wait_after=True)
+    expect(page.locator("form[aria-busy]")).to_have_count(0)
+    press(page, "Analyse again")
 
 
 def test_a_study_that_cannot_be_read_leaves_the_unread_list_until_it_is_tried_again(browse, site):

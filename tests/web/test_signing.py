@@ -104,6 +104,7 @@ def test_the_models_scores_lift_the_blinding_and_give_its_sentences(browse, blin
     expect(page.get_by_role("region", name="LAD territory")).to_be_visible()
     expect_scores(page, "".join(str(s["score"]) for s in study["report"]["maps"][0]["segments"]))
     expect(impression).to_have_value(re.compile("LAD territory.*SDS"))
+    assert study["report"]["impression"].startswith(impression.input_value())
     page.get_by_role("radio", name="Abnormal").check()
     press(page, SIGN)
     assert [read["opinion_shown"] for read in blinded.admin.get(f"{path}/reads").json()] == [True]

@@ -33,6 +33,7 @@ class Draft {
   unsent = false;
   sending = null;
   submitting = false;
+  retry = null;
 
   constructor(form) {
     this.form = form;
@@ -79,7 +80,8 @@ class Draft {
         this.unsent = true;
         kept.textContent = "Your draft is not kept yet: stay on this page.";
         kept.className = "warning";
-        setTimeout(() => this.send(), 3000);
+        clearTimeout(this.retry);
+        this.retry = setTimeout(() => this.send(), 3000);
         return;
       }
     }
