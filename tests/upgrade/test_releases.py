@@ -127,7 +127,7 @@ def check_observations(connection, then, erased_id):
     expected = defaultdict(dict)
     for stored in then["revisions"]:
         if bundle := stored["documents"].get("fhir"):
-            expected[stored["study"]["id"]][stored["study"]["revision"]] = len(bundle) - 1
+            expected[stored["study"]["id"]][stored["study"]["revision"], 0] = len(bundle) - 1
     del expected[erased_id]
     assert expected
     assert {one: deliveries.observations(connection, one, "ehr") for one in expected} == expected
