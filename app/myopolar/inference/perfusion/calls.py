@@ -9,7 +9,7 @@ import numpy as np
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import TERRITORIES, VESSELS, Vessel
 from myopolar.domain.report import Opinion, VentricleReport
-from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE
+from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, Scored
 from myopolar.domain.study import Floats
 from myopolar.imaging.logistic import logit
 from myopolar.imaging.quantification import REAL_CHANGE, scored_together
@@ -126,6 +126,16 @@ class StudyCall:
     def primary(self, phase: Phase) -> MapCall | None:
         """The view that this phase's summed score comes from."""
         return next((m for m in self.maps if m.view.phase == phase), None)
+
+    def scored(self) -> Scored:
+        """Each positive territory's segments, with scores from the first view that names it."""
+        scores: dict[int, int] = {}
+        for vessel in (name for name, called in self.vessels.items() if called.positive):
+            lead, *others = (m for m in self.maps if vessel in m.defects)
+            for m in (*(m for m in others if m in (self.pair or ())), lead):
+                scores |= {number: m.scores[number - 1] for number in m.defects[vessel]}
+        pair = self.pair and (self.pair[0].scores, self.pair[1].scores)
+        return Scored(scores, pair, self.worse_at_rest)
 
     def worse_at_rest(self, numbers: Sequence[int]) -> bool:
         """Whether these segments are clearly lower at rest than at stress, as scar cannot be."""

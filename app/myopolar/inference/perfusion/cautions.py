@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 
 from myopolar.domain.anatomy import Vessel
 from myopolar.domain.findings import FindingCode
+from myopolar.domain.impression import listed
 from myopolar.domain.patient import Sex
 from myopolar.domain.report import Finding, VesselReport
 from myopolar.domain.tracers import standard_tracer
 from myopolar.domain.wording import whole
 from myopolar.imaging.quantification import SEVERE_SCORE
+from myopolar.inference.perfusion.cad import Cad
 from myopolar.inference.perfusion.calls import StudyCall
 from myopolar.inference.perfusion.views import view_name
 
@@ -29,10 +31,11 @@ _Found = Iterator[tuple[FindingCode, str]]
 
 
 def cautions(
-    study: StudyCall, vessels: Vessels, tid: float | None, sex: Sex | None
+    study: StudyCall, vessels: Vessels, tid: float | None, sex: Sex | None, cad: Cad | None
 ) -> list[Finding]:
     """In the order in which the impression gives them."""
-    found = (*_maps(study), *_phases(study, vessels), *_function(study, tid, sex))
+    found = [*_maps(study), *_phases(study, vessels), *_function(study, tid, sex)]
+    found += _cad(study, cad) if cad else ()
     return [Finding(code=code, message=message) for code, message in dict.fromkeys(found)]
 
 
@@ -140,3 +143,17 @@ def _function(study: StudyCall, tid: float | None, sex: Sex | None) -> _Found:
             f"The ejection fraction falls from {whole(rest)}% at rest to {whole(stress)}% after "
             "stress, which can mark stunning from extensive ischaemia.",
         )
+
+
+def _cad(study: StudyCall, cad: Cad) -> _Found:
+    """Where the estimate of angiography and the read of the images part."""
+    unseen = [n for n, a in cad.vessels.items() if a.positive and not study.vessels[n].positive]
+    if study.abnormal.positive and not cad.patient.positive:
+        message = "The defect may have a cause other than obstructive CAD, which is not excluded."
+    elif cad.patient.positive and not study.abnormal.positive:
+        message = "The estimate of CAD is set to miss few, and can be positive with no defect."
+    elif unseen:
+        message = f"CAD is estimated without a perfusion defect in the {listed(unseen)}."
+    else:
+        return
+    yield FindingCode.CAD_DISAGREEMENT, message

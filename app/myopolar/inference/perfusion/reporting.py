@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 
-from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS
-from myopolar.domain.impression import has_abnormal_ef
+from myopolar.domain import impression
+from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS, TERRITORIES, Vessel
 from myopolar.domain.patient import Sex
-from myopolar.domain.report import Finding, MapReport, ModelInfo, Report, SeriesChoice, Verdict
-from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, per_cent
-from myopolar.imaging.quantification import ABNORMAL_TPD
+from myopolar.domain.report import (
+    Finding,
+    MapReport,
+    ModelInfo,
+    Report,
+    SeriesChoice,
+    Verdict,
+    VesselReport,
+)
+from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, Scored, per_cent
+from myopolar.imaging.quantification import ABNORMAL_TPD, defect_area
 from myopolar.imaging.segments import connected, reported, segments_to_grid
 from myopolar.inference.manifest import PerfusionManifest
 from myopolar.inference.perfusion.cad import Cad
 from myopolar.inference.perfusion.calls import MapCall, StudyCall
 from myopolar.inference.perfusion.cautions import cautions
-from myopolar.inference.perfusion.defects import scored_defects, territories
-from myopolar.inference.perfusion.impression import cad_disagreements, cad_impression, impression
 from myopolar.inference.perfusion.thickening import explained
 from myopolar.inference.perfusion.views import View, view_name
 
+_AS_ACQUIRED = ("phase", "position", "modality", "tracer", "camera", "attenuation_corrected")
 _UNGATED: Sequence[Sequence[float | None]] = [[None] * SEGMENTS] * 2
 
 
@@ -33,23 +40,35 @@ def build_report(
     cad: Cad | None,
 ) -> Report:
     """Describe the defects, gather the cautions, give the verdict, then say it in words."""
-    scored = scored_defects(study)
-    vessels = territories(study, scored, cad.vessels if cad else {})
-    warnings = cautions(study, vessels, tid, sex)
-    disagreements = cad_disagreements(cad, study) if cad else []
-    quality = [*findings, *warnings, *disagreements]
-    doubt = _doubt(study)
+    scored, doubt = study.scored(), _doubt(study)
+    vessels = {vessel: _territory(vessel, study, scored, cad) for vessel in study.vessels}
+    defects = explained(scored.defects(connected(set(scored.in_defects))), study)
+    warnings = cautions(study, vessels, tid, sex, cad)
+    told = [*(finding for finding in findings if finding.code.doubts_normal), *warnings]
+    abnormal = study.abnormal.positive or impression.has_abnormal_ef(study.ventricles)
+    doubted = doubt or any(finding.code.doubts_normal for finding in told)
+    verdict: Verdict = "abnormal" if abnormal else "equivocal" if doubted else "normal"
     stress, rest = study.primary("stress"), study.primary("rest")
+    sss, srs = (sum(call.scores) if call else None for call in (stress, rest))
     sds, fixed = scored.reversible_and_fixed()
-    report = Report(
+    seen = [impression.defect_sentence(defect, scored) for defect in defects]
+    sentences = (
+        *impression.bottom_line(verdict, scored, study.ventricles),
+        *(seen or [doubt or impression.no_defect(dict(study.ventricles))]),
+        impression.summed_scores({"stress": sss, "rest": srs}, scored),
+        *(finding.message for finding in told if finding.code != "cad-disagreement"),
+        *([_cad_sentence(cad)] if cad else ()),
+        *(finding.message for finding in told if finding.code == "cad-disagreement"),
+    )
+    return Report(
         model=model,
-        verdict=_verdict(study, bool(doubt) or any(f.code.doubts_normal for f in quality)),
+        verdict=verdict,
         abnormal=study.abnormal,
-        defects=explained(scored.defects(connected(set(scored.in_defects))), study),
+        defects=defects,
         maps=[_map_report(call, call in (stress, rest), manifest) for call in study.as_sent],
         vessels=vessels,
-        sss=stress and sum(stress.scores),
-        srs=rest and sum(rest.scores),
+        sss=sss,
+        srs=srs,
         sds=study.pair and sds,
         ischaemic_percent=study.pair and per_cent(sds),
         fixed_percent=study.pair and per_cent(fixed),
@@ -57,38 +76,46 @@ def build_report(
         cad=cad.patient if cad else None,
         reversibility=study.pair and _reversibility(*(call.view for call in study.pair)),
         series=list(series),
-        quality=quality,
-        impression="",
+        quality=[*findings, *warnings],
+        impression=" ".join(sentences),
     )
-    said = impression(
-        report, study, scored, doubt, [*(f for f in findings if f.code.doubts_normal), *warnings]
-    )
-    said += f" {cad_impression(cad, disagreements)}" if cad else ""
-    return report.model_copy(update={"impression": said})
-
-
-def _verdict(study: StudyCall, doubted: bool) -> Verdict:
-    if study.abnormal.positive or has_abnormal_ef(study.ventricles):
-        return "abnormal"
-    return "equivocal" if doubted else "normal"
 
 
 def _doubt(study: StudyCall) -> str:
     """Why perfusion that is not positive cannot be called normal, or nothing."""
-    beyond = [
-        view_name(call.view.acquisition)
-        for call in study.maps
-        if call.defects or (call is study.primary(call.view.phase) and _beyond_limits(call))
-    ]
     if study.borderline:
         return f"No definite defect, but uptake is borderline in the {study.borderline} territory."
-    if beyond:
-        return f"No definite defect, but uptake is outside normal limits on the {beyond[0]} map."
+    for call in study.maps:
+        beyond = sum(call.scores) >= ABNORMAL_SUMMED_SCORE or call.view.tpd >= ABNORMAL_TPD
+        if call.defects or (beyond and call is study.primary(call.view.phase)):
+            name = view_name(call.view.acquisition)
+            return f"No definite defect, but uptake is outside normal limits on the {name} map."
     return ""
 
 
-def _beyond_limits(call: MapCall) -> bool:
-    return sum(call.scores) >= ABNORMAL_SUMMED_SCORE or call.view.tpd >= ABNORMAL_TPD
+def _territory(vessel: Vessel, study: StudyCall, scored: Scored, cad: Cad | None) -> VesselReport:
+    numbers, extent = scored.in_territory(vessel), 0
+    if numbers:
+        view = next(m.view for m in study.maps if vessel in m.defects)
+        area = defect_area(view.relative, view.deficits, numbers)
+        extent = max(round(100 * area / len(TERRITORIES[vessel])), 1)
+    return VesselReport(
+        defect=study.vessels[vessel],
+        cad=cad.vessels.get(vessel) if cad else None,
+        segments=numbers,
+        extent=extent,
+        severity=scored.severity(numbers),
+        pattern=scored.pattern(numbers),
+    )
+
+
+def _cad_sentence(cad: Cad) -> str:
+    call = "positive" if cad.patient.positive else "negative"
+    if named := [name for name, artery in cad.vessels.items() if artery.positive]:
+        call += f", in the {impression.listed(named)}"
+    elif cad.patient.positive and cad.vessels:
+        call += ", with no single artery named"
+    return f"The separate estimate of obstructive CAD is {call}."
 
 
 def _reversibility(stress: View, rest: View) -> list[list[float]]:
@@ -101,19 +128,14 @@ def _reversibility(stress: View, rest: View) -> list[list[float]]:
 
 
 def _map_report(call: MapCall, primary: bool, manifest: PerfusionManifest) -> MapReport:
-    view, acquisition, named = call.view, call.view.acquisition, call.named
+    view, named = call.view, call.named
     columns = SEGMENT_NAMES, view.uptake.tolist(), call.scores, call.probabilities
     gated = view.source.contraction
     beat = [reported(gated.thickening), reported(gated.motion_mm)] if gated else _UNGATED
     # One validation of plain data takes half the time of seventeen constructor calls.
     return MapReport.model_validate(
         {
-            "phase": acquisition.phase,
-            "position": acquisition.position,
-            "modality": acquisition.modality,
-            "tracer": acquisition.tracer,
-            "camera": acquisition.camera,
-            "attenuation_corrected": acquisition.attenuation_corrected,
+            **{name: getattr(view.acquisition, name) for name in _AS_ACQUIRED},
             "form": view.source.form,
             "layout": view.source.layout,
             "primary": primary,
