@@ -16,6 +16,7 @@ from myopolar.intake.request import Correction, ViewPose, with_poses
 from myopolar.service.corrections import correct
 from myopolar.service.submissions import draft
 from myopolar.store import studies
+from tests import signing
 from tests.exchange.desk import volume
 from tests.intake.exports import encoded
 from tests.mri import dicom_files, series, submission_of
@@ -80,6 +81,23 @@ def test_only_another_patient_or_phase_takes_back_what_was_sent(desk, change, re
     study = correct(desk.service, OPERATOR, stored(desk), change)
     assert recalls(desk, study.id) == ({1: 2} if recalled else {})
     assert bool(study.identity.study_uid) == filed
+
+
+@pytest.mark.parametrize(
+    ("change", "withdrawn_in", "new_images"),
+    [
+        (of_patient(known_cad=True), None, False),
+        (of_patient(id="P2"), 2, False),
+        (EXCHANGE, None, True),
+    ],
+)
+def test_a_signed_report_is_withdrawn_or_flagged_and_never_changed(
+    desk, change, withdrawn_in, new_images
+):
+    signed = desk.service.finals.sign(signing.FIRST, stored(desk), signing.NORMAL)
+    correct(desk.service, OPERATOR, signed.study_id, change)
+    since = {"withdrawn_in": withdrawn_in, "new_images": new_images}
+    assert desk.service.finals.one(OPERATOR, signed.study_id) == signed.model_copy(update=since)
 
 
 def test_a_new_birth_date_gives_a_new_age(desk):

@@ -221,6 +221,8 @@ def check_records(site, callers, then):
         s for one in settled if (s := get(callers["admin"], f"/studies/{one}"))["paired_into"]
     ]
     [whole] = get(callers["admin"], f"/studies?accession={half['accession']}")["items"]
+    for code in (half["accession"].swapcase(), "Settled"):
+        assert whole in get(callers["admin"], f"/studies?search={code}")["items"]
     assert (half["status"], half["paired_into"]) == ("done", whole["id"])
     for caller, answers in then["records"].items():
         for path, answer in answers.items():

@@ -76,7 +76,12 @@ def test_a_newcomer_finds_each_kind_of_study_and_can_sign(tmp_path, browse):
                 )
             ]
         )
+        page.get_by_role("link", name="Inferior scar").click()
+        expect(page.locator(".impression")).to_contain_text("scar")
+        expect(page.locator(".impression")).not_to_contain_text("attenuation")
+        page.go_back()
         page.get_by_role("link", name="New ischaemia").first.click()
+        expect(page.get_by_role("button", name="Next gate")).to_be_visible()
         expect(page.get_by_role("region", name="LAD territory")).to_contain_text("reversible")
         page.get_by_role("link", name="Compare").click()
         expect(page.get_by_role("region", name="What has changed")).to_contain_text("new")

@@ -17,7 +17,7 @@ from myopolar_train.simulation.volumes.scan import beat
 
 _GATES = 8
 _ANTERIOR = Defect(radius=0.45, angle_deg=20, along=0.45, across=0.38, depth=0.55)
-_INFERIOR_SCAR = Defect(radius=0.68, angle_deg=175, along=0.42, across=0.45, depth=0.7, scar=1)
+_INFERIOR_SCAR = Defect(radius=0.68, angle_deg=175, along=0.42, across=0.45, depth=0.8, scar=1)
 
 
 class DemoStudy(NamedTuple):
@@ -57,7 +57,8 @@ def _perfusion(
     gated: bool = False,
     phases: tuple[str, ...] = ("stress", "rest"),
 ) -> DemoStudy:
-    scans = sample_scans(defects, beat(_GATES) if gated else None)
+    scarred = any(defect.scar for defect in defects)
+    scans = sample_scans(defects, beat(_GATES) if gated else None, scarred)
     files = (to_dicom(scan.voxels, phase) for phase, scan in scans.items() if phase in phases)
     return DemoStudy("perfusion", _filed([dcmread(BytesIO(file)) for file in files], header))
 

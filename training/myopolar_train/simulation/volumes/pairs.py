@@ -91,10 +91,12 @@ _SAMPLE_DEFECT = Defect(radius=0.45, angle_deg=20, along=0.45, across=0.38, dept
 
 
 def sample_scans(
-    defects: tuple[Defect, ...] = (_SAMPLE_DEFECT,), contractions: Floats | None = None
+    defects: tuple[Defect, ...] = (_SAMPLE_DEFECT,),
+    contractions: Floats | None = None,
+    scarred: bool = False,
 ) -> dict[Phase, Scan]:
-    """An ordinary patient, who is the same whatever the defects."""
+    """An ordinary patient, the same whatever the defects unless they have `scarred` the heart."""
     rng = generator("sample", 101)
     frame = Frame.along(rng.normal([35, -40, 0], 10), USUAL_AXIS)
-    heart = replace(random_heart(rng, frame, ()), defects=defects)
+    heart = replace(random_heart(rng, frame, defects if scarred else ()), defects=defects)
     return scan_pair(rng, heart, SAMPLE_CAMERA, contractions=contractions)
