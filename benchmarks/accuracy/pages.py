@@ -7,7 +7,7 @@ from typing import Final
 
 import click
 
-from benchmarks.accuracy import cad, mde, site, spier
+from benchmarks.accuracy import cad, mde, priors, site, spier
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.ventricle.tables import tables as ventricle_tables
 
@@ -19,6 +19,7 @@ PAGES: Final[dict[str, Regenerator]] = {
     "model": model_tables,
     "mde": mde.tables,
     "ventricle": ventricle_tables,
+    "priors": priors.tables,
     "cad": cad.tables,
     "spier": spier.tables,
 }

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from myopolar.domain.study import Floats
-from myopolar.imaging.neighbours import connected
 from myopolar.imaging.normal_limits import healthy_level
-from myopolar.imaging.segments import segment_values
+from myopolar.imaging.segments import connected, segment_values
 
 # All of these were set on simulated patients who were scanned twice: see docs/priors.md.
 # The valve plane is placed afresh in each study, which makes the base noisier.

@@ -39,7 +39,7 @@ def bullseyes(shown: Report | Images, scale: str = "grey") -> list[Bullseye]:
     """Stress, rest and reversibility, then any further views."""
     if isinstance(shown, Images):
         found = [
-            Bullseye(view_name(view), _picture(view, scale), view.phase, primary=view.primary)
+            Bullseye(view_name(view), map_picture(view, scale), view.phase, primary=view.primary)
             for view in shown.maps
         ]
     else:
@@ -60,7 +60,7 @@ def _of_map(report: Report, view: MapReport, scale: str) -> Bullseye:
     if report.cad and view.primary and view.phase == "stress":
         labels["cad"] = [*map(_bare, report.cad.segments)]
         attention = _hatched(disc.painted(report.cad.attention) >= _ATTENDED)
-    picture = _picture(view, scale)
+    picture = map_picture(view, scale)
     return Bullseye(view_name(view), picture, view.phase, 100, view.primary, labels, attention)
 
 
@@ -75,10 +75,13 @@ def _reversibility(report: Report, scale: str) -> Bullseye:
     return Bullseye("Reversibility", picture, None, top_percent, labels={"scores": changes})
 
 
-def _picture(view: MapReport | MapImage, scale: str) -> str:
+def map_picture(view: MapReport | MapImage, scale: str, gain: float = 1) -> str:
+    """With a gain of 1, the map's maximum is the top of the scale."""
     if isinstance(view, MapReport) and view.form == "segments":
-        return coloured(disc.painted_segments([s.uptake / 100 for s in view.segments]), scale)
-    return coloured(disc.painted(view.values), scale)
+        return coloured(
+            gain * disc.painted_segments([s.uptake / 100 for s in view.segments]), scale
+        )
+    return coloured(gain * disc.painted(view.values), scale)
 
 
 def coloured(fractions: Floats, scale: str) -> str:

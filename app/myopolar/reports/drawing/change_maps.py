@@ -12,8 +12,8 @@ from myopolar.domain.study import Floats
 from myopolar.domain.wording import view_name, whole
 from myopolar.imaging.grid import blur
 from myopolar.reports.drawing import disc
-from myopolar.reports.drawing.bullseyes import Bullseye
-from myopolar.reports.drawing.raster import data_uri, rgb_uri
+from myopolar.reports.drawing.bullseyes import Bullseye, map_picture
+from myopolar.reports.drawing.raster import rgb_uri
 
 CHANGE_TOP: Final = 40  # per cent of the well-perfused wall's uptake, either way
 
@@ -61,12 +61,7 @@ def signed(change: int) -> str:
 
 
 def _scaled(view: MapReport | MapImage, gain: float) -> Bullseye:
-    if isinstance(view, MapReport) and view.form == "segments":
-        fractions = disc.painted_segments([segment.uptake / 100 for segment in view.segments])
-    else:
-        fractions = disc.painted(view.values)
-    levels = np.rint(255 * (gain * fractions).clip(0, 1)).astype(np.uint8)
-    eye = Bullseye(view_name(view), data_uri(levels), view.phase)
+    eye = Bullseye(view_name(view), map_picture(view, "grey", gain), view.phase)
     if isinstance(view, MapImage):
         return eye
     return replace(eye, labels={"scores": [str(segment.score) for segment in view.segments]})
