@@ -89,12 +89,17 @@ class Wall:
         points = np.concatenate([apex, points])
         arcs = np.linalg.norm(np.diff(points, axis=0, prepend=apex), axis=-1).cumsum(axis=0)
         past = np.maximum.accumulate(short_mm - self.above_valve_mm(points), axis=0)
-        traced = np.empty((len(fractions), *points.shape[1:]))
-        for sector, arc in enumerate(arcs.T):
-            wanted = fractions * np.interp(0, past[:, sector], arc)
-            for part in range(3):
-                traced[:, sector, part] = np.interp(wanted, arc, points[:, sector, part])
-        return traced
+        ends = _along(np.zeros_like(arcs[:1]), past, arcs[..., None])[..., 0]
+        return _along(fractions[:, None] * ends, arcs, points)
+
+
+def _along(wanted: Floats, rising: Floats, values: Floats) -> Floats:
+    """`np.interp` in all sectors at once. Each array is (points, sectors, ...)."""
+    before = np.clip((rising <= wanted[:, None]).sum(axis=1) - 1, 0, len(rising) - 2)
+    low, high = ((at, np.arange(rising.shape[1])) for at in (before, before + 1))
+    share = np.clip((wanted - rising[low]) / np.maximum(rising[high] - rising[low], 1e-12), 0, 1)
+    found: Floats = values[low] + share[..., None] * (values[high] - values[low])
+    return found
 
 
 def _refined(radii_mm: Floats) -> Floats:
