@@ -7,7 +7,7 @@ from typing import Final
 
 import click
 
-from benchmarks.accuracy import cad, mde, priors, site, spier
+from benchmarks.accuracy import cad, gates, mde, priors, site, spier
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.ventricle.tables import tables as ventricle_tables
 
@@ -20,6 +20,7 @@ PAGES: Final[dict[str, Regenerator]] = {
     "mde": mde.tables,
     "ventricle": ventricle_tables,
     "priors": priors.tables,
+    "gates": gates.tables,
     "cad": cad.tables,
     "spier": spier.tables,
 }
