@@ -1,6 +1,7 @@
 import json
 import re
 
+import pypdfium2
 import pytest
 from playwright.sync_api import expect
 from sqlalchemy import select
@@ -145,3 +146,20 @@ def test_a_display_that_was_stored_without_gates_opens(browse, embedded):
     expect(page.get_by_role("img", name="short axis")).to_have_count(2)
     expect(page.get_by_role("region", name="Gates")).to_have_count(0)
     assert embedded.admin.get(f"/studies/{study['id']}/report.pdf").status_code == 200
+
+
+def test_a_signed_report_carries_the_measurements_and_not_the_models_cause(embedded):
+    study = beating.posted(embedded, wall="lateral", depth=0.45, still=True)
+    assert study["report"]["defects"][0]["likely"] == "scar"
+    signer, path = embedded.client("read", signs_as="SIGNER^TEST"), f"/studies/{study['id']}/final"
+    said = {"verdict": "abnormal", "impression": "A fixed lateral defect."}
+    signer.put(path, json=said).raise_for_status()
+    [sheet] = pypdfium2.PdfDocument(embedded.admin.get(f"{path}.pdf").content)
+    printed, coded = (
+        sheet.get_textpage().get_text_range(),
+        embedded.admin.get(f"{path}.dcm").content,
+    )
+    assert "Thickening: stress" in printed
+    assert b"Segmental systolic wall thickening" in coded
+    assert "scar" not in printed
+    assert b"scar" not in coded
