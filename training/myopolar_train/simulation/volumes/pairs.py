@@ -13,6 +13,7 @@ from myopolar.imaging.grid import RING_RADII, SECTOR_ANGLES_DEG
 from myopolar.imaging.ventricle.frame import USUAL_AXIS, Frame
 from myopolar.imaging.ventricle.sampling import BASAL_MARGIN
 from myopolar.inference.perfusion.volumes import map_volumes
+from myopolar_train.simulation.volumes.beating import stilled
 from myopolar_train.simulation.volumes.camera import Camera
 from myopolar_train.simulation.volumes.defects import Defect, loss
 from myopolar_train.simulation.volumes.heart import BULLSEYE_MARGIN, Heart, random_heart
@@ -95,8 +96,10 @@ def sample_scans(
     contractions: Floats | None = None,
     scarred: bool = False,
 ) -> dict[Phase, Scan]:
-    """An ordinary patient, the same whatever the defects unless they have `scarred` the heart."""
+    """An ordinary patient, who is the same whatever the defects. A `scarred` wall stands still."""
     rng = generator("sample", 101)
     frame = Frame.along(rng.normal([35, -40, 0], 10), USUAL_AXIS)
-    heart = replace(random_heart(rng, frame, defects if scarred else ()), defects=defects)
+    heart = replace(random_heart(rng, frame, ()), defects=defects)
+    for scar in defects if scarred else ():
+        heart = stilled(heart, replace(scar, depth=1))
     return scan_pair(rng, heart, SAMPLE_CAMERA, contractions=contractions)
