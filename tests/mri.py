@@ -6,22 +6,9 @@ from functools import cache
 import nibabel
 import numpy as np
 
-from myopolar.domain.mde import Stack
 from myopolar.domain.submission import Submission, Upload
-from myopolar_train.simulation.mri.canvas import Canvas, Dice
 from myopolar_train.simulation.mri.dicom import sample_stack, to_bytes, to_datasets
-from myopolar_train.simulation.mri.heart import (
-    MriHeart,
-    healthy_muscle,
-    paint_surroundings,
-    paint_ventricle,
-    shape_wall,
-)
-from myopolar_train.simulation.mri.scanner import Scanner
 from myopolar_train.simulation.mri.studies import simulate
-from myopolar_train.simulation.mri.thorax import Signals, paint_thorax
-
-_AGAINST_WALL = ((1.2, 2.5), (0.3, 1.2), (0.8, 1.3), (0.7, 1.1))  # fat, fluid, liver, muscle
 
 infarct = cache(sample_stack)
 
@@ -56,24 +43,3 @@ def nifti(pixels, spacing_mm, kind=nibabel.Nifti1Image, zipped=True):
 
 def submission_of(files, request=b"{}"):
     return Submission(request, tuple(Upload(*file) for file in files.items()), "mde")
-
-
-def other_contrast(seed, wall, blood=1.0, slices=7, side=144):
-    """A healthy heart in a magnitude image with no nulling. Air is 0, and the signals are given."""
-    rng = np.random.default_rng(seed)
-    dice, step = Dice(rng), abs(blood - wall)
-    # The canvas has blood at 1, and one step between blood and wall.
-    air, muscle = 1 - blood / step, 1 + np.sign(wall - blood)
-    fat, fluid, liver, chest = (air + wall / step * dice.between(*span) for span in _AGAINST_WALL)
-    signals, heart = Signals(air, fat, fluid, liver, chest), MriHeart.draw(dice)
-    noise = dice.between(0.02, 0.06) * max(wall, blood) / step
-    scanner = Scanner(True, noise, (0.8, 0.8), dice.between(0, 0.05))
-    images, turn = [], dice.between(0, 2 * np.pi)
-    for level in np.linspace(0.2, 1, slices).tolist():
-        canvas = Canvas(rng, side, 1.6, 0j, turn)
-        shape = shape_wall(canvas, heart, level, 0)
-        paint_thorax(canvas, signals, level, heart.cavity_at(level) + heart.wall_mm)
-        paint_surroundings(canvas, heart, shape, level, signals)
-        paint_ventricle(canvas, heart, shape, level, muscle + healthy_muscle(canvas, shape))
-        images.append(scanner.acquire(canvas, air, None))
-    return Stack(np.array(images, np.float32), (1.6, 1.6))

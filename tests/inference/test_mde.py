@@ -8,20 +8,22 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
+from benchmarks.accuracy.mde import abdomens
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.mde import ENHANCED, ISCHAEMIC, PATTERNS, MdeStudy, Stack
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import Finding
+from myopolar.imaging.mde.locating import is_ventricle
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.mde.analyser import MdeAnalyser
 from myopolar.inference.mde.opinions import opine
 from myopolar.inference.mde.scoring import SliceScores
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar_train.core.mri_cases import ring_of
-from myopolar_train.simulation.mri.studies import simulate
+from myopolar_train.simulation.mri.studies import other_contrast, simulate
 from myopolar_train.site.cohort.mri_folders import LabelledFolder, read_folder
 from myopolar_train.site.evaluation.mde import evaluate
-from tests.mri import healthy, infarct, other_contrast
+from tests.mri import healthy, infarct
 
 
 @cache
@@ -136,11 +138,29 @@ def test_padding_round_a_phase_sensitive_image_is_not_taken_for_air():
     assert analysed(infarct(), padded).report.abnormal.positive
 
 
-def test_an_abdomen_with_no_heart_is_seldom_reported_on(real_data):
-    stacks = [case.stack for case in read_folder(real_data / "emidec").cases]
-    tall = [stack for stack in stacks if stack.pixels.shape[1] > 230][:20]
-    outcomes = [analysed(s, s.pixels[:, s.pixels.shape[1] // 2 + 35 :]) for s in tall]
-    assert sum(outcome.status == "nondiagnostic" for outcome in outcomes) >= 15
+def test_an_abdomen_with_no_heart_is_seldom_reported_on_and_a_heart_always(real_data):
+    cases = read_folder(real_data / "emidec").cases
+    statuses = [analysed(stack).status for stack in abdomens(cases)]
+    assert len(statuses) == 40
+    assert statuses.count("nondiagnostic") >= 39
+    assert {analysed(case.stack).status for case in cases} == {"done"}
+
+
+@pytest.mark.parametrize(
+    ("outside", "wall", "scar", "readable", "expected"),
+    [
+        (0.04, 0.96, 0, 1, True),
+        (0.04, 0.48, 0.48, 1, True),
+        (0.2, 0.8, 0, 1, False),
+        (0.04, 0.96, 0, 0.2, False),
+    ],
+)
+def test_a_vague_outline_overrules_the_votes_but_doubt_about_scar_does_not(
+    outside, wall, scar, readable, expected
+):
+    votes = np.ones((5, 4, 9, 9))
+    tissues = np.broadcast_to(np.reshape([outside, 0, wall, scar], (4, 1, 1)), (5, 4, 32, 32))
+    assert is_ventricle(votes, tissues, np.full(5, readable)) is expected
 
 
 def test_one_slice_is_read_and_called_partial():

@@ -18,6 +18,8 @@ TYPICAL_RADIUS_MM: Final = 30.0
 _NEIGHBOURHOOD = (1, 19, 19)  # about the width of a ventricle
 _DRIFT_MM = 16.0  # between a slice's centre and the stack's, from breath-holds and a tilted axis
 _LEAST_AGREEMENT = 0.45  # a ventricle usually gets 0.7 to 0.9
+# Between the hearts, over 6, and the abdomens, under 4.5, of the stacks that docs/mde.md names.
+_LEAST_SUPPORT = 5.5
 _RADII_MM = (10.0, 60.0)
 
 
@@ -54,9 +56,25 @@ def locate(votes: Floats) -> list[Ring]:
 
 
 def is_found(votes: Floats) -> bool:
-    """Whether the slices agree on any place. A kidney or a stomach seldom gets such a vote."""
+    """Whether the slices agree on any place."""
+    return _agreement(votes) >= _LEAST_AGREEMENT
+
+
+def is_ventricle(votes: Floats, tissues: Floats, readable: Floats) -> bool:
+    """Whether the reader bears out the votes, which a kidney or a stomach can win.
+
+    Such an organ gets a vague outline, and slices that are hard to read. `tissues` has the
+    probabilities of outside, cavity, wall and scar, as (slices, 4, radii, rays). `readable` has
+    each slice's probability that it can be read.
+    """
+    parts = [tissues[:, 0], tissues[:, 1], tissues[:, 2:].sum(1)]  # scar is wall too
+    vagueness = 1 - np.median(np.max(parts, axis=0).mean((1, 2)))
+    return bool(_agreement(votes) * readable.mean() >= _LEAST_SUPPORT * vagueness)
+
+
+def _agreement(votes: Floats) -> float:
     nearness = ndimage.maximum_filter(expit(votes[:, 0]), (1, 3, 3))
-    return bool(nearness.mean(0).max() >= _LEAST_AGREEMENT)
+    return float(nearness.mean(0).max())
 
 
 def _track(rings: Floats, nearness: Floats) -> list[Ring]:

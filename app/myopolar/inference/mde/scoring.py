@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from myopolar.domain.mde import Stack
+from myopolar.domain.mde import PATTERNS, Stack
 from myopolar.domain.study import Floats
 from myopolar.imaging.mde import resampling
-from myopolar.imaging.mde.locating import is_found, locate, overview, recentre
+from myopolar.imaging.mde.locating import is_found, is_ventricle, locate, overview, recentre
 from myopolar.imaging.mde.nulling import Contrast, contrast_of
 from myopolar.imaging.mde.resampling import Ring
 
@@ -51,13 +51,16 @@ def score(stack: Stack, networks: Networks) -> SliceScores:
     channels = _channels(unrolled)
     # The reader's strides make it depend a little on where the rays start and which way they run.
     turned = [np.roll(channels, 3 * k, axis=3)[..., :: (-1) ** k].copy() for k in range(4)]
-    logits = reader_logits = np.mean([networks.reader(t)[0] for t in turned], axis=0, dtype=float)
+    readings = [networks.reader(turn) for turn in turned]
+    logits = reader_logits = np.mean([patterns for patterns, _ in readings], axis=0, dtype=float)
     if networks.classifier:
         squares = resampling.squares(stack, rings, resampling.PAPER_SIDE)[:, None]
         batches = np.split(squares, range(_CLASSIFIER_BATCH, len(squares), _CLASSIFIER_BATCH))
         logits = np.concatenate([networks.classifier(batch)[0] for batch in batches], dtype=float)
     found = is_found(votes)
-    absent = (np.ptp(unrolled, axis=(1, 2)) == 0) | (not (found and contrast.nulled))
+    readable = 1 - softmax(reader_logits, axis=1)[:, PATTERNS.index("nondiagnostic")]
+    ventricle = found and is_ventricle(votes, softmax(readings[0][1], axis=1), readable)
+    absent = (np.ptp(unrolled, axis=(1, 2)) == 0) | (not (ventricle and contrast.nulled))
     wrong_contrast = contrast if found and not contrast.nulled else None
     return SliceScores(rings, logits, reader_logits, absent, wrong_contrast)
 

@@ -28,6 +28,8 @@ _SHARES: dict[MdePattern, float] = {
     "nondiagnostic": 0.04,
 }
 _SPOILT_SLICES = 0.025
+_AGAINST_WALL = ((1.2, 2.5), (0.3, 1.2), (0.8, 1.3), (0.7, 1.1))  # fat, fluid, liver, muscle
+_NEW_ORGANS = 0.1  # the chance that a slice shows other organs than the last
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,47 @@ def simulate(
     images, masks, patterns = zip(*drawn, strict=True)
     stack = Stack(np.array(images, np.float32), (spacing_mm, spacing_mm))
     return MriCase(f"simulated-{seed}", stack, patterns, np.array(masks), "simulated")
+
+
+def without_a_heart(seed: int, slices: int | None = None, side: int = 128) -> Stack:
+    """The organs round a heart that is not there. As in a patient, each runs through the slices."""
+    rng = np.random.default_rng(seed)
+    dice = Dice(rng)
+    scanner = Scanner.draw(dice)
+    signals = Signals.draw(dice, scanner.magnitude)
+    spacing_mm, turn = dice.between(1.3, 1.9), dice.between(0, 2 * np.pi)
+    images, anatomy = [], 0
+    for level in np.sort(rng.random(slices or rng.integers(5, 10))).tolist():
+        anatomy += dice.chance(_NEW_ORGANS)
+        breath = complex(dice.about(0, 2), dice.about(0, 2))
+        canvas = Canvas(np.random.default_rng([seed, 1, anatomy]), side, spacing_mm, breath, turn)
+        paint_thorax(canvas, signals, level, heart_mm=0)
+        canvas.rng = rng  # each slice has its own noise
+        images.append(scanner.acquire(canvas, signals.null, None))
+    return Stack(np.array(images, np.float32), (spacing_mm, spacing_mm))
+
+
+def other_contrast(
+    seed: int, wall: float, blood: float = 1, slices: int = 7, side: int = 144
+) -> Stack:
+    """A healthy heart in a magnitude image with no nulling. Air is 0, and the signals are given."""
+    rng = np.random.default_rng(seed)
+    dice, step = Dice(rng), abs(blood - wall)
+    # The canvas has blood at 1, and one step between blood and wall.
+    air, muscle = 1 - blood / step, 1 + np.sign(wall - blood)
+    fat, fluid, liver, chest = (air + wall / step * dice.between(*span) for span in _AGAINST_WALL)
+    signals, heart = Signals(air, fat, fluid, liver, chest), MriHeart.draw(dice)
+    noise = dice.between(0.02, 0.06) * max(wall, blood) / step
+    scanner = Scanner(True, noise, (0.8, 0.8), dice.between(0, 0.05))
+    images, turn = [], dice.between(0, 2 * np.pi)
+    for level in np.linspace(0.2, 1, slices).tolist():
+        canvas = Canvas(rng, side, 1.6, 0j, turn)
+        shape = shape_wall(canvas, heart, level, 0)
+        paint_thorax(canvas, signals, level, heart.cavity_at(level) + heart.wall_mm)
+        paint_surroundings(canvas, heart, shape, level, signals)
+        paint_ventricle(canvas, heart, shape, level, muscle + healthy_muscle(canvas, shape))
+        images.append(scanner.acquire(canvas, air, None))
+    return Stack(np.array(images, np.float32), (1.6, 1.6))
 
 
 def _slice(
