@@ -134,7 +134,7 @@ def _half_precision(device: torch.device) -> torch.autocast:
     native = (
         torch.cuda.is_bf16_supported(including_emulation=False)
         if device.type == "cuda"
-        else torch.cpu.get_capabilities().get("avx512_bf16", False)
+        else torch.cpu._is_avx512_bf16_supported()
     )
     return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
 
