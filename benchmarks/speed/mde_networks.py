@@ -29,21 +29,26 @@ _SLICES = 6
 _EPOCHS = 2
 
 
-def _gaps(trained: TrainedMde, site: Deployment, key: str) -> tuple[float, float]:
-    """The largest differences from PyTorch: of a logit, and of a probability in the report."""
+def served_gaps(trained: TrainedMde) -> tuple[float, float]:
+    """Post a study to a service that runs the bundle on a CPU.
+
+    Returns the largest differences from PyTorch: of a logit, and of a probability in the report.
+    """
     files = {f"{d.InstanceNumber}.dcm": to_bytes(d) for d in to_datasets(sample_stack())[2:5]}
     stack = read(Submission(uploads=tuple(Upload(*f) for f in files.items()), kind="mde")).stack
     scores = score(stack, trained.model.networks)
     logits = score(stack, MdeAnalyser(trained.bundle, "cpu").networks).logits
-    trained.bundle.write(folder := site.folder / trained.bundle.mde.architecture)
-    site.run("models", "use", folder)
-    answer = httpx.post(
-        f"{site.url}/classify/mde?wait=60",
-        files=[("files", file) for file in files.items()],
-        headers={"Authorization": f"Bearer {key}"},
-        timeout=90,
-        trust_env=False,
-    )
+    with TemporaryDirectory() as folder, Deployment(Path(folder), device="cpu") as site:
+        trained.bundle.write(site.folder / "bundle")
+        site.run("models", "use", site.folder / "bundle")
+        key = site.run("keys", "create", "benchmark", "--role", "submit")
+        answer = httpx.post(
+            f"{site.url}/classify/mde?wait=60",
+            files=[("files", file) for file in files.items()],
+            headers={"Authorization": f"Bearer {key}"},
+            timeout=90,
+            trust_env=False,
+        )
     report = answer.json()["report"]
     if not report or report["model"]["sha256"] != trained.bundle.sha256:
         raise RuntimeError(f"The service did not report with the new bundle: {answer.text}")
@@ -57,15 +62,13 @@ def main() -> None:
     cases = [simulate(7_000_000 + n, disease, _SLICES) for n, disease in enumerate(_DISEASES)]
     print("| Network | Steps | CPU s, with folds and export | Logit gap | Probability gap |")
     print("| --- | --- | --- | --- | --- |")
-    with TemporaryDirectory() as folder, Deployment(Path(folder)) as site:
-        key = site.run("keys", "create", "benchmark", "--role", "submit")
-        for name in (name for name in PRESETS if name in (sys.argv[1:] or PRESETS)):
-            recipe = OhtaRecipe(_EPOCHS, folds=2, architecture=name)
-            started = time.process_time()
-            trained = train(LabelledFolder(cases, "the simulator's"), recipe)
-            seconds, steps = time.process_time() - started, recipe.steps(len(cases) * _SLICES)
-            gaps = " | ".join(f"{gap:.0e}" for gap in _gaps(trained, site, key))
-            print(f"| {name} | {steps} | {seconds:.0f} | {gaps} |", flush=True)
+    for name in (name for name in PRESETS if name in (sys.argv[1:] or PRESETS)):
+        recipe = OhtaRecipe(_EPOCHS, folds=2, architecture=name)
+        started = time.process_time()
+        trained = train(LabelledFolder(cases, "the simulator's"), recipe)
+        seconds, steps = time.process_time() - started, recipe.steps(len(cases) * _SLICES)
+        gaps = " | ".join(f"{gap:.0e}" for gap in served_gaps(trained))
+        print(f"| {name} | {steps} | {seconds:.0f} | {gaps} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
+from benchmarks.accuracy.ohta import without_apex
 from myopolar.domain.mde import PATTERNS
 from myopolar.imaging.mde.resampling import PAPER_SIDE, squares
 from myopolar_train.models.mde.batches import examples_of
@@ -93,3 +96,14 @@ def test_an_epoch_has_every_slice_once():
     drawn = batches.paper_batches(examples, 3, seed=0)
     patterns = torch.cat([next(drawn)[1], next(drawn)[1]]).tolist()
     assert sorted(patterns) == sorted(PATTERNS.index(example.pattern) for example in examples)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_apex_is_left_out_whichever_way_the_stack_runs(way):
+    case = simulate(3, "transmural", 6)  # from the apex to the base
+    stack = replace(case.stack, pixels=case.stack.pixels[::way])
+    run = replace(case, stack=stack, patterns=case.patterns[::way], masks=case.masks[::way])
+    kept = without_apex(run)
+    assert np.array_equal(kept.stack.pixels[::way], case.stack.pixels[1:])
+    assert np.array_equal(kept.masks[::way], case.masks[1:])
+    assert kept.patterns[::way] == case.patterns[1:]

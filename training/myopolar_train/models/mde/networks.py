@@ -18,6 +18,7 @@ from myopolar.inference.bundle import Bundle
 from myopolar.inference.manifest import CLASSIFIER, LOCATOR, READER
 from myopolar.inference.mde.scoring import Networks
 from myopolar_train.core.export import export, to_safetensors
+from myopolar_train.core.fitting import device_of
 from myopolar_train.core.mri_cases import Tissue
 
 
@@ -153,10 +154,11 @@ class MdeModel:
 def _exported(
     network: nn.Module, shape: tuple[int, ...], outputs: list[str], free: dict[int, str]
 ) -> bytes:
-    return export(network, {"images": torch.zeros(2, *shape)}, outputs, ({0: "slices", **free},))
+    example = {"images": torch.zeros(2, *shape)}
+    return export(network.cpu(), example, outputs, ({0: "slices", **free},))
 
 
 @torch.no_grad()
 def _run(network: nn.Module, images: NDArray[np.float32]) -> list[Floats]:
-    output = network(torch.from_numpy(images))
-    return [part.numpy() for part in (output if isinstance(output, tuple) else (output,))]
+    output = network(torch.from_numpy(images).to(device_of(network)))
+    return [part.cpu().numpy() for part in (output if isinstance(output, tuple) else (output,))]

@@ -82,7 +82,7 @@ def fit_slices(
 ) -> None:
     """The rate rises over the first 5% of the steps, and falls to nothing over the last 70%.
 
-    `loss` takes the network's output and a batch's truths. The network is left on the CPU.
+    `loss` takes the network's output and a batch's truths. The network stays on the device.
     """
     optimiser = optimiser_of(network.to(training_device()).train().parameters())
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -102,7 +102,7 @@ def fit_slices(
         images=first[0].shape,
         checkpoint=checkpoint,
     )
-    network.cpu().eval()
+    network.eval()
 
 
 def _locator_loss(votes: Tensor, truth: Tensor) -> Tensor:

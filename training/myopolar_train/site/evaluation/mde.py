@@ -218,12 +218,12 @@ def _measures(found: MdeEvaluation) -> str:
         study, slices = (found.evaluation.outputs[n + suffix].overall for n in ("study", "slices"))
         columns.append(
             {
-                "Slice AUC": _estimate(slices.auc),
+                "Slice AUC": estimate_text(slices.auc),
                 "Slice calibration error": f"{slices.calibration_error:.3f}",
-                "Patient AUC": _estimate(study.auc),
+                "Patient AUC": estimate_text(study.auc),
                 "Patient accuracy": f"{found.accuracy[suffix]:.3f}",
-                "Patient sensitivity": _estimate(study.sensitivity),
-                "Patient specificity": _estimate(study.specificity),
+                "Patient sensitivity": estimate_text(study.sensitivity),
+                "Patient specificity": estimate_text(study.specificity),
             }
         )
     kind = "simulated studies" if found.evaluation.origin == "simulated" else "patients' studies"
@@ -244,5 +244,6 @@ def confusion_table(found: MdeEvaluation) -> str:
     return markdown_table(header, rows)
 
 
-def _estimate(found: Estimate | None) -> str:
+def estimate_text(found: Estimate | None) -> str:
+    """A value with its interval."""
     return "{value:.3f} ({low:.2f} to {high:.2f})".format_map(found) if found else "too few cases"
