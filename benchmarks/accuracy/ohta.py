@@ -21,12 +21,11 @@ from myopolar_train.site.cohort.mri_folders import read_folder
 from myopolar_train.site.evaluation.mde import confusion_table, estimate_text
 from myopolar_train.site.pages import markdown_table
 
-_FOLDS = 3
 _RECIPES = {
-    "Compact": MdeRecipe(folds=_FOLDS),
-    "AlexNet": OhtaRecipe(folds=_FOLDS, architecture="alexnet"),
-    "GoogLeNet": OhtaRecipe(folds=_FOLDS, architecture="googlenet"),
-    "ResNet-152": OhtaRecipe(folds=_FOLDS, architecture="resnet152"),
+    "Compact": MdeRecipe(),
+    "AlexNet": OhtaRecipe(architecture="alexnet"),
+    "GoogLeNet": OhtaRecipe(architecture="googlenet"),
+    "ResNet-152": OhtaRecipe(architecture="resnet152"),
 }
 
 

@@ -25,8 +25,8 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
     show_default=True,
     help="The compact one is fine-tuned from the starter; the paper's start from random weights.",
 )
-@click.option("--epochs", type=click.IntRange(1), help="By default 15, or the paper's number.")
-@click.option("--folds", type=click.IntRange(2), default=5, show_default=True)
+@click.option("--epochs", type=click.IntRange(1), help="By default 10, or the paper's number.")
+@click.option("--folds", type=click.IntRange(2), default=3, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 def mde(
     folder: Path, out: Path, network: Architecture, epochs: int | None, folds: int, seed: int

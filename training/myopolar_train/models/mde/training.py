@@ -130,7 +130,7 @@ def _reader_loss(output: tuple[Tensor, Tensor], patterns: Tensor, tissues: Tenso
 
 
 _REHEARSED = 4  # simulated slices a batch, which keep what the site's slices do not show
-_EPOCHS = 15
+_EPOCHS = 10
 _MOST_STEPS = 1500  # by default, which bounds the time that a large folder takes
 
 
@@ -140,7 +140,7 @@ class MdeRecipe:
 
     architecture: Architecture = field(default="compact", init=False)
     epochs: int | None = None
-    folds: int = 5
+    folds: int = 3
     seed: int = 0
 
     def steps(self, slices: int) -> int:
