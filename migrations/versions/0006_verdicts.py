@@ -35,7 +35,7 @@ ABNORMAL_EF, DILATED_EDV_ML = 39.5, {"F": 140.5, "M": 180.5, None: 180.5}
 ABNORMAL_SUMMED_SCORE = 4
 RUBIDIUM = re.compile(r"rubidi|(?<![a-z])rb(cl)?(?![a-z])|cardiogen|ruby", re.IGNORECASE)
 UPPER_RUBIDIUM_TID = 1.13
-NEAR_THRESHOLD = math.exp(-1.2)  # as a share of its odds
+NEAR_THRESHOLD = math.exp(-1.1)  # as a share of its odds
 
 
 def upgrade() -> None:

@@ -23,7 +23,7 @@ Reading = Literal["grid", "grid pair", "segments", "segments pair"]
 READINGS: Final[tuple[Reading, ...]] = get_args(Reading)
 
 FORMAT_VERSION: Final = 2
-EQUIVOCAL_LOGITS: Final = 1.2  # leaves under a tenth of simulated studies equivocal
+EQUIVOCAL_LOGITS: Final = 1.1  # leaves about a tenth of simulated studies equivocal
 
 
 class Entry(BaseModel):

@@ -49,7 +49,7 @@ from myopolar_train.simulation.volumes.pairs import mapped_pairs
 INPUTS: Inputs = "deviation"
 LEARNING_RATE = 3e-3
 _THRESHOLDS = {
-    "map": (0.3, "a missed defect weighs over twice as much as a false alarm"),
+    "map": (0.333, "a missed defect weighs twice as much as a false alarm"),
     "vessels": (0.45, "times the probability of its map"),
     "segments": (0.25, "within a named territory, a missed segment weighs more than an extra one"),
 }
