@@ -89,6 +89,38 @@ def test_ischaemia_beside_a_large_scar_is_not_called_fixed():
     assert found.vessels["LAD"].pattern == "partly-reversible"
 
 
+def test_noise_in_one_segment_does_not_make_ischaemia_of_a_scar():
+    scar = with_defect((5, 6, 11, 12), 0.3)
+    found = report(view("stress", with_defect((5,), 0.15, scar)), view("rest", scar))
+    assert (found.vessels["LCx"].pattern, found.sds) == ("fixed", 0)
+
+
+@pytest.mark.parametrize("form", ["grid", "segments"])
+@pytest.mark.parametrize("spared", VESSELS)
+def test_mild_ischaemia_of_two_whole_territories_is_never_normal(form, spared):
+    numbers = tuple(n for vessel in VESSELS if vessel != spared for n in TERRITORIES[vessel])
+    for seed in range(6):
+        noise = np.random.default_rng(seed).normal(1, 0.02, (2, 17))
+        stress, rest = segments_to_grid(MEAN * noise)
+        pair = view("stress", with_defect(numbers, 0.2, stress), form), view("rest", rest, form)
+        assert report(*pair).verdict != "normal"
+
+
+@pytest.mark.parametrize(("edv_ml", "verdict"), [(130, "equivocal"), (115, "normal")])
+def test_a_stated_volume_that_grows_with_stress_keeps_a_study_from_normal(edv_ml, verdict):
+    found = report(view("stress", NORMAL, edv_ml=edv_ml), view("rest", NORMAL, edv_ml=100))
+    assert (found.verdict, "raised-tid" in codes(found)) == (verdict, verdict == "equivocal")
+
+
+def test_the_per_cents_say_what_they_leave_out_and_what_is_doubtful():
+    swapped = report(view("stress", NORMAL), view("rest", INFERIOR))
+    assert "fixed 0% of the myocardium, beside a defect of undetermined" in swapped.impression
+    pair = view("stress", INFERIOR), view("rest", NORMAL)
+    cleared = report(*pair, view("stress", NORMAL, position="prone"))
+    assert "of the myocardium, including what may be artefact" in cleared.impression
+    assert "borderline" not in cleared.impression
+
+
 def test_rest_alone_says_that_ischaemia_was_not_assessed():
     found = report(view("rest", NORMAL))
     assert (found.sss, found.srs, found.sds, found.reversibility) == (None, 0, None, None)
@@ -170,10 +202,10 @@ def test_no_network_overrules_a_summed_score_of_ten(phases):
     assert (found.verdict, found.defects[0].territories[0]) == ("abnormal", "RCA")
 
 
-def test_a_mild_change_in_a_quiet_pair_is_seen_though_stress_alone_passes():
-    stress = view("stress", soften(with_defect((11, 12, 16), 0.16)))
-    assert report(stress).verdict != "abnormal"
+def test_a_mild_change_in_a_quiet_pair_is_likelier_than_from_stress_alone():
+    stress = view("stress", soften(with_defect((11, 12, 16), 0.14)))
     found = report(stress, view("rest", soften(NORMAL)))
+    assert found.abnormal.probability > report(stress).abnormal.probability + 0.1
     assert (found.verdict, positive_vessels(found)) == ("abnormal", ["LCx"])
     assert found.vessels["LCx"].pattern == "reversible"
 

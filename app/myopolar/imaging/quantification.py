@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from myopolar.domain.anatomy import RINGS, SECTORS
+from myopolar.domain.anatomy import RINGS, SECTORS, TERRITORIES
 from myopolar.domain.scores import WORST_SCORE
 from myopolar.domain.study import Floats
 from myopolar.imaging.normal_limits import NormalLimits
@@ -73,13 +73,23 @@ def scored_together(stress: Scored, rest: Scored) -> tuple[list[int], list[int]]
     """
     (at_stress, lost, named), (at_rest, still_lost, still_named) = stress, rest
     at_stress, at_rest = [*at_stress], [*at_rest]
-    for index in (number - 1 for number in named | still_named):
-        regained, least_at_rest = lost[index] - still_lost[index], 1 * (index + 1 in still_named)
-        if regained >= REAL_CHANGE:
-            at_rest[index] = max(min(at_rest[index], at_stress[index] - 1), least_at_rest)
-        elif abs(regained) < min(_TRIVIAL_SHARE * max(lost[index], still_lost[index]), REAL_CHANGE):
-            at_stress[index] = at_rest[index] = max(at_stress[index], 1)
+    for numbers in TERRITORIES.values():
+        inside = [number - 1 for number in numbers if number in named | still_named]
+        # One segment's change may be noise, where the defect as a whole stays as it was.
+        steady = _is_trivial(*(sum(of[index] for index in inside) for of in (lost, still_lost)))
+        for index in (number - 1 for number in numbers):
+            regained = lost[index] - still_lost[index]
+            same = (steady and index in inside) or _is_trivial(lost[index], still_lost[index])
+            if index in inside and regained >= REAL_CHANGE:
+                least = 1 * (index + 1 in still_named)
+                at_rest[index] = max(min(at_rest[index], at_stress[index] - 1), least)
+            elif same and abs(regained) < REAL_CHANGE and (index in inside or at_stress[index]):
+                at_stress[index] = at_rest[index] = max(at_stress[index], 1)
     return at_stress, at_rest
+
+
+def _is_trivial(lost: float, still_lost: float) -> bool:
+    return abs(lost - still_lost) < _TRIVIAL_SHARE * max(lost, still_lost)
 
 
 def total_perfusion_deficit(scaled: Floats, limits: NormalLimits) -> Floats:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from myopolar.domain.anatomy import Vessel
+from myopolar.domain.anatomy import TERRITORIES, Vessel
 from myopolar.domain.findings import FindingCode
 from myopolar.domain.impression import listed
 from myopolar.domain.patient import Sex
 from myopolar.domain.report import Finding, VesselReport
 from myopolar.domain.tracers import standard_tracer
 from myopolar.domain.wording import whole
-from myopolar.imaging.quantification import SEVERE_SCORE
+from myopolar.imaging.quantification import REAL_CHANGE, SEVERE_SCORE
 from myopolar.inference.perfusion.cad import Cad
 from myopolar.inference.perfusion.calls import StudyCall
 from myopolar.inference.perfusion.views import view_name
@@ -91,13 +91,18 @@ def _phases(study: StudyCall, vessels: Vessels) -> _Found:
             f"{f' and {unknown}' * bool(undetermined)}.",
         )
     else:
+        stress, rest = (call.view for call in study.pair)
+        fall = {name: stress.deficit(own) - rest.deficit(own) for name, own in TERRITORIES.items()}
         for name, vessel in vessels.items():
             at_rest = study.pair[1].defects.get(name)
-            if study.worse_at_rest(vessel.segments or at_rest or []):
+            worse = study.worse_at_rest(vessel.segments or at_rest or TERRITORIES[name])
+            # Mild ischaemia of most of the wall shows only as the remainder growing brighter.
+            spared = max(fall.values()) - fall[name] >= REAL_CHANGE and not study.abnormal.positive
+            if worse or spared or (at_rest and name in undetermined):
                 yield (
                     FindingCode.WORSE_AT_REST,
-                    f"The {name} territory is clearly worse at rest than at stress, which suggests "
-                    "an artefact or swapped phases. If they are swapped, it is ischaemia.",
+                    f"The {name} territory is relatively worse at rest than at stress, which "
+                    "suggests an artefact, swapped phases or ischaemia of the other territories.",
                 )
             elif name in undetermined:
                 yield (
@@ -132,15 +137,27 @@ def _function(study: StudyCall, tid: float | None, sex: Sex | None) -> _Found:
             FindingCode.DILATED_VENTRICLE,
             f"The left ventricle is dilated ({kind} {whole(ml)} mL).",
         )
-    # An EF that we measure from a volume is too uncertain for a difference of two.
+    # What we measure from gates is too uncertain for a difference of two.
     stress, rest = (
-        m.view.ventricle.ef if m and m.view.ventricle and m.view.source.form != "volume" else None
+        m.view.ventricle if m and m.view.source.form != "volume" else None
         for m in (study.primary("stress"), study.primary("rest"))
     )
-    if stress is not None and rest is not None and whole(rest) - whole(stress) >= _EF_FALL:
+    if not (stress and rest):
+        return
+    if stress.edv_ml and rest.edv_ml and stress.edv_ml > _UPPER_NORMAL_TID * rest.edv_ml:
+        yield (
+            FindingCode.RAISED_TID,
+            f"The EDV rises from {whole(rest.edv_ml)} mL at rest to {whole(stress.edv_ml)} mL "
+            "after stress, which can mark balanced or extensive ischaemia.",
+        )
+    if (
+        stress.ef
+        and rest.ef
+        and (before := whole(rest.ef)) - (after := whole(stress.ef)) >= _EF_FALL
+    ):
         yield (
             FindingCode.EF_FALL,
-            f"The ejection fraction falls from {whole(rest)}% at rest to {whole(stress)}% after "
+            f"The ejection fraction falls from {before}% at rest to {after}% after "
             "stress, which can mark stunning from extensive ischaemia.",
         )
 

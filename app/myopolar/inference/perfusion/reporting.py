@@ -51,9 +51,12 @@ def build_report(
     stress, rest = study.primary("stress"), study.primary("rest")
     sss, srs = (sum(call.scores) if call else None for call in (stress, rest))
     sds, fixed = scored.reversible_and_fixed()
+    shadowed = any(
+        m.defects.keys() - {v for d in defects for v in d.territories} for m in (study.pair or ())
+    )
     seen = [impression.defect_sentence(defect, scored) for defect in defects]
     sentences = (
-        *impression.bottom_line(verdict, scored, study.ventricles),
+        *impression.bottom_line(verdict, scored, study.ventricles, shadowed),
         *(seen or [doubt or impression.no_defect(dict(study.ventricles))]),
         impression.summed_scores({"stress": sss, "rest": srs}, scored),
         *(finding.message for finding in told if finding.code != "cad-disagreement"),
@@ -83,13 +86,13 @@ def build_report(
 
 def _doubt(study: StudyCall) -> str:
     """Why perfusion that is not positive cannot be called normal, or nothing."""
-    if study.borderline:
-        return f"No definite defect, but uptake is borderline in the {study.borderline} territory."
     for call in study.maps:
         beyond = sum(call.scores) >= ABNORMAL_SUMMED_SCORE or call.view.tpd >= ABNORMAL_TPD
         if call.defects or (beyond and call is study.primary(call.view.phase)):
             name = view_name(call.view.acquisition)
             return f"No definite defect, but uptake is outside normal limits on the {name} map."
+    if study.borderline:
+        return f"No definite defect, but uptake is borderline in the {study.borderline} territory."
     return ""
 
 

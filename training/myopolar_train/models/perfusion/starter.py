@@ -58,7 +58,7 @@ _ARCHITECTURE = ChebyshevArchitecture(CHANNELS[INPUTS])
 _BATCH = 128
 _CHANGE, _PAIRS = "change.onnx", "For the change network. "
 # Seventeen values give the networks little that the plain measures lack, and the simulator that
-# they learnt overrates that. In sharing out the weight among the signs of such maps, it counts
+# they learnt overrates that. In sharing out the weight among the signs of such pairs, it counts
 # for no more than a real cohort of so many studies.
 _WORTH = 100
 _STUDIES_AT_ONCE = 4 * _BATCH
@@ -188,7 +188,7 @@ def decided(bundle: Bundle, recipe: StarterRecipe, backgrounds: Floats) -> Bundl
     marked = np.array(segments, float)
     of_maps = np.column_stack([marked.max(axis=1), territory_maxima(marked), marked])
     held = (_WORTH / len(truth)) ** 0.5
-    priors = [SHARE_PRIOR * (held if "segments" in reading else 1) for reading in READINGS]
+    priors = [SHARE_PRIOR * (held if reading == "segments pair" else 1) for reading in READINGS]
     decision = fit_decision(
         plain_sum(signs), signs, truth, of_maps[:, 0], np.ones(len(truth)), priors
     )
