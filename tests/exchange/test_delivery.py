@@ -195,6 +195,15 @@ def test_an_answer_is_as_confidential_as_the_opinion(tmp_path, hook):
                 assert audit.saw_opinion(connection, caller.name, study_id) == sees
 
 
+def test_what_was_left_out_is_as_confidential_as_the_opinion(tmp_path, hook):
+    with open_desk(tmp_path, destinations=webhook(hook), blind_reads=True) as desk:
+        study_id = desk.done(volume("Stress"))
+        work(desk)
+        for role, sees in (("read", False), ("admin", True)):
+            [delivery] = of_study(desk.service, Caller(f"user:{role}", role), study_id, None)
+            assert (delivery.status, bool(delivery.withheld)) == ("sent", sees)
+
+
 def test_an_answer_goes_with_the_images_that_it_may_describe(desk, hook):
     hook.answers = [(422, {})] * 9
     stress, rest = desk.done(volume("Stress")), desk.done(volume("Rest", "1.2.4"))

@@ -97,7 +97,8 @@ def test_the_clinic_gets_the_measurements_and_never_the_cause(case, evidence):
     report = Report.model_validate_json(text)
     assert any(output.topic == Topic.CAUSES for output in outputs_of(report))
     clinical = release(stored(report), research=False)
-    assert Topic.CAUSES in clinical.withheld
+    assert (Topic.CAUSES in clinical.withheld) == (evidence == "site-trained")
+    assert ("fixed" in clinical.impression) == (evidence == "site-trained")
     coded = str(structured_report(clinical, []))
     assert "Segmental systolic wall thickening" in coded
     assert (clinical.study.report_json is None) == (evidence == "simulated")

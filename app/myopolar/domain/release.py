@@ -220,7 +220,10 @@ def _of_enhancement(
 def _allowed(outputs: Sequence[Output], edition: Edition) -> tuple[list[Output], list[Topic]]:
     """The outputs that may go, and the topics of those that may not."""
     kept = [output for output in outputs if edition.research or output.evidence != "simulated"]
-    return kept, list(dict.fromkeys(output.topic for output in outputs if output not in kept))
+    topics = dict.fromkeys(output.topic for output in outputs if output not in kept)
+    if Topic.SCORES in topics:  # to name a defect's cause as withheld would tell of the defect
+        topics.pop(Topic.CAUSES, None)
+    return kept, list(topics)
 
 
 def _impression(

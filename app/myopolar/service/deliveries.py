@@ -26,7 +26,9 @@ def of_study(
             d for d in deliveries.of_study(connection, study.id) if revision in (None, d.revision)
         ]
         if service.studies.hides_from(connection, caller, study.id):
-            return [delivery.model_copy(update={"answer": None}) for delivery in found]
+            # What was left out tells what there was, such as a fixed defect.
+            hidden: dict[str, object] = {"answer": None, "withheld": []}
+            return [delivery.model_copy(update=hidden) for delivery in found]
     return _audited(service, caller, found)
 
 
