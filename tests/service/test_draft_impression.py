@@ -53,6 +53,14 @@ def phase(scores, abnormal=True):
             "inferior), consistent with ischaemia. SSS 9, SRS 0, SDS 9.",
         ),
         (
+            "abnormal",
+            {"abnormal": True, "stress": phase(INFERIOR), "rest": phase(MILD)},
+            "Abnormal study. Ischaemic 13% and fixed 0% of the myocardium. A medium, severe, "
+            "reversible defect in the RCA territory (basal inferior, mid inferior, apical "
+            "inferior), consistent with ischaemia. At rest only, a small, mild defect in the LAD "
+            "territory (apex). SSS 9, SRS 1, SDS 9.",
+        ),
+        (
             "equivocal",
             {"undecided": "equivocal", "stress": phase(MILD, False)},
             "Equivocal study. A small, mild defect in the LAD territory (apex). SSS 1.",
