@@ -13,7 +13,7 @@ from tests.exchange.peers import errors_in
 from tests.mri import dicom_files, series
 from tests.reports.test_pdf import words
 from tests.signing import ABNORMAL, NORMAL, signing
-from tests.sites import SAMPLES, request_of, unique
+from tests.sites import REST_ONLY, SAMPLES, request_of, unique
 
 
 def signer(site, name="Test^One"):
@@ -144,3 +144,12 @@ def test_an_impression_that_no_document_could_hold_is_refused(embedded, impressi
     body = {"verdict": "normal", "impression": impression}
     answer = signer(embedded).put("/studies/none/final", json=body)
     assert (answer.status_code, "impression" in answer.json()["detail"]) == (422, True)
+
+
+def test_a_phase_that_the_study_lacks_is_not_signed(embedded):
+    study, client = embedded.analysed(REST_ONLY), signer(embedded)
+    refused = sign(client, study, ABNORMAL)
+    assert refused.status_code == 422
+    assert "no stress images" in refused.json()["detail"]
+    rest = signing("abnormal", {"abnormal": True, "rest": {"abnormal": True}})
+    assert sign(client, study, rest).json()["version"] == 1

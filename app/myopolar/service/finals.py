@@ -8,11 +8,11 @@ from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError, ForbiddenError, NotFoundError, RefusedError
 from myopolar.domain.final import Final, Signing, spoken
 from myopolar.domain.read import RecordedRead
-from myopolar.domain.stored import StoredStudy
+from myopolar.domain.stored import Images, StoredStudy
 from myopolar.service.access import authorize, may_sign
 from myopolar.service.draft_impression import draft_impression
 from myopolar.service.studies import Studies
-from myopolar.store import audit, deliveries, finals, reads
+from myopolar.store import audit, deliveries, finals, reads, search
 from myopolar.store.columns import now
 from myopolar.store.database import Database
 
@@ -61,6 +61,7 @@ class Finals:
                     "look at that, and sign again."
                 )
             _check_signable(study, signing)
+            _check_phases(connection, study, signing)
             _check_aware(versions, amends)
             if self._visible(connection, caller, study.id, versions[-1:]) != versions[-1:]:
                 raise ConflictError(f"A colleague has signed this study. {_HIDDEN}")
@@ -133,6 +134,20 @@ def _check_signable(study: StoredStudy, signing: Signing) -> None:
         raise ConflictError(f"The study is {study.status}, and cannot be signed. {why}")
     if study.kind != "perfusion" and signing.read.phases:
         raise RefusedError("An MRI study has no stress or rest read. Leave them out.")
+
+
+def _check_phases(connection: Connection, study: StoredStudy, signing: Signing) -> None:
+    """A volume whose fit failed has no map, and can still be read from its slices."""
+    if not study.report_json:
+        return
+    mapped = {view.phase for view in Images.model_validate_json(study.report_json).maps}
+    if absent := signing.read.phases.keys() - mapped:
+        display = search.display(connection, study.id, study.revision)
+        absent -= {view.phase for view in (display.ventricles if display else ())}
+    if absent:
+        raise RefusedError(
+            f"The study has no {min(absent)} images. Nothing was signed: leave that phase out."
+        )
 
 
 def _check_aware(versions: list[Final], amends: int) -> None:
