@@ -178,3 +178,12 @@ def test_priors_are_found_by_an_index(embedded):
     service.database.close()
     assert any("ix_studies_patient_id" in step for step in steps)
     assert [step for step in steps if re.match("SCAN (studies|revisions|audit|finals)", step)] == []
+
+
+def test_it_cautions_when_a_signature_has_overruled_the_model(embedded):
+    patient, signer = Patient(embedded), embedded.client("read", signs_as="Test^One")
+    prior, study = patient.visit("2024-01-05"), patient.visit("2026-01-05", RCA_DEFECT)
+    for one in (prior, study):
+        signer.put(f"/studies/{one}/final", json={"verdict": "abnormal"}).raise_for_status()
+    [caution] = compared(embedded.admin, study)["cautions"]
+    assert "earlier study was signed as abnormal, where the model says normal" in caution

@@ -101,8 +101,9 @@ class Priors:
             return found
         made = compare(found.prior, study, [*_cautions(found.prior, latest, priors)])
         if not study.opinion_hidden:
-            sides = {"prior": made.prior, "study": made.study}
-            made = made.model_copy(update={k: self._signed(caller, v) for k, v in sides.items()})
+            then, now = self._signed(caller, made.prior), self._signed(caller, made.study)
+            cautions = [*made.cautions, *_overruled(then, now)]
+            made = made.model_copy(update={"prior": then, "study": now, "cautions": cautions})
         return replace(found, comparison=made)
 
     def _signed(self, caller: Caller, study: ComparedStudy) -> ComparedStudy:
@@ -110,6 +111,15 @@ class Priors:
         last = self._finals.versions(caller, study.id)[-1:]
         standing = (final for final in last if final.impression and not final.withdrawn_in)
         return study.model_copy(update={"final": next(standing, None)})
+
+
+def _overruled(prior: ComparedStudy, study: ComparedStudy) -> Iterator[str]:
+    for name, one in (("The earlier study", prior), ("This study", study)):
+        if one.final and one.verdict and one.final.verdict != one.verdict:
+            yield (
+                f"{name} was signed as {one.final.verdict}, where the model says {one.verdict}. "
+                "The comparison goes by the model's scores."
+            )
 
 
 def _order(study: StoredStudy) -> tuple[date, str]:
