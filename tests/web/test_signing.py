@@ -79,6 +79,7 @@ def test_a_report_from_blank_follows_the_scores_keeps_edits_and_is_amended(brows
     expect(report).to_contain_text("New images since signing")
     press(page, "Start from version 1")
     expect(impression).to_have_value(words)
+    expect(page.locator("#signing")).to_contain_text("does not cover the present images")
     button(page, "Clear the scores").click()
     page.get_by_role("radio", name="Normal", exact=True).check()
     expect(page.locator("blockquote")).to_contain_text("Normal study")
@@ -141,3 +142,45 @@ def test_of_two_who_sign_at_once_the_second_is_told_and_loses_nothing(browse, cl
     final = clustered.admin.get(f"/studies/{study['id']}/final").json()
     assert (final["version"], final["impression"]) == (2, "My own words.")
     assert final["perfusion"]["undecided"] == "equivocal"
+
+
+def test_a_blinded_signer_whom_a_colleague_forestalls_reads_and_then_amends(browse, blinded):
+    study = blinded.analysed()
+    path = f"/studies/{study['id']}"
+    page, impression = signer_on(browse, blinded, study)
+    press(page, "Start from blank")
+    page.keyboard.type("s13")
+    page.get_by_role("radio", name="Abnormal").check()
+    expect(impression).to_have_value(re.compile("^Abnormal.*SSS 4"))
+    impression.fill("My own words.")
+    theirs = {"verdict": "normal", "impression": "Their words."}
+    blinded.client("read", signs_as="Test^Two").put(f"{path}/final", json=theirs)
+
+    with page.expect_navigation():
+        page.get_by_role("link", name="Revision 1").click()
+    expect(page.locator("#signing")).to_contain_text("Your unsigned report is kept")
+    assert "Their words." not in page.content()
+    expect_scores(page, "13")
+    press(page, "Record as abnormal")
+    expect(page.get_by_role("region", name="Final report")).to_contain_text("Their words.")
+    press(page, "Sign version 2 as One Test")
+    assert blinded.admin.get(f"{path}/final").json()["impression"] == "My own words."
+
+
+def test_the_page_says_what_a_correction_did_to_the_signed_report(embedded):
+    patient = unique()
+    study = embedded.analysed(request_of(patient={"id": patient}))
+    other = embedded.analysed(request_of(patient={"id": patient}))
+    path, admin = f"/studies/{study['id']}", person(embedded, "admin", "Test^One")
+    admin.submit(f"/room{path}/final", verdict="normal", impression="Normal.", amends=0)
+    assert "Signed Normal" in text_of(admin.get(f"/room/studies/{other['id']}"))
+
+    def corrected(**details):
+        assert admin.submit(f"/room{path}/details", **details).status_code == 303
+        embedded.admin.get(f"{path}?wait=60")
+        return text_of(admin.get(f"/room{path}"))
+
+    assert "Details corrected since signing" in corrected(name="Right^Name")
+    withdrawn = corrected(id=unique())
+    assert "This study needs a new report" in withdrawn
+    assert "Not verified by a physician" in withdrawn

@@ -69,8 +69,12 @@ class _Version(Strict):
 def signing(asked: PageRequest, study: StoredStudy) -> dict[str, object]:
     """What final.html and signing.html need."""
     signable = study.status in ("done", "nondiagnostic") and study.revision == study.latest_revision
+    last = study.final
+    versions = asked.service.finals.versions(asked.caller, study.id) if last else []
     return {
-        "versions": asked.service.finals.versions(asked.caller, study.id) if study.final else [],
+        "versions": versions,
+        # A colleague's, which this blinded reader can neither open nor sign over.
+        "unseen": bool(last and last.version not in (final.version for final in versions)),
         "may_sign": may_sign(asked.caller) and signable,
         "spoken": spoken,
         "SIGNED_NOTICE": SIGNED_NOTICE,
