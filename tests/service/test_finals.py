@@ -149,3 +149,15 @@ def test_a_signer_has_a_family_and_a_given_name(name):
 
 def test_a_signer_is_named_in_reading_order():
     assert spoken(signer_name(" Prüfung ^ One^^Dr^MD")) == "Dr One Prüfung, MD"
+
+
+def test_a_study_is_listed_to_sign_again_until_it_is_amended(desk):
+    study_id, finals = desk.done(volume("Rest")), desk.service.finals
+    finals.sign(FIRST, study_id, NORMAL)
+    finals.sign(FIRST, desk.done(volume("Rest", "1.2.9", PatientID="P9")), NORMAL)
+    assert desk.listed(sign_again=True) == []
+    desk.done(volume("Stress"))
+    desk.service.reads.record(SECOND, study_id, Read(perfusion=NORMAL.read))
+    assert [study.id for study in desk.listed(sign_again=True)] == [study_id]
+    finals.sign(FIRST, study_id, ABNORMAL, 2, 1)
+    assert desk.listed(sign_again=True) == []

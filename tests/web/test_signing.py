@@ -184,3 +184,4 @@ def test_the_page_says_what_a_correction_did_to_the_signed_report(embedded):
     withdrawn = corrected(id=unique())
     assert "This study needs a new report" in withdrawn
     assert "Not verified by a physician" in withdrawn
+    assert "Report withdrawn" in text_of(admin.get("/room/rows?show=sign-again"))

@@ -96,6 +96,9 @@ class StudyFilter(Strict):
     status: Status | None = None
     finding: Verdict | None = Field(None, description="The verdict.")
     unread: bool = Field(False, description="Only studies with no clinician's read.")
+    sign_again: bool = Field(
+        False, description="Only studies whose signed report is withdrawn or lacks new images."
+    )
     date_from: date | None = Field(None, description="The study date, or else the day received.")
     date_to: date | None = None
     updated_since: datetime | None = Field(None, description="UTC unless it has an offset.")

@@ -67,6 +67,14 @@ def latest(connection: Connection, study_ids: Sequence[str]) -> dict[str, FinalS
     return {row.study_id: FinalSummary(**row._mapping) for row in rows}
 
 
+def outdated() -> Select[str]:
+    """The studies whose last version has been withdrawn, or does not cover their images."""
+    later = finals.alias().c
+    amended = exists().where(later.study_id == _f.study_id, later.version > _f.version)
+    lapsed = select(_f.study_id).join_from(finals, studies).correlate(None)
+    return lapsed.where(_f.withdrawn_in.is_not(None) | _NEW_IMAGES, ~amended)
+
+
 def of_study(connection: Connection, study_id: str) -> list[Final]:
     """Every version, oldest first. One that follows a withdrawal amends nothing."""
     query = _SUMMARIES.add_columns(*_f["signed_by", "perfusion", "impression"])

@@ -26,6 +26,7 @@ from myopolar.domain.display import Display
 from myopolar.domain.names import typed_words
 from myopolar.domain.outcome import CLOSED
 from myopolar.domain.stored import Page, StoredStudy, StudyFilter
+from myopolar.store.finals import outdated
 from myopolar.store.reads import is_read
 from myopolar.store.search_terms import begins, is_code
 from myopolar.store.tables import revisions, search_terms, studies
@@ -90,6 +91,8 @@ def page(
         query = query.where(studies.c.owner == owner)
     if wanted.unread:
         query = query.where(~read, revisions.c.status.not_in(sorted(CLOSED)))
+    if wanted.sign_again:
+        query = query.where(studies.c.id.in_(outdated()), revisions.c.status.not_in(sorted(CLOSED)))
     if wanted.finding and blinded_reader:
         query = query.where(read)
     # Ordering by the filtered table's own copy of the id lets its index give the order.

@@ -24,6 +24,7 @@ from myopolar.web.routing import PageRequest, route
 _FILTERS: dict[str, dict[str, object]] = {
     "all": {},
     "unread": {"unread": True},
+    "sign-again": {"sign_again": True},
     "abnormal": {"finding": "abnormal"},
     "equivocal": {"finding": "equivocal"},
     "nondiagnostic": {"status": "nondiagnostic"},
@@ -33,7 +34,9 @@ _FILTERS: dict[str, dict[str, object]] = {
 
 class _Query(Strict):
     search: str | None = None
-    show: Literal["all", "unread", "abnormal", "equivocal", "nondiagnostic", "failed"] = "all"
+    show: Literal[
+        "all", "unread", "sign-again", "abnormal", "equivocal", "nondiagnostic", "failed"
+    ] = "all"
     cursor: str | None = None
 
 
