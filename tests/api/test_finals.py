@@ -153,3 +153,10 @@ def test_a_phase_that_the_study_lacks_is_not_signed(embedded):
     assert "no stress images" in refused.json()["detail"]
     rest = signing("abnormal", {"abnormal": True, "rest": {"abnormal": True}})
     assert sign(client, study, rest).json()["version"] == 1
+
+
+def test_the_signed_pdf_says_how_the_study_was_made(embedded):
+    [rest] = REST_ONLY["maps"]
+    study = embedded.analysed({"maps": [rest | {"modality": "PET", "tracer": "Rb-82"}]})
+    sign(client := signer(embedded), study, NORMAL)
+    assert "Rest: PET, Rb-82" in texts(documents(client, study))[0]

@@ -13,6 +13,7 @@ from myopolar.domain.outputs import Concluded, Output, outputs_of, summed_scores
 from myopolar.domain.release import Edition, Release
 from myopolar.domain.report import Report
 from myopolar.domain.stored import Images, StoredStudy
+from myopolar.domain.wording import protocols
 
 # These say how far the measurements can be trusted. The other findings are advice to the reader.
 _ON_MEASUREMENTS = {
@@ -33,15 +34,17 @@ def final_release(final: Final, study: StoredStudy, replaces: Sequence[Edition] 
         raise ConflictError(f"This signed report is gone. {study.reason}")
     edition = replace(final_edition(final, study), lapsed=final.lapse)
     outputs = [*_findings(final)]
-    images, quality = None, []
+    images, quality, made = None, [], []
     if final.verdict != "unreadable" and isinstance(report := study.report, Report):
         images = Images.model_validate(report, from_attributes=True)
+        made = protocols(report)
         outputs += [
             o for o in outputs_of(report) if o.topic == Topic.MEASUREMENTS and not o.evidence
         ]
         quality = [finding for finding in report.quality if finding.code in _ON_MEASUREMENTS]
     shown = replace(study.without_opinion(images), updated_at=final.signed_at)
-    return Release(edition, shown, None, outputs, final.impression, quality, [], replaces, final)
+    said = Release(edition, shown, None, outputs, final.impression, quality, [], replaces, final)
+    return replace(said, protocols=made)
 
 
 def _findings(final: Final) -> Iterator[Output]:

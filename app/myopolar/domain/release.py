@@ -87,6 +87,7 @@ class Release:
     withheld: Sequence[Topic]
     replaces: Sequence[Edition]  # oldest first
     final: Final | None = None
+    protocols: Sequence[str] = ()  # of a signed report, whose bare images do not say
 
     @property
     def has_documents(self) -> bool:

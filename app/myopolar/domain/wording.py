@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Final
 from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.display import VentricleView
 from myopolar.domain.read import Call
-from myopolar.domain.report import Defect, Evidence, MapReport, Opinion
+from myopolar.domain.report import Defect, Evidence, MapReport, Opinion, Report
 
 if TYPE_CHECKING:
     from myopolar.domain.stored import MapImage
@@ -39,6 +39,17 @@ def view_name(view: "MapReport | MapImage | VentricleView") -> str:
     """Such as "Stress, prone, corrected"."""
     corrected = "corrected" if view.attenuation_corrected else None
     return ", ".join(filter(None, (view.phase.capitalize(), view.position, corrected)))
+
+
+def protocol(view: MapReport) -> str:
+    """Such as "SPECT, Tc-99m sestamibi, from a volume"."""
+    form = {"grid": "polar map", "segments": "17-segment table"}.get(view.form, view.form)
+    return ", ".join(filter(None, (view.modality, view.tracer, view.camera, f"from a {form}")))
+
+
+def protocols(report: Report) -> list[str]:
+    """How each view was made."""
+    return [f"{view_name(view)}: {protocol(view)}." for view in report.maps]
 
 
 def headline(verdict: Call) -> str:

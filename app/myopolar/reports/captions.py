@@ -8,7 +8,7 @@ from myopolar.domain.anatomy import Vessel
 from myopolar.domain.mde import MdeReport
 from myopolar.domain.outputs import SummedScores, defects_of
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.report import Evidence, MapReport, Opinion, Report
+from myopolar.domain.report import Evidence, Opinion, Report
 from myopolar.domain.stored import Images
 from myopolar.domain.wording import (
     EVIDENCE,
@@ -60,12 +60,6 @@ def particulars(identity: StudyIdentity) -> dict[str, str]:
         "Study date": day(identity.study_date),
     }
     return {label: str(value) for label, value in facts.items() if value}
-
-
-def protocol(view: MapReport) -> str:
-    """Such as "SPECT, Tc-99m sestamibi, from a volume"."""
-    form = {"grid": "polar map", "segments": "17-segment table"}.get(view.form, view.form)
-    return ", ".join(filter(None, (view.modality, view.tracer, view.camera, f"from a {form}")))
 
 
 def sums(report: Report) -> dict[str, str]:

@@ -33,6 +33,7 @@ def final_pdf(release: Release, display: Display) -> bytes:
         "notice": SIGNED_NOTICE,
         "lapse": final.lapse,
         "impression": release.impression,
+        "protocol": list(release.protocols),
         "reads": [[phase.capitalize(), *_cells(one)] for phase, one in read.phases.items()],
         "sums": captions.summed(summed_scores(read)),
         "quality": [finding.message for finding in release.quality],

@@ -11,7 +11,7 @@ from myopolar.domain.release import Release
 from myopolar.domain.report import NOTICE, SIGNED_NOTICE, ModelInfo, Report, Verdict, VesselReport
 from myopolar.domain.revision import RevisionRecord
 from myopolar.domain.stored import Images, StoredStudy
-from myopolar.domain.wording import headline, percent, view_name
+from myopolar.domain.wording import headline, percent, protocols, view_name
 from myopolar.reports import captions
 from myopolar.reports.drawing.beating import beat_drawings
 from myopolar.reports.drawing.raster import PRINT_SCALE
@@ -130,7 +130,7 @@ def _withheld(verdict: Verdict | None) -> dict[str, object]:
 def _opinion(report: Report) -> dict[str, object]:
     calls = {"Abnormal perfusion": report.abnormal, "Obstructive CAD": report.cad}
     return {
-        "protocol": [f"{view_name(view)}: {captions.protocol(view)}." for view in report.maps],
+        "protocol": protocols(report),
         "quality": captions.quality_notes(report),
         "defects": captions.defect_rows(report),
         "vessels": [[name, *_vessel_cells(vessel)] for name, vessel in report.vessels.items()],

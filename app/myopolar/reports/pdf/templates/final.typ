@@ -14,6 +14,8 @@
 
 #section("Impression", text(size: 10pt, weight: 500, data.impression))
 
+#if data.protocol != () { section("Study", data.protocol.join(linebreak())) }
+
 #if data.reads != () {
   section("Perfusion", {
     let named = data.reads.map(row => (strong(row.first()), ..row.slice(1)))
