@@ -161,3 +161,18 @@ def test_a_study_is_listed_to_sign_again_until_it_is_amended(desk):
     assert [study.id for study in desk.listed(sign_again=True)] == [study_id]
     finals.sign(FIRST, study_id, ABNORMAL, 2, 1)
     assert desk.listed(sign_again=True) == []
+
+
+def test_a_pair_is_listed_to_sign_again_for_a_half_that_was_signed_alone(desk):
+    finals = desk.service.finals
+    half = desk.done(volume("Rest"))
+    finals.sign(FIRST, half, NORMAL)
+    pair = desk.send(volume("Stress", "1.2.4"))
+    desk.done(volume("Stress", "1.2.5"))
+    assert desk.listed(sign_again=True) == []
+    desk.pairing.settle(OPERATOR, half, pair)
+    desk.finish()
+    [listed] = desk.listed(sign_again=True)
+    assert (listed.id, finals.signed_half(listed)) == (pair, half)
+    finals.sign(FIRST, pair, ABNORMAL)
+    assert desk.listed(sign_again=True) == []

@@ -96,6 +96,11 @@ class Finals:
             audit.record(connection, audit.Entry(caller.name, _VIEW, study.id, final.revision))
         return final
 
+    def signed_half(self, pair: StoredStudy) -> str | None:
+        """Of a study that the caller was shown: the id of a half that has a report of its own."""
+        with self._database.read() as connection:
+            return finals.signed_half(connection, pair.id)
+
     def _visible(
         self, connection: Connection, caller: Caller, study_id: str, versions: list[Final]
     ) -> list[Final]:

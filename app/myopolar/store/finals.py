@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select, tuple_
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.final import Final, FinalSummary, Signing
@@ -68,11 +68,23 @@ def latest(connection: Connection, study_ids: Sequence[str]) -> dict[str, FinalS
 
 
 def outdated() -> Select[str]:
-    """The studies whose last version has been withdrawn, or does not cover their images."""
-    later = finals.alias().c
-    amended = exists().where(later.study_id == _f.study_id, later.version > _f.version)
-    lapsed = select(_f.study_id).join_from(finals, studies).correlate(None)
-    return lapsed.where(_f.withdrawn_in.is_not(None) | _NEW_IMAGES, ~amended)
+    """The studies whose last version has been withdrawn, or does not cover their images.
+
+    A pair stands for a half that was signed alone.
+    """
+    listed, later = func.coalesce(studies.c.paired_into, studies.c.id), finals.alias().c
+    amends = (later.study_id == _f.study_id) & (later.version > _f.version)
+    follows = (later.study_id == studies.c.paired_into) & (later.signed_at > _f.signed_at)
+    lapsed = select(listed).join_from(finals, studies).correlate(None)
+    last = ~exists().where(amends), ~exists().where(follows)
+    return lapsed.where(_f.withdrawn_in.is_not(None) | _NEW_IMAGES, *last)
+
+
+def signed_half(connection: Connection, pair_id: str) -> str | None:
+    """The study that was signed alone before it was paired into this one."""
+    halves = select(studies.c.id).where(studies.c.paired_into == pair_id)
+    half: str | None = connection.scalar(select(_f.study_id).where(_f.study_id.in_(halves)))
+    return half
 
 
 def of_study(connection: Connection, study_id: str) -> list[Final]:

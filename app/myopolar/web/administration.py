@@ -92,6 +92,7 @@ def _confirmation(asked: PageRequest) -> Response:
         "erase.html",
         study=study,
         reads=len(asked.service.reads.of_study(asked.caller, study.id)),
+        signed_half=asked.service.finals.signed_half(study),
         is_pair=Pairing(asked.service).is_pair(study),
     )
 

@@ -75,6 +75,7 @@ def signing(asked: PageRequest, study: StoredStudy) -> dict[str, object]:
         "versions": versions,
         # A colleague's, which this blinded reader can neither open nor sign over.
         "unseen": bool(last and last.version not in (final.version for final in versions)),
+        "signed_half": asked.service.finals.signed_half(study),
         "may_sign": may_sign(asked.caller) and signable,
         "spoken": spoken,
         "SIGNED_NOTICE": SIGNED_NOTICE,
