@@ -16,7 +16,7 @@ def posted(site, patient):
 
 def test_the_page_shows_the_slices_and_links_the_patients_perfusion_study(embedded, browse):
     mri = posted(embedded, patient := unique())
-    embedded.analysed(request_of(patient={"id": patient}))
+    embedded.analysed(request_of(patient={"id": patient}, origin=mri["origin"]))
     page = browse(embedded, "read")
     page.goto(f"/room/studies/{mri['id']}")
     pictures = page.get_by_role("img", name="Short-axis slice")
