@@ -9,7 +9,6 @@ import click
 import numpy as np
 from scipy.special import logsumexp
 
-from benchmarks.accuracy.pages import update_page
 from benchmarks.speed.mde_networks import served_gaps
 from myopolar.cohorts.measures import auc
 from myopolar.domain.mde import ENHANCED, PATTERNS
@@ -80,7 +79,7 @@ def tables_of(results: dict[str, Result]) -> dict[str, str]:
 def main(emidec: Path, results: Path, networks: tuple[str, ...]) -> None:
     """Train these networks, or else those that the folder RESULTS lacks.
 
-    Once it has the figures of all four, they are written into docs/mde.md.
+    Once it has the figures of all four, it prints their tables.
     """
     results.mkdir(parents=True, exist_ok=True)
     files = {name: results / f"{name}.json" for name in _RECIPES}
@@ -92,7 +91,7 @@ def main(emidec: Path, results: Path, networks: tuple[str, ...]) -> None:
         click.echo(f"{name}: {result.figures}")
     if all(file.exists() for file in files.values()):
         found = {name: Result(*json.loads(file.read_text("utf-8"))) for name, file in files.items()}
-        update_page(Path("docs/mde.md"), tables_of(found))
+        click.echo("\n\n".join(tables_of(found).values()))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from harness.deployment import Deployment
 from myopolar.domain.submission import Submission
+from myopolar.imaging.logistic import logit
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.pipeline import Pipeline
 from myopolar.settings import Settings
@@ -190,8 +191,12 @@ def check_revisions(site, admin, then):
 
 
 def expected_verdict(report):
-    """Each negative one lacks stress or is near its threshold. test_verdicts.py has the others."""
-    return "abnormal" if report["abnormal"]["positive"] else "equivocal"
+    """These have no other cause for doubt. test_verdicts.py has the others."""
+    call = report["abnormal"]
+    if call["positive"]:
+        return "abnormal"
+    near = logit(call["threshold"]) - logit(call["probability"]) <= 1.1
+    return "equivocal" if near or report["sss"] is None else "normal"
 
 
 def check_work_in_hand(admin, destinations, then):

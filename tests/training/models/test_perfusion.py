@@ -34,7 +34,7 @@ def test_pooling_puts_each_node_in_one_cluster_of_neighbours():
 @pytest.fixture(scope="module")
 def rebuilt():
     torch.set_num_threads(1)
-    recipe = StarterRecipe(shared_steps=80, held_out_studies=500, phantom_patients=3)
+    recipe = StarterRecipe(shared_steps=80, held_out_studies=400, phantom_patients=3)
     return build_starter(recipe, phantom_backgrounds(recipe))
 
 

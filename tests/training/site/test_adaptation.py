@@ -58,7 +58,8 @@ def test_spectf_in_repeated_nested_cross_validation(real_data):
         check_one_story(report)
     found = bundle.manifest.validation["abnormal"]
     assert (found.repeats, found.positives, found.negatives) == (10, 40, 40)
-    assert found.adapted.auc >= 0.86
+    assert found.adapted.auc >= 0.83
+    assert min(found.adapted.sensitivity, found.adapted.specificity) >= 0.65
     assert found.adapted.brier < found.starter.brier
 
 

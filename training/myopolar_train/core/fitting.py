@@ -17,6 +17,8 @@ from torch.optim.lr_scheduler import LRScheduler
 from tqdm import tqdm
 
 _SAVE_EVERY_S = 60
+# Emulated, it is several times slower than single precision.
+CPU_HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 
 
 def training_device() -> torch.device:
@@ -134,7 +136,7 @@ def _half_precision(device: torch.device) -> torch.autocast:
     native = (
         torch.cuda.is_bf16_supported(including_emulation=False)
         if device.type == "cuda"
-        else torch.cpu._is_avx512_bf16_supported()
+        else CPU_HAS_BFLOAT16
     )
     return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
 

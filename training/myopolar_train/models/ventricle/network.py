@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from myopolar.domain.anatomy import SECTORS
 from myopolar.imaging.ventricle.rays import DEPTHS_MM, LATITUDES
+from myopolar_train.core.fitting import CPU_HAS_BFLOAT16
 
 WIDTH = 48
 _POOLED = 24
@@ -62,7 +63,7 @@ class VentricleNetwork(nn.Module):
         # Scaling each ray by its own peak shows a wall with little uptake as clearly as any.
         own = profiles / (profiles[:, :17].amax(1, keepdim=True) + 0.1)
         both = torch.cat([torch.log(profiles + 0.5), own.clamp(max=1.5)], 1)
-        with torch.autocast("cpu", enabled=self.training):
+        with torch.autocast("cpu", enabled=self.training and CPU_HAS_BFLOAT16):
             rays = self.embed(both.contiguous(memory_format=torch.channels_last))
             rays = self.blocks(torch.relu(rays + self.place.to(rays.dtype)))
         rays = rays.float()

@@ -15,6 +15,7 @@ from myopolar.domain.study import Floats
 from myopolar.imaging.ventricle.frame import Frame
 from myopolar.imaging.ventricle.rays import DEPTHS_MM, LATITUDES, directions, profiles
 from myopolar_train.core.export import export
+from myopolar_train.core.fitting import CPU_HAS_BFLOAT16
 from myopolar_train.models.ventricle.augmentation import augmented, without_a_wall
 from myopolar_train.models.ventricle.network import WIDTH, Block
 from myopolar_train.models.ventricle.training import descend
@@ -51,7 +52,7 @@ class OrientationNetwork(nn.Module):
     def by_anatomy(self, profiles: Tensor) -> Tensor:
         # The logarithm shows lung against soft tissue, which are both far fainter than the wall.
         both = torch.cat([torch.log(profiles + 0.06), 2 * profiles.clamp(max=1.5)], 1)
-        with torch.autocast("cpu", enabled=self.training):
+        with torch.autocast("cpu", enabled=self.training and CPU_HAS_BFLOAT16):
             rays = self.embed(both.contiguous(memory_format=torch.channels_last))
             rays = self.blocks(torch.relu(rays + self.place.to(rays.dtype)))
         logits: Tensor = self.anatomy(rays.float().mean((2, 3)))

@@ -29,6 +29,8 @@ from myopolar_train.site.adaptation.label_arrays import (
 )
 from myopolar_train.site.adaptation.plan import Plan
 
+_THRESHOLD = 0.45  # the starter's is lower, as its probabilities run low on patients
+
 
 class HeldOutScores(NamedTuple):
     """Uncalibrated, for the n studies and m maps of `LabelArrays`."""
@@ -128,15 +130,15 @@ class Calibrator:
         return line.model_copy(update={"evidence": self.evidence, **counts})
 
     def _at_operating_point(self, line: Calibration) -> Calibration:
-        """The starter's, unless disease is so rare here that few maps would ever reach it."""
-        usual = self.starter.networks["stress"].map
+        """Unless disease is so rare here that few maps would ever reach it."""
+        if "reads" not in self.plan.counts:
+            return line
         known = ~np.isnan(self.table.abnormal)
-        if "reads" in self.plan.counts:
-            rate = float(np.average(self.table.abnormal[known], weights=self.weights[known]))
-            if rate < usual.threshold:
-                rule = "the prevalence, at which sensitivity and specificity weigh the same"
-                return _thresholded(line, rate, rule)
-        return _thresholded(line, usual.threshold, usual.threshold_rule)
+        rate = float(np.average(self.table.abnormal[known], weights=self.weights[known]))
+        if rate < _THRESHOLD:
+            rule = "the prevalence, at which sensitivity and specificity weigh the same"
+            return _thresholded(line, rate, rule)
+        return _thresholded(line, _THRESHOLD, "a miss weighs a little more than a false alarm")
 
 
 def _fitted(line: Calibration, scores: Floats, truth: Floats, weights: Floats) -> Calibration:
