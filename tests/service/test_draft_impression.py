@@ -55,7 +55,8 @@ def phase(scores, abnormal=True):
         (
             "abnormal",
             {"abnormal": True, "stress": phase(INFERIOR), "rest": phase(MILD)},
-            "Abnormal study. Ischaemic 13% and fixed 0% of the myocardium. A medium, severe, "
+            "Abnormal study. Ischaemic 13% and fixed 0% of the myocardium, beside a defect of "
+            "undetermined pattern. A medium, severe, "
             "reversible defect in the RCA territory (basal inferior, mid inferior, apical "
             "inferior), consistent with ischaemia. At rest only, a small, mild defect in the LAD "
             "territory (apex). SSS 9, SRS 1, SDS 9.",
