@@ -12,7 +12,7 @@ from myopolar.imaging.normal_limits import NormalLimits
 from myopolar.imaging.segments import NODE_WEIGHTS, segment_means, segment_values
 
 Scores = NDArray[np.int_]
-Scored = tuple[list[int], list[float], set[int]]  # scores, deficits, and the defects' segments
+_Phase = tuple[list[int], list[float], set[int]]  # scores, deficits, and the defects' segments
 
 # Loss of uptake from which a segment scores 1 (mild), 2 (moderate), 3 (severe) and 4 (absent).
 # The first three follow ASNC's reporting bands; "absent" is background, which we put at 75%.
@@ -66,7 +66,7 @@ def segment_scores(deficits: Floats, scoring_from: Floats) -> Scores:
     return (deficits >= scoring_from) * (1 + _HIGHER_DEFICITS.searchsorted(deficits, "right"))
 
 
-def scored_together(stress: Scored, rest: Scored) -> tuple[list[int], list[int]]:
+def scored_together(stress: _Phase, rest: _Phase) -> tuple[list[int], list[int]]:
     """A pair's scores, with each segment of a defect scored side by side, as a reader does.
 
     The steps of the scale then neither hide a real change nor make ischaemia of a trivial one.

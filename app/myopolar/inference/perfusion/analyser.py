@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import accumulate, islice
 
 from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.display import Display
@@ -96,8 +96,10 @@ class PerfusionAnalyser:
         manifest, signs = self._manifest, self.signs(studies)
         of_maps = map_logits(signs, manifest)
         of_studies = study_logits(of_maps, signs, manifest.decision)
-        for place, views in enumerate(studies):
-            logits = of_maps[signs.owner == place], of_studies[place]
+        for views, of_study, first in zip(
+            studies, of_studies, accumulate(map(len, studies), initial=0), strict=False
+        ):
+            logits = of_maps[first : first + len(views)], of_study
             if manifest.decision.format_1:
                 logits = format_1.combined(views, logits[0], manifest)
             yield StudyCall.of(views, *logits, manifest)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from myopolar.domain import impression
 from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS, TERRITORIES, Vessel
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.patient import Sex
 from myopolar.domain.report import (
     Finding,
@@ -59,9 +60,9 @@ def build_report(
         *impression.bottom_line(verdict, scored, study.ventricles, shadowed),
         *(seen or [doubt or impression.no_defect(dict(study.ventricles))]),
         impression.summed_scores({"stress": sss, "rest": srs}, scored),
-        *(finding.message for finding in told if finding.code != "cad-disagreement"),
+        *(finding.message for finding in told if finding.code is not FindingCode.CAD_DISAGREEMENT),
         *([_cad_sentence(cad)] if cad else ()),
-        *(finding.message for finding in told if finding.code == "cad-disagreement"),
+        *(finding.message for finding in told if finding.code is FindingCode.CAD_DISAGREEMENT),
     )
     return Report(
         model=model,
