@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+PEERS := harness/peers/node_modules/.package-lock.json
 
 .PHONY: demo test lint bench packages
 
@@ -8,11 +9,15 @@ demo: .venv/runtime
 	@$(BIN)/myopolar demo --once
 
 # The test processes fill the cores, so threads inside them would only wait for one another.
-test: packages .venv/everything
+test: packages .venv/everything $(PEERS)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 packages:
 	@harness/install-packages
+
+$(PEERS): harness/peers/package-lock.json | packages
+	rm -rf $(@D)
+	cd harness/peers && npm ci
 
 lint: .venv/everything
 	$(BIN)/ruff check .
