@@ -1,6 +1,10 @@
-"""The paper's networks beside the compact one, on EMIDEC, for docs/mde.md. It needs a GPU."""
+"""The paper's networks beside the compact one, on one split of EMIDEC, for docs/mde.md.
+
+`train` never reads the tested patients, so a recipe can be chosen by what it prints.
+"""
 
 import json
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,30 +13,51 @@ import click
 import numpy as np
 from scipy.special import logsumexp
 
-from benchmarks.speed.mde_networks import served_gaps
+from benchmarks.accuracy.pages import update_page
+from benchmarks.accuracy.served_mde import served_gaps
 from myopolar.cohorts.measures import auc
 from myopolar.domain.mde import ENHANCED, PATTERNS
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.mde.analyser import MdeAnalyser
+from myopolar.inference.mde.scoring import score
 from myopolar_train.core.mri_cases import MriCase
+from myopolar_train.core.splits import hold_out
+from myopolar_train.models.mde.bundling import MdeTraining
+from myopolar_train.models.mde.calibration import Scored
 from myopolar_train.models.mde.training import MdeRecipe
-from myopolar_train.papers.ohta.training import OhtaRecipe
-from myopolar_train.site.adaptation.mde import TrainedMde, train
-from myopolar_train.site.cohort.mri_folders import read_folder
-from myopolar_train.site.evaluation.mde import confusion_table, estimate_text
+from myopolar_train.papers.ohta.short import ShortRecipe
+from myopolar_train.site.cohort.mri_folders import LabelledFolder, read_folder
+from myopolar_train.site.evaluation.mde import confusion_table, estimate_text, evaluate
 from myopolar_train.site.pages import markdown_table
 
 _RECIPES = {
     "Compact": MdeRecipe(),
-    "AlexNet": OhtaRecipe(architecture="alexnet"),
-    "GoogLeNet": OhtaRecipe(architecture="googlenet"),
-    "ResNet-152": OhtaRecipe(architecture="resnet152"),
+    "AlexNet": ShortRecipe(architecture="alexnet"),
+    "GoogLeNet": ShortRecipe(architecture="googlenet"),
+    "ResNet-152": ShortRecipe(architecture="resnet152"),
 }
+_SEED = 2019
+_FIGURES = "training.json"
 
 
-class Result(NamedTuple):
-    """One network's column of the comparison, and its confusion matrix."""
+class Split(NamedTuple):
+    """A third of the patients are tested. A quarter of the others calibrate."""
 
-    figures: dict[str, str]
-    confusion: str
+    fitted: list[MriCase]
+    calibrating: list[MriCase]
+    tested: list[MriCase]
+
+
+def split_of(cases: list[MriCase]) -> Split:
+    """Always the same one, with no apex slices."""
+
+    def parted(whole: list[MriCase], one_in: int) -> list[list[MriCase]]:
+        parts = hold_out([c.patient for c in whole], [c.enhanced for c in whole], one_in, _SEED)
+        return [[whole[row] for row in rows] for rows in parts]
+
+    others, tested = parted([*map(without_apex, cases)], 3)
+    fitted, calibrating = parted(others, 4)
+    return Split(fitted, calibrating, tested)
 
 
 def without_apex(case: MriCase) -> MriCase:
@@ -44,54 +69,86 @@ def without_apex(case: MriCase) -> MriCase:
     return replace(case, stack=stack, patterns=case.patterns[kept], masks=case.masks[kept])
 
 
-def result_of(trained: TrainedMde) -> Result:
-    """Accuracy is of the folds' networks. The bundle, fitted on everyone, is timed and served."""
-    outputs = trained.evaluation.evaluation.outputs
-    logits = np.concatenate([scores.logits for scores in trained.held_out.values()])
-    scar = np.isin(np.concatenate([case.patterns for case in trained.held_out]), ENHANCED)
+def _own_auc(scored: list[Scored]) -> str:
+    """Of each slice's logits alone, with no help from its neighbours or the compact reader."""
+    logits = np.concatenate([scores.logits for _, scores in scored])
+    scar = np.isin(np.concatenate([case.patterns for case, _ in scored]), ENHANCED)
     odds = logsumexp(logits[:, np.isin(PATTERNS, ENHANCED)], 1) - logits[:, PATTERNS.index("none")]
+    return estimate_text(auc(odds, scar)._asdict())
+
+
+def _train(name: str, labelled: LabelledFolder, folder: Path) -> dict[str, str]:
+    fitted, calibrating, _ = split_of(labelled.cases)
+    started = time.process_time()
+    training = MdeTraining(fitted, labelled.labels, _RECIPES[name])
+    model = training.fit(fitted)
+    seconds = time.process_time() - started
+    scored = [(case, score(case.stack, model.networks)) for case in calibrating]
+    bundle = training.bundle(model, fitted, scored)
+    bundle.write(folder)
+    return {
+        "Slice AUC of the network alone, on the calibrating patients": _own_auc(scored),
+        "Training, CPU minutes": f"{seconds / 60:.1f}",
+        "The API's probabilities differ from PyTorch's by": f"{served_gaps(model, bundle)[1]:.0e}",
+    }
+
+
+def _test(folder: Path, tested: LabelledFolder) -> tuple[dict[str, str], str]:
+    """A network's column of the comparison, and its confusion matrix, as its bundle is served."""
+    bundle = Bundle.read(folder)
+    networks, found = MdeAnalyser(bundle).networks, evaluate(bundle, tested)
+    outputs = found.evaluation.outputs
     figures = {
-        "Slice AUC, of the network alone": estimate_text(auc(odds, scar)._asdict()),
+        "Slice AUC of the network alone": _own_auc(
+            [(case, score(case.stack, networks)) for case in tested.cases]
+        ),
         "Slice AUC, as reported": estimate_text(outputs["slices"].overall.auc),
         "Patient AUC": estimate_text(outputs["study"].overall.auc),
-        "Slices given the right pattern": f"{trained.evaluation.confusion.accuracy:.1%}",
-        "Training time of one network": f"{trained.fitting_s:.0f} s",
-        "Served probabilities differ from PyTorch's by": f"{served_gaps(trained)[1]:.0e}",
+        "Slices given the right pattern": f"{found.confusion.accuracy:.1%}",
     }
-    return Result(figures, confusion_table(trained.evaluation))
+    return figures | json.loads((folder / _FIGURES).read_text("utf-8")), confusion_table(found)
 
 
-def tables_of(results: dict[str, Result]) -> dict[str, str]:
-    """Side by side, then each one's confusion matrix."""
-    columns = [result.figures for result in results.values()]
-    rows = ([figure, *(column[figure] for column in columns)] for figure in columns[0])
-    matrices = (f"#### {name}\n\n{result.confusion}" for name, result in results.items())
-    return {
-        "ohta-comparison": markdown_table(["", *results], rows),
-        "ohta-confusion": "\n\n".join(matrices),
-    }
+_EMIDEC = click.argument("emidec", type=click.Path(exists=True, file_okay=False, path_type=Path))
+_RESULTS = click.argument("results", type=click.Path(file_okay=False, path_type=Path))
 
 
-@click.command()
-@click.argument("emidec", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("results", type=click.Path(file_okay=False, path_type=Path))
+@click.group(help=__doc__)
+def main() -> None:
+    """The two commands."""
+
+
+@main.command()
+@_EMIDEC
+@_RESULTS
 @click.argument("networks", nargs=-1, type=click.Choice(list(_RECIPES)))
-def main(emidec: Path, results: Path, networks: tuple[str, ...]) -> None:
-    """Train these networks, or else those that the folder RESULTS lacks.
-
-    Once it has the figures of all four, it prints their tables.
-    """
-    results.mkdir(parents=True, exist_ok=True)
-    files = {name: results / f"{name}.json" for name in _RECIPES}
+def train(emidec: Path, results: Path, networks: tuple[str, ...]) -> None:
+    """Write a bundle of these networks, or else of those that the folder RESULTS lacks."""
     labelled = read_folder(emidec)
-    labelled = replace(labelled, cases=[*map(without_apex, labelled.cases)])
-    for name in networks or [name for name, file in files.items() if not file.exists()]:
-        result = result_of(train(labelled, _RECIPES[name]))
-        files[name].write_text(json.dumps(result), "utf-8")
-        click.echo(f"{name}: {result.figures}")
-    if all(file.exists() for file in files.values()):
-        found = {name: Result(*json.loads(file.read_text("utf-8"))) for name, file in files.items()}
-        click.echo("\n\n".join(tables_of(found).values()))
+    for name in networks or [n for n in _RECIPES if not (results / n / _FIGURES).exists()]:
+        figures = _train(name, labelled, results / name)
+        (results / name / _FIGURES).write_text(json.dumps(figures), "utf-8")
+        click.echo(f"{name}: {figures}")
+
+
+@main.command()
+@_EMIDEC
+@_RESULTS
+def report(emidec: Path, results: Path) -> None:
+    """Measure the four bundles on the tested patients, and rewrite the tables of docs/mde.md."""
+    labelled = read_folder(emidec)
+    tested = replace(labelled, cases=split_of(labelled.cases).tested)
+    found = {name: _test(results / name, tested) for name in _RECIPES}
+    columns = [figures for figures, _ in found.values()]
+    rows = ([figure, *(column[figure] for column in columns)] for figure in columns[0])
+    slices = sum(len(case.patterns) for case in tested.cases)
+    header = [f"{len(tested.cases)} patients' studies, {slices} slices", *found]
+    tables = {
+        "ohta-comparison": markdown_table(header, rows),
+        "ohta-confusion": "\n\n".join(f"#### {n}\n\n{matrix}" for n, (_, matrix) in found.items()),
+    }
+    update_page(Path("docs/mde.md"), tables)
+    click.echo(tables["ohta-comparison"])
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.fields import explain
 from myopolar.domain.submission import Kind
-from myopolar.inference.manifest import FORMAT_VERSION, MdeManifest, PerfusionManifest
+from myopolar.inference.manifest import FORMAT_VERSION, Build, MdeManifest, PerfusionManifest
 
 AnyManifest = PerfusionManifest | MdeManifest
 
@@ -83,10 +83,13 @@ class Bundle:
         return cls(manifest, listed, sha256(files[MANIFEST]).hexdigest())
 
     @classmethod
-    def seal(cls, manifest: AnyManifest, files: Mapping[str, bytes]) -> Self:
-        """Make a bundle by writing the files' checksums into the manifest."""
+    def seal(
+        cls, manifest: AnyManifest, files: Mapping[str, bytes], build: Build | None = None
+    ) -> Self:
+        """Write the files' checksums into the manifest. A derived bundle inherits no `build`."""
         checksums = {n: sha256(files[n]).hexdigest() for n in sorted(files) if n != MANIFEST}
-        text = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2)
+        sealed = manifest.model_copy(update={"checksums": checksums, "build": build})
+        text = sealed.model_dump_json(indent=2)
         return cls.from_files({**files, MANIFEST: f"{text}\n".encode()})
 
     def fallback(self) -> "Bundle | None":

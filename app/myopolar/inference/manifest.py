@@ -147,6 +147,13 @@ class Validation(Entry):
     starter: Figures
 
 
+class Build(Entry):
+    """What made a shipped model."""
+
+    commit: str | None = Field(description="Ends in -dirty if edited. Null outside a checkout.")
+    command: str = Field(description="Without its --out.")
+
+
 class Manifest(Entry):
     """What every kind of bundle states."""
 
@@ -155,6 +162,8 @@ class Manifest(Entry):
     version: str
     checksums: dict[str, str] = Field({}, description="The SHA-256 of every other file.")
     data: list[Dataset]
+    # Left out when absent, so that an older starter inside a site's bundle keeps its hash.
+    build: Build | None = Field(None, exclude_if=lambda build: build is None)
 
 
 class PerfusionManifest(Manifest):
@@ -226,6 +235,12 @@ class MdeManifest(Manifest):
 
     kind: Literal["mde"] = "mde"
     architecture: Architecture
+    close_up: int | None = Field(
+        None,
+        gt=0,
+        le=1024,
+        description="Pixels across the classifier's close-up. Null: it reads the paper's square.",
+    )
     calibration: MdeCalibration
     fitted: list[str] = Field([], description="A digest of each real slice that it was fitted on.")
 

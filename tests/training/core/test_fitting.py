@@ -40,7 +40,7 @@ def trained(given, validated=False, **options):
     return [value.tolist() for value in network.state_dict().values()]
 
 
-@pytest.mark.parametrize("options", [{}, {"images": SHAPE}, {"validated": True}])
+@pytest.mark.parametrize("options", [{}, {"images": True}, {"validated": True}])
 @pytest.mark.parametrize("cut_after", [1, 7, STEPS - 1])
 def test_an_interrupted_run_ends_on_the_same_weights(tmp_path, monkeypatch, cut_after, options):
     monkeypatch.setattr(fitting, "_SAVE_EVERY_S", 0)

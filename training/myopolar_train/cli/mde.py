@@ -9,6 +9,7 @@ import click
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.manifest import Architecture
 from myopolar_train.cli.options import for_a_bundle, train_extra
+from myopolar_train.core.builds import stamped, this_build
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -38,7 +39,7 @@ def mde(
     """
     with train_extra():
         from myopolar_train.models.mde.training import MdeRecipe
-        from myopolar_train.papers.ohta.training import OhtaRecipe
+        from myopolar_train.papers.ohta.training import PublishedRecipe
         from myopolar_train.site.adaptation.mde import train
         from myopolar_train.site.cohort.mri_folders import read_folder
         from myopolar_train.site.evaluation.mde import write_summary
@@ -47,7 +48,7 @@ def mde(
     out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail at once
     recipe = MdeRecipe(epochs, folds, seed)
     if network != "compact":
-        recipe = OhtaRecipe(epochs, folds, seed, architecture=network)
+        recipe = PublishedRecipe(epochs, folds, seed, architecture=network)
     trained = train(labelled, recipe, checkpoints := out / ".checkpoints")
     trained.bundle.write(out)
     click.echo(write_summary(out, trained.evaluation))
@@ -77,7 +78,8 @@ def mde_starter(out: Path) -> None:
     with train_extra():
         from myopolar_train.models.mde.starter import build_mde_starter
 
-    bundle = build_mde_starter()
+    build = this_build()
+    bundle = stamped(build_mde_starter(), build)
     bundle.write(out)
     click.echo(f"Wrote {out}, SHA-256 {bundle.sha256}.")
 

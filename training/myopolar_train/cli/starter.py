@@ -7,6 +7,7 @@ import click
 
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar_train.cli.options import for_a_bundle, train_extra
+from myopolar_train.core.builds import stamped, this_build
 
 
 @click.command()
@@ -42,12 +43,12 @@ def starter(
         )
 
     torch.set_num_threads(1)  # the matrices are too small to share out
-    recipe = StarterRecipe()
+    build, recipe = this_build(), StarterRecipe()
     if filters:
         recipe = replace(recipe, architecture=replace(recipe.architecture, filters=filters))
     if steps:
         recipe = replace(recipe, shared_steps=steps)
     kept = Bundle.read(STARTERS["perfusion"]) if keep_single_maps else None
-    bundle = build_starter(recipe, phantom_backgrounds(recipe), kept)
+    bundle = stamped(build_starter(recipe, phantom_backgrounds(recipe), kept), build)
     bundle.write(out)
     click.echo(f"Wrote {out}, SHA-256 {bundle.sha256}.")

@@ -5,6 +5,8 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from hashlib import sha256
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +39,12 @@ def seed_training(seed: int) -> None:
     torch.backends.cudnn.deterministic = True
 
 
+def fingerprint(*settings: object) -> str:
+    """A checkpoint's name, from all that shapes its run, so that none goes on from another's."""
+    described = repr((version("myopolar"), training_device(), *settings))
+    return sha256(described.encode()).hexdigest()[:16]
+
+
 class EarlyStopping(NamedTuple):
     """Keep the weights that had the lowest `loss` on cases which are not trained on."""
 
@@ -54,19 +62,19 @@ def descend(
     *,
     schedule: LRScheduler | None = None,
     longest_gradient: float | None = None,
-    images: tuple[int, ...] | None = None,
+    images: bool = False,
     stopping: EarlyStopping | None = None,
     checkpoint: Path | None = None,
 ) -> None:
     """Take a step on `loss(*batch)` for each of `steps` batches, on the network's device.
 
-    `images` is the shape of every input of a convolutional network, which then runs faster.
+    A convolutional network runs faster if it is said to read `images`.
     A run that is given the `checkpoint` of an interrupted one goes on from it. It ends on the same
     weights, if its batches come from a generator of their own.
     """
     device = device_of(network)
     run = _Run(network, optimiser, schedule)
-    with _laid_out_for(images, network) if images else nullcontext():
+    with _channels_last(network) if images else nullcontext():
         if checkpoint and checkpoint.exists():
             run.load(checkpoint)
         elif stopping:
@@ -138,23 +146,15 @@ def _half_precision(device: torch.device) -> torch.autocast:
         if device.type == "cuda"
         else CPU_HAS_BFLOAT16
     )
-    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
 @contextmanager
-def _laid_out_for(images: tuple[int, ...], network: nn.Module) -> Iterator[None]:
-    """Channels last. A GPU replays a recording of its kernels, which are slow to launch singly."""
-    device = device_of(network)
+def _channels_last(network: nn.Module) -> Iterator[None]:
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if device.type == "cuda":
-        before = copy.deepcopy(network.state_dict())
-        with _half_precision(device):
-            torch.cuda.make_graphed_callables(network, (torch.randn(images, device=device),))
-        network.load_state_dict(before)  # recording moved batch normalisation's statistics
     try:
         yield
     finally:
-        vars(network).pop("forward", None)  # the recording
         network.zero_grad()
         network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 

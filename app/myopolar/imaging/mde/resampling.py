@@ -26,6 +26,11 @@ class Ring(NamedTuple):
     column_mm: float
     radius_mm: float
 
+    @property
+    def reach_mm(self) -> float:
+        """How far from the centre a close view runs: a little past the wall."""
+        return 1.25 * self.radius_mm + 7
+
 
 class Levels(NamedTuple):
     """The signal of the blood pool, and the spread of signal within the ventricle."""
@@ -48,15 +53,16 @@ def sample(
 def ray_points(ring: Ring, rays: int = RAYS) -> Floats:
     """(2, radii, rays) in mm. The wall lies at about the same radii whatever the heart's size."""
     angles = np.arange(rays) * (2 * np.pi / rays)
-    radii_mm = _REACH[:, None] * (1.25 * ring.radius_mm + 7)
+    radii_mm = _REACH[:, None] * ring.reach_mm
     return np.stack(
         [ring.row_mm + radii_mm * np.sin(angles), ring.column_mm + radii_mm * np.cos(angles)]
     )
 
 
-def square_points(ring: Ring, side: int) -> Floats:
-    """(2, side, side) in mm."""
-    steps_mm = (np.arange(side) - (side - 1) / 2) * SQUARE_MM / side
+def square_points(ring: Ring, side: int, close_up: bool = False) -> Floats:
+    """(2, side, side) in mm. A close-up reaches as far as the rays do."""
+    width_mm = 2 * ring.reach_mm if close_up else SQUARE_MM
+    steps_mm = (np.arange(side) - (side - 1) / 2) * width_mm / side
     return np.stack(np.meshgrid(ring.row_mm + steps_mm, ring.column_mm + steps_mm, indexing="ij"))
 
 
@@ -94,8 +100,10 @@ def ray_channels(unrolled: Floats, of_stack: Floats) -> NDArray[np.float32]:
     return np.stack([own, standardise(unrolled, of_stack)], axis=1)
 
 
-def squares(stack: Stack, rings: list[Ring], side: int) -> NDArray[np.float32]:
+def squares(
+    stack: Stack, rings: list[Ring], side: int, close_up: bool = False
+) -> NDArray[np.float32]:
     """(slices, side, side), standardised."""
-    pairs = zip(stack.pixels, rings, strict=True)
-    signal = [sample(image, stack.spacing_mm, square_points(ring, side)) for image, ring in pairs]
+    pairs = zip(stack.pixels, (square_points(ring, side, close_up) for ring in rings), strict=True)
+    signal = [sample(image, stack.spacing_mm, points) for image, points in pairs]
     return standardise(np.stack(signal), np.array([stack_levels(unroll(stack, rings))]))

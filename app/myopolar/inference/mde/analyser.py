@@ -36,7 +36,8 @@ class MdeAnalyser:
         names = [name for name in (LOCATOR, READER, CLASSIFIER) if name in manifest.served_files()]
         processor = choose_processor(bundle, device)
         sessions = [open_session(bundle.files[name], processor, threads) for name in names]
-        self.networks = Networks(*map(_network, sessions))
+        locator, reader, *classifier = map(_network, sessions)
+        self.networks = Networks(locator, reader, next(iter(classifier), None), manifest.close_up)
         self.provider: str = sessions[-1].get_providers()[0]
         self.calibration = manifest.calibration
         self.model = ModelInfo(

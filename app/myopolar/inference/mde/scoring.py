@@ -26,6 +26,7 @@ class Networks(NamedTuple):
     locator: Network
     reader: Network
     classifier: Network | None = None
+    close_up: int | None = None  # as in the manifest
 
 
 class SliceScores(NamedTuple):
@@ -54,7 +55,8 @@ def score(stack: Stack, networks: Networks) -> SliceScores:
     readings = [networks.reader(turn) for turn in turned]
     logits = reader_logits = np.mean([patterns for patterns, _ in readings], axis=0, dtype=float)
     if networks.classifier:
-        squares = resampling.squares(stack, rings, resampling.PAPER_SIDE)[:, None]
+        side = networks.close_up or resampling.PAPER_SIDE
+        squares = resampling.squares(stack, rings, side, bool(networks.close_up))[:, None]
         batches = np.split(squares, range(_CLASSIFIER_BATCH, len(squares), _CLASSIFIER_BATCH))
         logits = np.concatenate([networks.classifier(batch)[0] for batch in batches], dtype=float)
     found = is_found(votes)

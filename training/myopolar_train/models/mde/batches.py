@@ -55,11 +55,11 @@ def locator_batch(rng: np.random.Generator, examples: Iterable[SliceExample]) ->
     images, targets = [], []
     for example in examples:
         zoom = rng.uniform(0.85, 1.18)
-        warp = _warp(rng) / zoom
+        warp = any_warp(rng) / zoom
         # Half of a large field of view holds no heart, and must be learnt too.
         wide = example.overview.size > 2 * _WINDOW**2 and rng.random() < 0.3
         centre_mm = _WINDOW * OVERVIEW_MM / 2 + rng.uniform(-1, 1, 2) * (150 if wide else 50)
-        at_mm = _placed(steps_mm - centre_mm[:, None, None], warp, example.ring)
+        at_mm = placed(steps_mm - centre_mm[:, None, None], warp, example.ring)
         image = resampling.sample(example.overview, (OVERVIEW_MM, OVERVIEW_MM), at_mm)
         images.append(image[None] * rng.uniform(0.75, 1.25))
         size = np.log(zoom * example.ring.radius_mm / TYPICAL_RADIUS_MM)
@@ -79,13 +79,10 @@ def reader_batch(rng: np.random.Generator, examples: Iterable[SliceExample]) -> 
         if astray := rng.random() < _OFF_TARGET:  # a view with no ventricle is unreadable
             miss_mm *= (ring.radius_mm + rng.uniform(10, 70)) / np.hypot(*miss_mm)
             pattern = "nondiagnostic"
-        at_mm = _placed(offsets_mm + miss_mm[:, None, None], _warp(rng), ring)
-        signal = resampling.sample(example.image, example.spacing_mm, at_mm)
-        blood, contrast = example.levels
-        shading = np.tensordot(rng.normal(0, 0.003, 2), offsets_mm, 1)
-        noise = rng.standard_normal(signal.shape) * rng.uniform(0, 0.09) * rng.integers(2)
-        signals.append(signal + contrast * (shading + noise))
-        levels.append((blood + contrast * rng.normal(0, 0.12), contrast * rng.lognormal(0, 0.15)))
+        at_mm = placed(offsets_mm + miss_mm[:, None, None], any_warp(rng), ring)
+        signal, guessed = disturbed(rng, example, offsets_mm, at_mm)
+        signals.append(signal)
+        levels.append(guessed)
         if rng.random() < (0.7 if astray else 0.1):  # as in a stack of one slice
             levels[-1] = tuple(resampling.slice_levels(signals[-1][None])[0])
         patterns.append(PATTERNS.index(pattern))
@@ -98,18 +95,31 @@ def reader_batch(rng: np.random.Generator, examples: Iterable[SliceExample]) -> 
     return _floats(channels), torch.tensor(patterns), _floats(tissues).long()
 
 
+def disturbed(
+    rng: np.random.Generator, example: SliceExample, offsets_mm: Floats, at_mm: Floats
+) -> tuple[Floats, tuple[float, ...]]:
+    """The signal at these points with more shading and noise, and slightly wrong levels."""
+    signal = resampling.sample(example.image, example.spacing_mm, at_mm)
+    blood, contrast = example.levels
+    shading = np.tensordot(rng.normal(0, 0.003, 2), offsets_mm, 1)
+    noise = rng.standard_normal(signal.shape) * rng.uniform(0, 0.09) * rng.integers(2)
+    levels = blood + contrast * rng.normal(0, 0.12), contrast * rng.lognormal(0, 0.15)
+    return signal + contrast * (shading + noise), levels
+
+
 def _turn(angle: float) -> Floats:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
-def _warp(rng: np.random.Generator) -> Floats:
+def any_warp(rng: np.random.Generator) -> Floats:
     """Any rotation, mirrored half the time, with a slight stretch."""
     stretch = rng.lognormal(0, 0.05)
     axes = np.diag([stretch * rng.choice([-1, 1]), 1 / stretch])
     return np.asarray(_turn(rng.uniform(0, 2 * np.pi)) @ axes @ _turn(rng.uniform(0, np.pi)))
 
 
-def _placed(offsets_mm: Floats, warp: Floats, ring: Ring) -> Floats:
+def placed(offsets_mm: Floats, warp: Floats, ring: Ring) -> Floats:
+    """Points (2, ...) about the origin, warped and moved to the ring's centre."""
     return np.asarray(np.tensordot(warp, offsets_mm, 1) + np.reshape(ring[:2], (2, 1, 1)))
 
 

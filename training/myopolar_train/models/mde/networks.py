@@ -123,6 +123,7 @@ class MdeModel:
     locator: Locator
     reader: Reader
     classifier: nn.Module | None = None
+    close_up: int | None = None
 
     @classmethod
     def compact_of(cls, bundle: Bundle) -> Self:
@@ -133,8 +134,9 @@ class MdeModel:
 
     @property
     def networks(self) -> Networks:
-        present = filter(None, (self.locator, self.reader, self.classifier))
-        return Networks(*(partial(_run, network) for network in present))
+        locator, reader = partial(_run, self.locator), partial(_run, self.reader)
+        classifier = partial(_run, self.classifier) if self.classifier else None
+        return Networks(locator, reader, classifier, self.close_up)
 
     def files(self) -> dict[str, bytes]:
         files = {
@@ -143,8 +145,8 @@ class MdeModel:
             _WEIGHTS: to_safetensors(self._compact()),
         }
         if self.classifier:
-            shape = (1, PAPER_SIDE, PAPER_SIDE)
-            files[CLASSIFIER] = _exported(self.classifier, shape, ["patterns"], {})
+            side = self.close_up or PAPER_SIDE
+            files[CLASSIFIER] = _exported(self.classifier, (1, side, side), ["patterns"], {})
         return files
 
     def _compact(self) -> nn.Module:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,7 @@ from myopolar_train.models.mde.networks import Locator, MdeModel, Reader
 
 BATCH = 16
 
-_ADAMW = partial(torch.optim.AdamW, weight_decay=0.03, fused=True)
+ADAMW = partial(torch.optim.AdamW, weight_decay=0.03, fused=True)
 _ENHANCED = [PATTERNS.index(pattern) for pattern in ENHANCED]
 _NONE, _NONDIAGNOSTIC = PATTERNS.index("none"), PATTERNS.index("nondiagnostic")
 
@@ -56,7 +55,7 @@ def fit_locator(
 ) -> None:
     """Teach the cells near the ventricle to point at it."""
     batches = (locator_batch(rng, draw) for draw in draws)
-    fit_slices(network, batches, _locator_loss, partial(_ADAMW, lr=rate), steps, checkpoint)
+    fit_slices(network, batches, _locator_loss, partial(ADAMW, lr=rate), steps, checkpoint)
 
 
 def fit_reader(
@@ -69,7 +68,7 @@ def fit_reader(
 ) -> None:
     """Teach the patterns, and the tissues wherever a slice has a mask."""
     batches = (reader_batch(rng, draw) for draw in draws)
-    fit_slices(network, batches, _reader_loss, partial(_ADAMW, lr=rate), steps, checkpoint)
+    fit_slices(network, batches, reader_loss, partial(ADAMW, lr=rate), steps, checkpoint)
 
 
 def fit_slices(
@@ -88,10 +87,9 @@ def fit_slices(
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / (0.05 * steps), 1, (1 - step / steps) / 0.7)
     )
-    first = next(batches)
     descend(
         network,
-        chain([first], batches),
+        batches,
         lambda images, *truths: loss(
             network(images.to(memory_format=torch.channels_last)), *truths
         ),
@@ -99,7 +97,7 @@ def fit_slices(
         steps,
         type(network).__name__,
         schedule=schedule,
-        images=first[0].shape,
+        images=True,
         checkpoint=checkpoint,
     )
     network.eval()
@@ -114,7 +112,8 @@ def _locator_loss(votes: Tensor, truth: Tensor) -> Tensor:
     return 30 * found + placed.sum() / (nearness.sum() + 1)
 
 
-def _reader_loss(output: tuple[Tensor, Tensor], patterns: Tensor, tissues: Tensor) -> Tensor:
+def reader_loss(output: tuple[Tensor, Tensor], patterns: Tensor, tissues: Tensor) -> Tensor:
+    """Of the patterns' logits, and of the tissues' wherever those are known."""
     logits, tissue_logits = output[0].float(), output[1]
     known = tissues != UNKNOWN
     weights = logits.new_tensor([1, 1, 1.5, 3])
@@ -142,6 +141,11 @@ class MdeRecipe:
     epochs: int | None = None
     folds: int = 3
     seed: int = 0
+
+    @property
+    def rehearses(self) -> bool:
+        """Whether simulated slices are mixed in."""
+        return True
 
     def steps(self, slices: int) -> int:
         steps = math.ceil((self.epochs or _EPOCHS) * slices / (BATCH - _REHEARSED))

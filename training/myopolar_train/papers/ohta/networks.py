@@ -1,4 +1,4 @@
-"""The three networks of Ohta et al. (2019), for 224-pixel squares.
+"""The three networks of Ohta et al. (2019).
 
 They follow torchvision's variants, and have as many parameters. PyPI's build of that library does
 not import beside PyTorch's CPU build.
@@ -24,7 +24,7 @@ _INCEPTION_STAGES = (
 _RESNET_152_STAGES = ((64, 3), (128, 8), (256, 36), (512, 3))  # He et al. (2016): width, blocks
 
 
-def alexnet(channels: int, classes: int) -> nn.Module:
+def alexnet(channels: int, classes: int) -> nn.Sequential:
     """Krizhevsky's single-tower AlexNet (2014)."""
     layers: list[nn.Module] = []
     for filters, size, stride, pooled in (
@@ -37,7 +37,7 @@ def alexnet(channels: int, classes: int) -> nn.Module:
         layers += [nn.Conv2d(channels, filters, size, stride, min(size // 2, 2)), nn.ReLU(True)]
         layers += [nn.MaxPool2d(3, 2)] * pooled
         channels = filters
-    layers.append(nn.Flatten())
+    layers += [nn.AdaptiveAvgPool2d(6), nn.Flatten()]
     for features in (256 * 6 * 6, 4096):
         layers += [nn.Dropout(), nn.Linear(features, 4096), nn.ReLU(True)]
     # With no normalisation, PyTorch's default weights lose most of the signal at each layer.
@@ -65,7 +65,7 @@ class _Inception(nn.Module):
         return torch.cat([branch(features) for branch in self.branches], 1)
 
 
-def googlenet(channels: int, classes: int) -> nn.Module:
+def googlenet(channels: int, classes: int) -> nn.Sequential:
     """With batch normalisation, 3x3 filters in place of 5x5, and no auxiliary classifiers."""
     layers = [*_stem(channels), convolution(64, 64, 1), convolution(64, 192)]
     channels = 192
@@ -78,7 +78,7 @@ def googlenet(channels: int, classes: int) -> nn.Module:
 
 
 class _Bottleneck(nn.Module):
-    def __init__(self, channels: int, width: int, stride: int) -> None:
+    def __init__(self, channels: int, width: int, stride: int, survival: float) -> None:
         super().__init__()
         widening = convolution(width, 4 * width, 1)[:2]
         nn.init.zeros_(widening.get_parameter("1.weight"))  # each block starts as the identity
@@ -86,19 +86,28 @@ class _Bottleneck(nn.Module):
             convolution(channels, width, 1), convolution(width, width, 3, stride), widening
         )
         same = channels == 4 * width
+        self.survival = survival if same else 1
         self.shortcut = nn.Identity() if same else convolution(channels, 4 * width, 1, stride)[:2]
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.relu(self.residual(features) + self.shortcut(features))
+        if self.training and torch.rand((), device="cpu") >= self.survival:
+            return features
+        share = 1 if self.training else self.survival
+        return torch.add(self.shortcut(features), self.residual(features), alpha=share).relu_()
 
 
-def resnet152(channels: int, classes: int) -> nn.Module:
-    """With the stride in each block's 3x3 convolution."""
+def resnet152(channels: int, classes: int, survival: float = 1) -> nn.Sequential:
+    """With the stride in each block's 3x3 convolution.
+
+    A `survival` under 1 is stochastic depth (Huang et al., 2016): the chance that a training step
+    runs a block, other than a stage's first. Once trained, every block runs, scaled by that chance.
+    """
     layers = _stem(channels)
     channels = 64
     for width, blocks in _RESNET_152_STAGES:
         for block in range(blocks):
-            layers.append(_Bottleneck(channels, width, 2 if block == 0 and width > 64 else 1))
+            stride = 2 if block == 0 and width > 64 else 1
+            layers.append(_Bottleneck(channels, width, stride, survival))
             channels = 4 * width
     return nn.Sequential(*layers, *_pooled(), nn.Linear(channels, classes))
 

@@ -41,10 +41,14 @@ PRESETS: dict[Architecture, OhtaPreset] = {
 
 
 @dataclass(frozen=True, slots=True)
-class OhtaRecipe(MdeRecipe):
+class PublishedRecipe(MdeRecipe):
     """One of the paper's networks from random weights, beside the starter's compact ones."""
 
     architecture: Architecture = field(kw_only=True)
+
+    @property
+    def rehearses(self) -> bool:
+        return False
 
     def steps(self, slices: int) -> int:
         preset = PRESETS[self.architecture]
