@@ -1,10 +1,12 @@
 """Regenerate the measured tables of the docs: `python -m benchmarks.accuracy [PAGES]`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
 
+from benchmarks.accuracy import spier
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.pages import PAGES, update_page
 
@@ -26,12 +28,24 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
     type=_FOLDER,
     help="Instead, print the model page's tables for another build of the starter.",
 )
-def main(pages: Sequence[str], docs: Path, data: Path | None, bundle: Path | None) -> None:
+@click.option(
+    "--checkpoints",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where the spier page keeps its networks, to go on after an interruption.",
+)
+def main(
+    pages: Sequence[str],
+    docs: Path,
+    data: Path | None,
+    bundle: Path | None,
+    checkpoints: Path | None,
+) -> None:
     """Measure again and rewrite the tables of these pages of the docs. By default, of all."""
     if bundle:
         click.echo("\n\n".join(model_tables(data, bundle).values()))
         return
-    chosen = {docs / f"{name}.md": PAGES[name] for name in pages or PAGES}
+    measures = PAGES | {"spier": partial(spier.tables, checkpoints=checkpoints)}
+    chosen = {docs / f"{name}.md": measures[name] for name in pages or PAGES}
     if absent := [page for page in chosen if not page.is_file()]:
         raise click.UsageError(f"There is no {absent[0]}. Run this in a checkout, or give --docs.")
     for page, measure in chosen.items():

@@ -8,15 +8,13 @@ import numpy as np
 from myopolar_train.papers.spier import published
 from myopolar_train.papers.spier.comparison import compare_networks
 from myopolar_train.papers.spier.maps import SingleMaps
-from myopolar_train.papers.spier.published import Family
 from myopolar_train.papers.spier.tables import comparison_tables
 from myopolar_train.simulation.maps.files import write_simulated_cohort
 from myopolar_train.site.cohort.loading import load_cases
 
 _SEED = 946
 _STUDIES = 2000  # enough to hold the paper's number of abnormal rest grids
-# The three large networks get a third of the paper's epochs or less, to finish in minutes.
-_EPOCHS: dict[Family, int] = {"fcn": 70, "cnn": 20, "chebyshev": 20, "cayley": 20}
+_EPOCHS = {family: preset.epochs for family, preset in published.PRESETS.items()}
 
 
 def paper_sized_maps() -> SingleMaps:
@@ -34,6 +32,6 @@ def paper_sized_maps() -> SingleMaps:
     return maps[np.concatenate(chosen)]
 
 
-def tables(_real_data: Path | None) -> dict[str, str]:
+def tables(_real_data: Path | None, checkpoints: Path | None = None) -> dict[str, str]:
     """Each table by the name of its mark. No public cohort has reads of single maps."""
-    return comparison_tables(compare_networks(paper_sized_maps(), _EPOCHS, _SEED))
+    return comparison_tables(compare_networks(paper_sized_maps(), _EPOCHS, _SEED, checkpoints))

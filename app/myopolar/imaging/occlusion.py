@@ -19,7 +19,8 @@ def occlude(
     """The logit and 17 segment scores of (n, 460) maps.
 
     `network` gives (n, 18) logits from (n, 18, 460) variants and their (n, 18) peaks.
-    `occlusion` is Spier's: heal one segment, and read the probability that the map is now normal.
+    `occlusion` heals one segment, and reads the probability that the map is now normal. Spier's
+    method does so with one value for the segment, and this with the normal mean of each node.
     `logit-drop` reads how far the logit fell instead, which a saturated probability hides.
     `keep-one` heals all the other segments, and reads the logit.
     """

@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from myopolar.cohorts.measures import auc
+from myopolar.imaging.segments import SHARES
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar_train.cli import main
 from myopolar_train.papers.spier.bundling import in_proportion
 from myopolar_train.papers.spier.comparison import compare_networks
-from myopolar_train.papers.spier.localization import search_threshold
+from myopolar_train.papers.spier.localization import paper_occlusion, search_threshold
 from myopolar_train.papers.spier.maps import SingleMaps
 from myopolar_train.papers.spier.reader_agreement import reader_agreement
 from myopolar_train.papers.spier.training import train
@@ -188,3 +189,30 @@ def test_a_small_cohort_is_refused(cohort, tmp_path, command, rows):
     result = run(command, path, "--network", "fcn", "--out", tmp_path)
     assert result.exit_code == 1
     assert "Fill in `abnormal` for more" in result.output
+
+
+def test_the_papers_occlusion_gives_a_segment_one_value_and_leaves_the_rest():
+    rng, fed = np.random.default_rng(0), []
+    given, healthy = rng.uniform(20, 80, (2, 460)), rng.uniform(1, 9, (5, 460))
+
+    def forward(channels):
+        fed.append(channels.reshape(2, 17, 460))
+        return [np.arange(34.0)]
+
+    assert paper_occlusion(forward, given, healthy)[0, :2] == pytest.approx([0.5, 0.7311], abs=1e-4)
+    changed = ~np.isclose(fed[0][1], given[1] / given[1].max(), rtol=1e-6)
+    assert (changed.sum(axis=0) == 1).all()
+    assert changed[SHARES > 0.51].all()
+    for variant, nodes in zip(fed[0][1], changed, strict=True):
+        mean = np.mean([one[nodes] / one.max() for one in healthy])
+        assert variant[nodes] == pytest.approx(mean)
+
+
+def test_training_goes_on_from_its_own_checkpoint_and_no_other(maps, tmp_path, monkeypatch):
+    def weights(given):
+        return train("fcn", given, 1, 0, "", tmp_path).head[1].weight
+
+    first = weights(maps)
+    assert not weights(replace(maps, abnormal=~maps.abnormal)).equal(first)
+    monkeypatch.setattr(torch.optim.SGD, "step", lambda _: pytest.fail("It trained again."))
+    assert weights(maps).equal(first)

@@ -1,5 +1,6 @@
 """Commands that follow the papers of Spier and Miller: fit and compare."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -143,7 +144,7 @@ def compare(
         name: epochs or PRESETS[name].epochs for name in networks or PRESETS if name != "cad"
     }
     if lengths:
-        sections |= _compare_classifiers(loaded.cases, lengths, seed, out / _PICTURE)
+        sections |= _compare_classifiers(loaded.cases, lengths, seed, out)
     parts = [f"## {heading}\n\n{text}" for heading, text in sections.items()]
     run = f"Seed {seed}, on {training_device()}; {loaded.summary()}."
     page = "\n\n".join(["# Cross-validation", run, *parts])
@@ -153,14 +154,16 @@ def compare(
 
 
 def _compare_classifiers(
-    cases: Sequence["Case"], epochs: Mapping[Family, int], seed: int, picture: Path
+    cases: Sequence["Case"], epochs: Mapping[Family, int], seed: int, out: Path
 ) -> dict[str, str]:
     from myopolar_train.papers.spier import comparison
     from myopolar_train.papers.spier.localization import draw_frequency_maps
     from myopolar_train.papers.spier.maps import SingleMaps
     from myopolar_train.papers.spier.tables import HEADINGS, comparison_tables, origin
 
-    found = comparison.compare_networks(SingleMaps.of(cases), epochs, seed)
+    picture, checkpoints = out / _PICTURE, out / ".checkpoints"
+    found = comparison.compare_networks(SingleMaps.of(cases), epochs, seed, checkpoints)
+    shutil.rmtree(checkpoints)
     sections = {HEADINGS[name]: text for name, text in comparison_tables(found).items()}
     if not found.localization:
         picture.unlink(missing_ok=True)  # an earlier run's would pass for this one's

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
@@ -40,9 +41,12 @@ class NetworkComparison:
 
 
 def compare_networks(
-    maps: SingleMaps, epochs: Mapping[Family, int], seed: int
+    maps: SingleMaps, epochs: Mapping[Family, int], seed: int, checkpoints: Path | None = None
 ) -> NetworkComparison:
-    """A phase with too few patients of either class is left out."""
+    """A phase with too few patients of either class is left out.
+
+    An interrupted comparison goes on from what it left in `checkpoints`.
+    """
     phases = [phase for phase in PHASES if min(maps.at(phase).class_sizes()) >= MIN_PER_CLASS]
     if not phases:
         raise RefusedError(
@@ -53,7 +57,7 @@ def compare_networks(
     folds = assign_folds(maps.patients, maps.strata(), FOLDS, seed)
     trials: dict[Family, NetworkResult] = {}
     for family, count in epochs.items():
-        trials[family], networks = _cross_validate(family, maps, folds, count, seed)
+        trials[family], networks = _cross_validate(family, maps, folds, count, seed, checkpoints)
         best = max(trials, key=lambda name: np.sum((trials[name].logits >= 0) == maps.abnormal))
         if family == best:
             best_networks = networks
@@ -61,13 +65,13 @@ def compare_networks(
 
 
 def _cross_validate(
-    family: Family, maps: SingleMaps, folds: Rows, epochs: int, seed: int
+    family: Family, maps: SingleMaps, folds: Rows, epochs: int, seed: int, checkpoints: Path | None
 ) -> tuple[NetworkResult, dict[tuple[Phase, int], Forward]]:
     logits, networks = np.empty(len(maps)), {}
     runs = [(phase, fold) for phase in PHASES if phase in maps.phases for fold in range(FOLDS)]
     for phase, fold in tqdm(runs, PRESETS[family].title, unit="network", disable=None):
         seen = maps[folds != fold].at(phase)
-        network = train(family, seen, epochs, seed + fold, f"Fold {fold + 1}, {phase}")
+        network = train(family, seen, epochs, seed + fold, f"Fold {fold + 1}, {phase}", checkpoints)
         networks[phase, fold] = forward = as_forward(network)
         unseen = (folds == fold) & (maps.phases == phase)
         [logits[unseen]] = forward(as_input(maps[unseen]))

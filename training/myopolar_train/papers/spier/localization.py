@@ -16,14 +16,20 @@ from tqdm import tqdm
 
 from myopolar.cohorts.measures import auc
 from myopolar.domain.acquisition import Phase
+from myopolar.domain.anatomy import SEGMENTS
 from myopolar.domain.study import Floats
+from myopolar.imaging.logistic import expit
 from myopolar.imaging.normal_limits import NormalLimits, scale_to
 from myopolar.imaging.occlusion import Occlusion
-from myopolar.imaging.segments import SEGMENT_BOUNDS, Flags
+from myopolar.imaging.segments import SEGMENT_BOUNDS, SHARES, Flags
 from myopolar.inference.perfusion.scoring import Forward, score
 from myopolar_train.core.splits import Rows
 from myopolar_train.papers.spier.maps import SingleMaps
 from myopolar_train.papers.spier.published import INPUTS
+
+# The paper does not say which side of its threshold is pathological. It is either a segment whose
+# replacement leaves the map likely normal, or, as its Figure 2 reads, likely abnormal.
+PAPER, PAPER_REVERSED = "paper", "paper-reversed"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,7 +46,7 @@ class Localization:
     """On the n abnormal maps whose segments were read."""
 
     truth: Flags  # (n, 17)
-    methods: dict[Occlusion, SegmentDecisions]
+    methods: dict[str, SegmentDecisions]
 
     def frequencies(self) -> dict[str, Floats]:
         """The share of maps in which each segment is labelled, then called by each method."""
@@ -55,6 +61,20 @@ def search_threshold(scores: Floats, truth: Flags) -> float:
     return float(candidates[np.cumsum(gains[::-1])[::-1].argmax()])
 
 
+def paper_occlusion(forward: Forward, maps: Floats, healthy: Floats) -> Floats:
+    """(n, 17): the probability that each of (n, 460) maps is abnormal, with one segment replaced.
+
+    Every node of the segment gets one value: the mean of those nodes over the `healthy` maps.
+    All maps are first divided by their maxima. A border node goes with its larger share.
+    """
+    inside = SHARES.argmax(axis=0) == np.arange(SEGMENTS)[:, None]
+    maps, healthy = (part / part.max(axis=1, keepdims=True) for part in (maps, healthy))
+    means = inside @ healthy.mean(axis=0) / inside.sum(axis=1)
+    replaced = np.where(inside, means[:, None], maps[:, None])
+    [logits] = forward(replaced[:, :, None].astype(np.float32))
+    return expit(logits).reshape(-1, SEGMENTS)
+
+
 def localize(
     maps: SingleMaps, folds: Rows, networks: Mapping[tuple[Phase, int], Forward]
 ) -> Localization | None:
@@ -63,15 +83,17 @@ def localize(
     truth, fold_of = maps.segments[marked], folds[marked]
     if len(set(fold_of)) < 2 or (~truth).sum() < 2:
         return None
-    scores = {method: np.empty(maps.segments.shape) for method in get_args(Occlusion)}
+    scores = {method: np.empty(maps.segments.shape) for method in (PAPER, *get_args(Occlusion))}
     for (phase, fold), forward in tqdm(networks.items(), "Occlusion", unit="fold", disable=None):
         rows = marked & (folds == fold) & (maps.phases == phase)
         if rows.any():
             healthy = maps[(folds != fold) & ~maps.abnormal].at(phase).values
             normal = np.tile(NormalLimits.fit(healthy, False).mean, (rows.sum(), 1))
             scaled = scale_to(normal, maps.values[rows])
-            for method, found in scores.items():
-                found[rows] = score(forward, INPUTS, method, scaled, normal).segments
+            scores[PAPER][rows] = 1 - paper_occlusion(forward, maps.values[rows], healthy)
+            for method in get_args(Occlusion):
+                scores[method][rows] = score(forward, INPUTS, method, scaled, normal).segments
+    scores = {PAPER: scores[PAPER], PAPER_REVERSED: 1 - scores[PAPER], **scores}
     return Localization(
         truth, {method: _decide(found[marked], truth, fold_of) for method, found in scores.items()}
     )

@@ -1,8 +1,8 @@
 """Training one classifier by its preset, and running it."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,8 +12,8 @@ from myopolar.domain.study import Floats
 from myopolar.imaging.network_input import network_input
 from myopolar.inference.perfusion.scoring import Forward
 from myopolar_train.core.fitting import (
-    Batch,
     descend,
+    fingerprint,
     map_loss,
     seed_training,
     short_products,
@@ -26,8 +26,18 @@ from myopolar_train.papers.spier.published import INPUTS, LEARNING_RATE, MOMENTU
 _MAPS_AT_ONCE = 128
 
 
-def train(family: Family, maps: SingleMaps, epochs: int, seed: int, title: str) -> Classifier:
-    """SGD on the cross-entropy, with no augmentation. The network stays on the training device."""
+def train(
+    family: Family,
+    maps: SingleMaps,
+    epochs: int,
+    seed: int,
+    title: str,
+    checkpoints: Path | None = None,
+) -> Classifier:
+    """SGD on the cross-entropy, with no augmentation. The network stays on the training device.
+
+    A run goes on from what the same one left in `checkpoints`.
+    """
     seed_training(seed)
     device, size = training_device(), PRESETS[family].batch
     network = classifier(family).to(device)
@@ -35,15 +45,23 @@ def train(family: Family, maps: SingleMaps, epochs: int, seed: int, title: str) 
     truth = torch.from_numpy(maps.abnormal).to(device, torch.float32)
     # Even batches: a last one of a map or two would throw the weights off at every epoch's end.
     count = math.ceil(len(maps) / size)
-
-    def batches() -> Iterator[Batch]:
-        for _ in range(epochs):
-            for rows in torch.randperm(len(maps)).tensor_split(count):
-                yield inputs[rows], [truth[rows]]
-
+    orders = [torch.randperm(len(maps)) for _ in range(epochs)]
+    batches = ((inputs[rows], [truth[rows]]) for one in orders for rows in one.tensor_split(count))
     optimiser = torch.optim.SGD(network.parameters(), LEARNING_RATE, MOMENTUM, fused=True)
+    loss, steps = partial(map_loss, network), epochs * count
+    name = fingerprint(family, epochs, seed, maps.values.tobytes(), maps.abnormal.tobytes())
+    saved = checkpoints and checkpoints / f"{family}-{name}.pt"
     with short_products():
-        descend(network, batches(), partial(map_loss, network), optimiser, epochs * count, title)
+        descend(
+            network,
+            batches,
+            loss,
+            optimiser,
+            steps,
+            title,
+            images=family == "cnn",
+            checkpoint=saved,
+        )
     return network.eval()
 
 
