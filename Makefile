@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 PEERS := harness/peers/node_modules/.package-lock.json
+GENERATOR := harness/peers/.venv/installed
 
 .PHONY: demo test lint bench packages
 
@@ -9,7 +10,7 @@ demo: .venv/runtime
 	@$(BIN)/myopolar demo --once
 
 # The test processes fill the cores, so threads inside them would only wait for one another.
-test: packages .venv/everything $(PEERS)
+test: packages .venv/everything $(PEERS) $(GENERATOR)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 packages:
@@ -18,6 +19,11 @@ packages:
 $(PEERS): harness/peers/package-lock.json | packages
 	rm -rf $(@D)
 	cd harness/peers && npm ci
+
+$(GENERATOR): harness/peers/requirements.txt | packages
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
 
 lint: .venv/everything
 	$(BIN)/ruff check .

@@ -6,11 +6,11 @@ from typing import Any, Final
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from myopolar.api import classify, comparison, exchange, finals, health, studies
+from myopolar.api import classify, comparison, events, exchange, finals, health, studies
 from myopolar.api.middleware import RequestMiddleware
+from myopolar.api.openapi import describe
 from myopolar.api.problems import PROBLEMS, handle_errors
 from myopolar.domain.report import NOTICE
-from myopolar.intake.request import StudyRequest
 from myopolar.service.core import Service
 from myopolar.web.room import add_pages
 
@@ -34,6 +34,8 @@ def create_app(service: Service) -> FastAPI:
         description=NOTICE,
         redoc_url=None,
         responses=PROBLEMS,
+        webhooks=events.router,
+        generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},
         # Its traces and logs would carry query strings and the text of exceptions.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -44,19 +46,5 @@ def create_app(service: Service) -> FastAPI:
     for routes in (classify, studies, finals, comparison, exchange, health):
         api.include_router(routes.router)
     add_pages(api)
-    _describe_request(api)
+    describe(api)
     return api
-
-
-def _describe_request(api: FastAPI) -> None:
-    # `POST /classify` stores its body as sent, so FastAPI never meets the model that it follows.
-    generate = api.openapi
-
-    def openapi() -> dict[str, object]:
-        document = generate()
-        schema = StudyRequest.model_json_schema(ref_template="#/components/schemas/{model}")
-        ours = schema.pop("$defs") | {"StudyRequest": schema}
-        document["components"]["schemas"] = ours | document["components"]["schemas"]
-        return document
-
-    api.openapi = openapi  # type: ignore[method-assign]

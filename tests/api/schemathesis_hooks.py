@@ -1,4 +1,4 @@
-"""Schemathesis cannot make a STOW-RS body by itself."""
+"""The standard STOW-RS body, which the document gives only in words."""
 
 import schemathesis
 from hypothesis import strategies as st
@@ -8,6 +8,13 @@ _PART = b"--B\r\nContent-Type: application/dicom\r\n\r\n" + bytes(128) + b"DICM%
 schemathesis.openapi.media_type(
     "multipart/related", st.binary() | st.binary().map(lambda data: _PART % data)
 )
+
+
+@schemathesis.hook
+def before_load_schema(_context, document):
+    for path in ("/dicomweb/studies", "/dicomweb/studies/{study_uid}"):
+        bodies = document["paths"][path]["post"]["requestBody"]["content"]
+        bodies["multipart/related"] = bodies["application/octet-stream"]
 
 
 @schemathesis.hook

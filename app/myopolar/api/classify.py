@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request, Response
 
 from myopolar.api.dependencies import Submitter, Wait
+from myopolar.api.openapi import headers
 from myopolar.api.schemas import StudyDetail, accepted_response
 from myopolar.api.uploads import submit_body
 
@@ -58,10 +59,15 @@ _BODY = {
         }
     },
 }
+_LOCATED = {"headers": headers("Location")}
 ACCEPTED: dict[str, Any] = {
     "status_code": 202,
     "response_model": StudyDetail,
-    "responses": {200: {"model": StudyDetail, "description": "The study ended within `wait`."}},
+    "response_description": "The study is stored.",
+    "responses": {
+        200: {"model": StudyDetail, "description": "The study ended within `wait`."} | _LOCATED,
+        202: _LOCATED,
+    },
 }
 
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from myopolar.api import stow
 from myopolar.api.dependencies import Admin, Reader, Revision, TheService, Viewer
+from myopolar.api.openapi import download
 from myopolar.api.schemas import StudyDetail, study_response
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError
@@ -54,12 +55,8 @@ def _release(
     return release
 
 
-@router.get(
-    "/studies/{study_id}/report.dcm",
-    response_class=Response,
-    responses={200: {"content": {_DICOM: {}}}},
-)
-def get_structured_report(
+@router.get("/studies/{study_id}/report.dcm", **download(_DICOM))
+def get_report_dicom(
     service: TheService,
     caller: Viewer,
     study_id: str,
@@ -78,12 +75,8 @@ def get_structured_report(
     return Response(as_file(document), headers={"Content-Disposition": name}, media_type=_DICOM)
 
 
-@router.get(
-    "/studies/{study_id}/report.fhir",
-    response_class=Response,
-    responses={200: {"content": {MEDIA_TYPE: {}}}},
-)
-def get_fhir_bundle(
+@router.get("/studies/{study_id}/report.fhir", **download(MEDIA_TYPE))
+def get_report_fhir(
     service: TheService,
     caller: Viewer,
     study_id: str,
@@ -96,7 +89,7 @@ def get_fhir_bundle(
 
 
 @router.get("/studies/{study_id}/deliveries")
-def list_deliveries_of_study(
+def list_study_deliveries(
     service: TheService, caller: Viewer, study_id: str, revision: Revision = None
 ) -> list[Delivery]:
     """Where the results of every revision, or of one, have gone."""

@@ -1,11 +1,12 @@
 """The routes of the signed report."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Depends, Query, Response
 
 from myopolar.api.dependencies import Reader, Revision, TheService, Viewer
+from myopolar.api.openapi import download
 from myopolar.domain.caller import Caller
 from myopolar.domain.final import Final, Signing
 from myopolar.jobs.delivery.releases import signed_release, sources_of
@@ -49,16 +50,12 @@ def get_final(service: TheService, caller: Viewer, study_id: str, version: Versi
     return service.finals.one(caller, study_id, version)
 
 
-def _answers_in(media_type: str) -> dict[str, Any]:
-    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
-
-
 def _attached(final: Final, suffix: str) -> dict[str, str]:
     name = f"myopolar-{final.study_id}-final-{final.version}.{suffix}"
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
-@router.get("/final.pdf", **_answers_in(_PDF))
+@router.get("/final.pdf", **download(_PDF))
 def get_final_pdf(
     service: TheService, caller: Viewer, study_id: str, version: Version = None
 ) -> Response:
@@ -71,8 +68,8 @@ def get_final_pdf(
     return Response(pdf, headers=_attached(final, "pdf"), media_type=_PDF)
 
 
-@router.get("/final.dcm", **_answers_in(_DICOM))
-def get_final_structured_report(
+@router.get("/final.dcm", **download(_DICOM))
+def get_final_dicom(
     service: TheService, caller: Viewer, study_id: str, version: Version = None
 ) -> Response:
     """The signed report as a verified DICOM Structured Report."""
@@ -84,8 +81,8 @@ def get_final_structured_report(
     return Response(as_file(document), headers=_attached(final, "dcm"), media_type=_DICOM)
 
 
-@router.get("/final.fhir", **_answers_in(MEDIA_TYPE))
-def get_final_fhir_bundle(
+@router.get("/final.fhir", **download(MEDIA_TYPE))
+def get_final_fhir(
     service: TheService, caller: Viewer, study_id: str, version: Version = None
 ) -> Response:
     """The signed report as a FHIR R4 transaction bundle."""

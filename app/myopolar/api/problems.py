@@ -16,7 +16,7 @@ from myopolar.domain.errors import MyopolarError
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-_HEADERS = {
+HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "10"},
     503: {"Retry-After": "5"},
@@ -32,12 +32,20 @@ class Problem(BaseModel):
     detail: str = Field(description="The cause and the cure.")
 
 
+_MEANINGS: dict[int | str, str] = {
+    401: "No valid key.",
+    429: "The queue is full.",
+    "4XX": "Refused: the wrong role (403), no such study (404), no report or a later revision "
+    "(409), past a limit (413), or wrong input (422).",
+    503: "The database is down, or a disk is full.",
+    "5XX": "A fault in the service.",
+}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     statuses: {
         "description": text,
-        "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }
-    for statuses, text in (("4XX", "Refused"), ("5XX", "Not available"))
+    for statuses, text in _MEANINGS.items()
 }
 
 
@@ -46,7 +54,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     # File names in a message can hold bytes that are no valid text.
     detail = detail.encode(errors="replace").decode()
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return JSONResponse(body.model_dump(), status, headers or _HEADERS.get(status), MEDIA_TYPE)
+    return JSONResponse(body.model_dump(), status, headers or HEADERS.get(status), MEDIA_TYPE)
 
 
 def handle_errors(api: FastAPI) -> None:

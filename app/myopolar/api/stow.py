@@ -29,12 +29,18 @@ router = APIRouter(prefix="/dicomweb/studies", tags=["exchange"])
 
 _DICOM, _ANSWER = "application/dicom", "application/dicom+json"
 _AT_A_TIME = 32  # a hop to a thread costs more than refusing a part does
-_BODY = {"multipart/related": {"schema": {"type": "string", "format": "binary"}}}
+_ONE_FILE = "application/octet-stream"
+_BODY = {
+    "required": True,
+    "description": 'As in DICOM PS3.18, send `multipart/related; type="application/dicom"` with a '
+    "part for each file. A generated client cannot write that, so one file may also come alone.",
+    "content": {_ONE_FILE: {"schema": {"type": "string", "format": "binary"}}},
+}
 _DESCRIBED: dict[str, Any] = {
     "response_class": Response,
-    "openapi_extra": {"requestBody": {"required": True, "content": _BODY}},
+    "openapi_extra": {"requestBody": _BODY},
     "responses": {
-        status: {"description": text, "content": {_ANSWER: {}}}
+        status: {"description": text, "content": {_ANSWER: {"schema": {"type": "object"}}}}
         for status, text in ((200, "All stored"), (202, "Some stored"), (409, "None stored"))
     },
 }
@@ -86,7 +92,8 @@ async def _stow(
             limits.FILES.check(len(stored) + len(failed) + 1, "The request")
             store(part)
 
-    async with aclosing(_parts(request)) as arrivals:
+    alone = request.headers.get("content-type", "").lower() == _ONE_FILE
+    async with aclosing(_whole(request) if alone else _parts(request)) as arrivals:
         async for parts in arrivals:
             # Only whole parts take a turn, or two stalled senders would hold up everyone.
             async with service.submissions.large_uploads:
@@ -121,6 +128,16 @@ def _boundary(request: Request) -> str:
 
 def _spool() -> IO[bytes]:
     return SpooledTemporaryFile(limits.MB)
+
+
+async def _whole(request: Request) -> AsyncGenerator[list[IO[bytes]], None]:
+    """A body that is one file, as the only part."""
+    with spooling(), _spool() as part:
+        async for chunk in request.stream():
+            part.write(chunk)
+            limits.FILE_BYTES.check(part.tell(), "The file")
+        part.seek(0)
+        yield [part]
 
 
 async def _parts(request: Request) -> AsyncGenerator[list[IO[bytes]], None]:

@@ -4,9 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from myopolar.api.classify import ACCEPTED
 from myopolar.api.dependencies import Admin, Reader, Revision, TheService, Viewer, Wait
+from myopolar.api.openapi import download
 from myopolar.api.schemas import (
     StudyDetail,
     StudyPage,
@@ -74,7 +76,7 @@ def reanalyse(
     service: TheService,
     caller: Viewer,
     study_id: str,
-    change: Reanalysis | None = None,
+    change: Reanalysis | SkipJsonSchema[None] = None,
     revision: Revision = None,
 ) -> Response:
     """Analyse the study again with the active bundle. Earlier revisions stay as they are."""
@@ -120,12 +122,8 @@ def erase_study(
 _MEDIA_TYPE = "application/pdf"
 
 
-@router.get(
-    "/{study_id}/report.pdf",
-    response_class=Response,
-    responses={200: {"content": {_MEDIA_TYPE: {}}}},
-)
-def get_pdf(
+@router.get("/{study_id}/report.pdf", **download(_MEDIA_TYPE))
+def get_report_pdf(
     service: TheService, caller: Viewer, study_id: str, revision: Revision = None
 ) -> Response:
     """The report on one page, with its pictures."""

@@ -25,8 +25,8 @@ from myopolar.web.routing import PageRequest, route
 
 _DOCUMENTS = {
     "pdf": ("PDF", api.get_final_pdf),
-    "dcm": ("DICOM SR", api.get_final_structured_report),
-    "fhir": ("FHIR", api.get_final_fhir_bundle),
+    "dcm": ("DICOM SR", api.get_final_dicom),
+    "fhir": ("FHIR", api.get_final_fhir),
 }
 
 

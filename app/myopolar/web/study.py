@@ -2,7 +2,7 @@
 
 from starlette.responses import JSONResponse, Response
 
-from myopolar.api.studies import Reanalysis, get_pdf
+from myopolar.api.studies import Reanalysis, get_report_pdf
 from myopolar.domain.display import Display
 from myopolar.domain.instance import names_a_person
 from myopolar.domain.mde import MdeReport
@@ -103,7 +103,7 @@ async def _ending(asked: PageRequest) -> Response:
 
 
 def _pdf(asked: PageRequest) -> Response:
-    return get_pdf(asked.service, asked.caller, asked.study_id, asked.revision)
+    return get_report_pdf(asked.service, asked.caller, asked.study_id, asked.revision)
 
 
 def _reanalyse(asked: PageRequest) -> Response:
