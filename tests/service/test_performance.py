@@ -87,3 +87,16 @@ def test_a_refitted_study_counts_by_its_majority_and_each_reader_has_a_row(tmp_p
         ],
         "unblinded": [("user:e", 1, 0, 0, (0, 1), (1, 3), (0, 1))],
     }
+
+
+def test_only_the_newest_read_studies_are_compared_and_the_page_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("myopolar.service.performance.MOST_STUDIES", 2)
+    with open_desk(tmp_path) as desk:
+        found = []
+        for n, said in enumerate(("normal", "abnormal", "abnormal")):
+            study_id = desk.done(volume("Stress", f"1.2.{n}", PatientID=f"P{n}"))
+            for reader in "ab":
+                act(desk, study_id, reader, said)
+            page = site_performance(desk.service, OPERATOR)
+            found.append((*page.comparisons["blinded"].overall[:2], page.newest_only))
+    assert found == [(1, 0, False), (2, 1, False), (2, 2, True)]

@@ -47,9 +47,11 @@ class SiteCase:
         return majority(read.abnormal for read in self.reads(unblinded).values())
 
 
-def site_cases(connection: Connection, only_read_by: str | None = None) -> Iterator[SiteCase]:
-    """Every study with a read of its present images or an angiography result."""
-    for study_id, record in reads.standing(connection, only_read_by).items():
+def site_cases(
+    connection: Connection, only_read_by: str | None = None, most: int | None = None
+) -> Iterator[SiteCase]:
+    """The studies with a read of their present images or an angiography result, up to `most`."""
+    for study_id, record in reads.standing(connection, only_read_by, most).items():
         # Reports are large, so they are fetched one at a time.
         if newest := reads.newest_report(connection, study_id):
             identity = StudyIdentity.model_validate_json(newest.identity_json)

@@ -22,6 +22,7 @@ from myopolar.store import audit, reads
 
 Reference = Literal["blinded", "unblinded", "angiography"]
 
+MOST_STUDIES = 2000  # the newest that have reads, since each one's report must be read
 _BINS = 5
 _SEXES = {"F": "Women", "M": "Men", None: "Sex not given"}
 
@@ -132,6 +133,7 @@ class Performance(NamedTuple):
     nondiagnostic: int
     undecided: int
     own_reads_only: bool
+    newest_only: bool
 
 
 def site_performance(service: Service, caller: Caller, origin: Origin = "patient") -> Performance:
@@ -139,8 +141,9 @@ def site_performance(service: Service, caller: Caller, origin: Origin = "patient
     authorize(caller, "read")
     blinded = service.studies.blinds(caller)
     with service.database.read() as connection:
-        cases = site_cases(connection, caller.name if blinded else None)
+        cases = site_cases(connection, caller.name if blinded else None, MOST_STUDIES)
         every = [_study(connection, case) for case in cases if case.identity.origin == origin]
+        older = reads.more_studies_than(connection, MOST_STUDIES)
     with service.database.write() as connection:
         audit.record(connection, audit.Entry(caller.name, "view performance", "site"))
     studies = [study for study in every if study]
@@ -160,6 +163,7 @@ def site_performance(service: Service, caller: Caller, origin: Origin = "patient
         nondiagnostic=len(every) - len(studies),
         undecided=sum(bool(s.calls[True]) and s.labels[True] is None for s in in_view),
         own_reads_only=blinded,
+        newest_only=older,
     )
 
 

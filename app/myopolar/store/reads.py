@@ -102,12 +102,16 @@ def recorded(row: Row[*tuple[Any, ...]]) -> RecordedRead:
 
 
 def standing(
-    connection: Connection, only_read_by: str | None = None
+    connection: Connection, only_read_by: str | None = None, most: int | None = None
 ) -> dict[str, list[RecordedRead]]:
     """Each study's reads of its present images and its angiography results, oldest first."""
     query = _entries().where(_covers_the_images() | reads.c.angiography.is_not(None))
     if only_read_by:
         query = query.where(is_read(only_read_by))
+    if most:  # studies, the newest
+        ids = query.with_only_columns(reads.c.study_id).distinct().order_by(reads.c.study_id.desc())
+        first = connection.scalar(ids.offset(most - 1).limit(1))
+        query = query.where(reads.c.study_id >= (first or ""))
     records = defaultdict(list)
     for row in connection.execute(query.order_by(reads.c.study_id, reads.c.id)):
         records[row.study_id].append(recorded(row))
@@ -150,3 +154,8 @@ def newest_report_as_of(connection: Connection, study_id: str, revision: int) ->
     query = _NEWEST.where(revisions.c.bundle_sha256 == bundle.scalar_subquery())
     row = connection.execute(query.where(revisions.c.status == "done"), {"study_id": study_id})
     return next((Reported(*found) for found in row.all()), None)
+
+
+def more_studies_than(connection: Connection, count: int) -> bool:
+    """Whether more than so many studies have a record."""
+    return bool(connection.scalar(select(reads.c.study_id).distinct().offset(count).limit(1)))

@@ -14,8 +14,9 @@ class _Query(Strict):
 
 
 def _performance(asked: PageRequest) -> Response:
-    from myopolar.service.performance import (
-        site_performance,  # SciPy would slow the service's start
+    from myopolar.service.performance import (  # SciPy would slow the service's start
+        MOST_STUDIES,
+        site_performance,
     )
 
     origin = asked.parsed(_Query).origin
@@ -24,6 +25,7 @@ def _performance(asked: PageRequest) -> Response:
         "performance.html",
         origin=origin,
         site=site_performance(asked.service, asked.caller, origin),
+        most=MOST_STUDIES,
         least=MIN_PER_CLASS,
         settled=SETTLED_PER_CLASS,
     )
