@@ -67,7 +67,7 @@ def protocols_of(maps: Iterable[PolarMap], same: Equivalents | None = None) -> l
     spellings: dict[str, str] = {}
 
     def spelling(name: str) -> str:
-        return spellings.setdefault(_letters(name), name.strip())
+        return spellings.setdefault(letters(name), name.strip())
 
     def tracer_name(name: str) -> str:
         return spelling(standard_tracer(name))
@@ -126,7 +126,7 @@ def lacks_cameras(scope: Iterable[Protocol]) -> bool:
 def _closest(made: Protocol, protocols: tuple[Protocol, ...]) -> Protocol | None:
     """Format 1 kept each spelling of a tracer apart, so the very spelling comes first."""
     alike = [fitted for fitted in protocols if not _differences(made, fitted)]
-    for key in (_letters, _tracer_key):
+    for key in (letters, _tracer_key):
         for fitted in alike:
             if _share(made.tracers, fitted.tracers, key):
                 return fitted
@@ -151,7 +151,7 @@ def _differences(made: Protocol, fitted: Protocol) -> list[str]:
     }
     if not any(_may_be_one(ours, theirs) for ours in made.tracers for theirs in fitted.tracers):
         unlike["tracer"] = made.tracers, fitted.tracers
-    if made.cameras and fitted.cameras and not _share(made.cameras, fitted.cameras, _letters):
+    if made.cameras and fitted.cameras and not _share(made.cameras, fitted.cameras, letters):
         unlike["camera"] = made.cameras, fitted.cameras
     return [
         f"{name} ({_either(ours)} here, {_either(theirs)} there)"
@@ -164,7 +164,7 @@ def _may_be_one(*tracers: str) -> bool:
     bare, agent = sorted(map(standard_tracer, tracers), key=len)
     if bare == TECHNETIUM and agent in ("Tc-99m sestamibi", "Tc-99m tetrofosmin"):
         return True
-    return _letters(bare) == _letters(agent)
+    return letters(bare) == letters(agent)
 
 
 def _with_equivalents(
@@ -181,12 +181,13 @@ def _share(ours: Names, theirs: Names, key: Callable[[str], str]) -> bool:
     return not set(map(key, ours)).isdisjoint(map(key, theirs))
 
 
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
+    """What is compared of a name: neither its case nor its spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _tracer_key(name: str) -> str:
-    return _letters(standard_tracer(name))
+    return letters(standard_tracer(name))
 
 
 def _either(names: Names) -> str:
