@@ -17,14 +17,16 @@ def test_calibration_error_weighs_each_bin_by_its_cases():
     assert calibration_error(probabilities, truth) == pytest.approx(0.5 * 2 / 6)
 
 
-def test_auc_with_ties_matches_scikit_learn_and_its_interval_the_bootstrap():
+def test_auc_with_ties_matches_scikit_learn_and_its_interval_is_near_the_bootstraps():
     rng = np.random.default_rng(0)
     truth = rng.random(300) < 0.3
     scores = (truth + rng.normal(0, 1, 300)).round()
     found = auc(scores, truth)
     assert found.value == pytest.approx(roc_auc_score(truth, scores))
     again = [auc(scores[rows], truth[rows]).value for rows in rng.integers(0, 300, (500, 300))]
-    assert (found.low, found.high) == pytest.approx(np.percentile(again, [2.5, 97.5]), abs=0.01)
+    low, high = np.percentile(again, [2.5, 97.5])
+    assert 1 <= (found.high - found.low) / (high - low) < 1.25
+    assert (found.low + found.high) / 2 == pytest.approx((low + high) / 2, abs=0.01)
 
 
 def test_auc_needs_both_classes():
@@ -42,7 +44,6 @@ def test_delongs_comparison_matches_the_pairwise_definition():
     found = measures.compare_aucs(one, other, truth)
     assert found.value == pytest.approx(gaps.mean())
     assert found.p == pytest.approx(2 * stats.norm.sf(abs(gaps.mean()) / error))
-    assert measures.compare_aucs(one, one, truth) == (0, 0, 0, 1)
 
 
 def test_the_brier_comparison_is_the_paired_t_test():
@@ -56,3 +57,27 @@ def test_the_brier_comparison_is_the_paired_t_test():
 
 def test_a_proportion_of_none_still_has_an_interval():
     assert measures.proportion([False] * 10) == pytest.approx((0, 0, 0.2775, 10), abs=1e-4)
+
+
+def test_no_interval_shrinks_to_a_point():
+    truth = np.arange(24) < 12
+    assert auc(truth, truth) == pytest.approx((1, 0.84, 1), abs=0.01)
+    assert auc(~truth, truth) == pytest.approx((0, 0, 0.16), abs=0.01)
+    tied = auc(np.zeros(24), truth)
+    assert tied.low < 0.3 < 0.7 < tied.high
+    for compare in (measures.compare_aucs, measures.compare_briers):
+        same = compare(truth, truth, truth)
+        assert (same.value, same.p, same.low) == (0, 1, -same.high)
+        assert same.high > 0.02
+    assert measures.interval(0.9996, 1, "{:.3f}") == "0.9996 to 1.0000"
+    assert measures.interval(0.996, 1, "{:.0%}") == "99.6% to 100.0%"
+    assert measures.interval(-0.0002, 0.0003, "{:+.3f}") == "-0.0002 to +0.0003"
+
+
+@pytest.mark.parametrize(("area", "spread"), [(0.7, 1), (0.97, 1), (0.995, 2.5)])
+def test_an_aucs_interval_covers_the_true_area_in_24_patients(area, spread):
+    rng, truth = np.random.default_rng(1), np.arange(24) < 12
+    shift = stats.norm.ppf(area) * np.hypot(1, spread)
+    cohorts = np.where(truth, rng.normal(shift, spread, (300, 24)), rng.normal(0, 1, (300, 24)))
+    found = [auc(scores, truth) for scores in cohorts]
+    assert 0.91 < np.mean([each.low <= area <= each.high for each in found]) < 0.99

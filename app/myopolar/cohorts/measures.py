@@ -1,16 +1,23 @@
 """Agreement, calibration and discrimination."""
 
-from collections.abc import Iterable
+import math
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import brentq
 from scipy.stats import binomtest, norm, rankdata
 from scipy.stats import t as student
 
 from myopolar.domain.study import Floats
 
 _Z_95 = 1.959964
+_MORE_DECIMALS = 5
+# Two models can agree on every case of a small cohort and still differ on the next. So the
+# standard error of a difference is at least what one case that differed by this much would give.
+_UNSEEN_RANK_GAP, _UNSEEN_BRIER_GAP = 0.5, 0.25
 
 
 class Agreement(NamedTuple):
@@ -77,18 +84,34 @@ def placements(scores: ArrayLike, truth: ArrayLike) -> tuple[Floats, Floats]:
 
 
 def auc(scores: ArrayLike, truth: ArrayLike) -> Auc:
-    """Ties count half. The interval is that of DeLong et al., 1988."""
+    """Ties count half.
+
+    The interval holds each area whose own standard error reaches the one found, as Wilson's does
+    for a proportion (Newcombe, 2006, method 5). So it keeps its width at an area of 1, where
+    DeLong's has none. It is widened where DeLong's variance is greater than Newcombe's.
+    """
     components = placements(scores, truth)
-    value = float(components[0].mean())
-    margin = _Z_95 * _standard_error(components)
-    return Auc(value, max(value - margin, 0), min(value + margin, 1))
+    value, sizes = float(components[0].mean()), [part.size for part in components]
+
+    def variance(area: float) -> float:
+        shared = (sum(sizes) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
+        return area * (1 - area) * (1 + shared) / (sizes[0] * sizes[1])
+
+    excess = _standard_error(components) ** 2 / variance(value) if 0 < value < 1 else 1
+
+    def beyond(area: float) -> float:
+        return (area - value) ** 2 - _Z_95**2 * max(excess, 1) * variance(area)
+
+    inside = min(max(value, 1e-12), 1 - 1e-12)
+    low, high = (float(brentq(beyond, inside, end)) if value != end else end for end in (0.0, 1.0))
+    return Auc(value, low, high)
 
 
 def compare_aucs(scores: ArrayLike, others: ArrayLike, truth: ArrayLike) -> Difference:
     """DeLong's paired test of two scores of the same cases."""
     pairs = zip(placements(scores, truth), placements(others, truth), strict=True)
     gaps = [one - other for one, other in pairs]
-    return _difference(float(gaps[0].mean()), _standard_error(gaps), norm)
+    return _difference(gaps, _UNSEEN_RANK_GAP, norm)
 
 
 def squared_errors(probabilities: ArrayLike, truth: ArrayLike) -> Floats:
@@ -105,7 +128,7 @@ def brier(probabilities: ArrayLike, truth: ArrayLike) -> float:
 def compare_briers(probabilities: ArrayLike, others: ArrayLike, truth: ArrayLike) -> Difference:
     """The paired t-test of each case's squared error."""
     gaps = squared_errors(probabilities, truth) - squared_errors(others, truth)
-    return _difference(float(gaps.mean()), _standard_error([gaps]), student(gaps.size - 1))
+    return _difference([gaps], _UNSEEN_BRIER_GAP, student(gaps.size - 1))
 
 
 def proportion(flags: ArrayLike) -> Proportion:
@@ -115,11 +138,23 @@ def proportion(flags: ArrayLike) -> Proportion:
     return Proportion(float(found.mean()), float(low), float(high), found.size)
 
 
+def interval(low: float, high: float, pattern: str = "{:.2f}") -> str:
+    """Such as "0.78 to 0.94", with more decimals if rounding would make the two ends meet."""
+    start, decimals, end = re.split(r"(?<=\.)(\d)", pattern)
+    for places in range(int(decimals), int(decimals) + _MORE_DECIMALS):
+        ends = [f"{start}{places}{end}".format(value) for value in (low, high)]
+        if float(ends[0].rstrip("%")) != float(ends[1].rstrip("%")):
+            break
+    return " to ".join(ends)
+
+
 def _standard_error(samples: Iterable[Floats]) -> float:
     return float(np.sqrt(sum(sample.var(ddof=1) / sample.size for sample in samples)))
 
 
-def _difference(value: float, error: float, distribution: Any) -> Difference:
+def _difference(gaps: Sequence[Floats], unseen_gap: float, distribution: Any) -> Difference:
+    least = unseen_gap * math.hypot(*(1 / part.size for part in gaps))
+    value, error = float(gaps[0].mean()), max(_standard_error(gaps), least)
     margin = float(distribution.ppf(0.975)) * error
-    p = 2 * float(distribution.sf(abs(value) / error)) if error else float(value == 0)
+    p = 2 * float(distribution.sf(abs(value) / error))
     return Difference(value, value - margin, value + margin, p)

@@ -126,7 +126,7 @@ class Dataset(Entry):
 
 
 class Figures(Entry):
-    """Means over the repeats of a cross-validation. The interval is DeLong's, 95%."""
+    """Means over the repeats of a cross-validation. The interval is a 95% one."""
 
     auc: float
     auc_low: float

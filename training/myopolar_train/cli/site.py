@@ -140,6 +140,7 @@ def evaluate(
         evaluate_mde(ours, cohort, out, skip_fitted)
         return
     with train_extra():
+        from myopolar.cohorts.measures import interval
         from myopolar_train.site.cohort.loading import load_cases, write_left_out
         from myopolar_train.site.evaluation import page, perfusion
 
@@ -155,7 +156,8 @@ def evaluate(
     click.echo(f"{found.studies} {kind} evaluated{left_out}.")
     for output in found.outputs.values():
         auc = output.overall.auc
-        area = "AUC {value:.3f} ({low:.3f} to {high:.3f})".format_map(auc) if auc else "no AUC"
+        ends = auc and interval(auc["low"], auc["high"], "{:.3f}")
+        area = f"AUC {auc['value']:.3f} ({ends})" if auc else "no AUC"
         click.echo(f"{output.title}: {area}, Brier score {output.overall.brier:.3f}")
     click.echo("\n".join([*found.notes, f"Wrote {out / page.PAGE} and {out / page.DATA}."]))
 

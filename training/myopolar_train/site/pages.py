@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from myopolar.cohorts.measures import interval
 from myopolar.domain.report import NOTICE
 
 _TEMPLATES = Environment(
@@ -18,7 +19,7 @@ _TEMPLATES = Environment(
 
 def render(path: Path, template: str, **values: object) -> None:
     """Fill a template and write it."""
-    page = _TEMPLATES.get_template(template).render(notice=NOTICE, **values)
+    page = _TEMPLATES.get_template(template).render(notice=NOTICE, interval=interval, **values)
     path.write_text(page, "utf-8")
 
 

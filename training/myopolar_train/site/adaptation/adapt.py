@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from myopolar.cohorts.measures import interval
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.manifest import Calibration, Figures, PerfusionManifest, Use
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
@@ -89,9 +90,9 @@ def validation_table(manifest: PerfusionManifest, whose: str) -> str:
 
 
 def _figure_cells(found: Figures) -> list[str]:
-    interval = f"{found.auc_low:.2f} to {found.auc_high:.2f}"
+    ends = interval(found.auc_low, found.auc_high)
     calls = (f"{share:.0%}" for share in (found.sensitivity, found.specificity))
-    return [f"{found.auc:.3f}", interval, f"{found.brier:.3f}", *calls]
+    return [f"{found.auc:.3f}", ends, f"{found.brier:.3f}", *calls]
 
 
 def _calibrations(manifest: PerfusionManifest) -> Iterator[tuple[str, Calibration]]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from myopolar.cohorts.measures import interval
 from myopolar.cohorts.spreadsheet import write_csv
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.mde import ENHANCED, PATTERNS, MdePattern, Stack
@@ -246,4 +247,6 @@ def confusion_table(found: MdeEvaluation) -> str:
 
 def estimate_text(found: Estimate | None) -> str:
     """A value with its interval."""
-    return "{value:.3f} ({low:.2f} to {high:.2f})".format_map(found) if found else "too few cases"
+    if not found:
+        return "too few cases"
+    return f"{found['value']:.3f} ({interval(found['low'], found['high'])})"

@@ -87,7 +87,6 @@ def measure(output: LabelledOutput) -> OutputEvaluation:
 
 def _figures(output: LabelledOutput, rows: Flags) -> GroupFigures:
     truth, ours = output.truth[rows], output.probabilities[rows]
-    # With fewer, DeLong's interval is often a confident point.
     rankable = min(truth.sum(), (~truth).sum()) >= MIN_PER_CLASS
     rivals = {}
     for name, scores in {**output.models, **output.rules}.items():
