@@ -1,4 +1,4 @@
-"""Platt scaling, and logistic fits held steady by priors. No score is turned upside down."""
+"""The one calibrator: Platt scaling, held steady by priors. No score is turned upside down."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,28 +6,23 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
+from scipy.stats import mannwhitneyu
 
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.report import Evidence
 from myopolar.domain.study import Floats
 from myopolar.imaging.segments import Flags
-from myopolar.inference.manifest import Calibration
+from myopolar.inference.manifest import MIN_PER_CLASS, Calibration
 
 
 def calibrate(
     scores: Floats, truth: Flags, evidence: Evidence, threshold: float, threshold_rule: str
 ) -> Calibration:
-    """Fit on cases that the network behind `scores` was not fitted on."""
-    fitted = LogisticRegression(C=100).fit(scores.reshape(-1, 1), truth.ravel())
-    if fitted.coef_.item() <= 0:
-        raise RefusedError(
-            "The scores do not rise with the labels, so they cannot be calibrated. Check that the "
-            "labels belong to their studies, and that 1 means abnormal."
-        )
+    """Fit on cases that the network behind `scores` was not fitted on. They may have any scale."""
+    slope, intercept = fit_line(scores.ravel(), truth.ravel().astype(float), np.ones(1), _ANY_SCALE)
     return Calibration(
-        slope=fitted.coef_.item(),
-        intercept=fitted.intercept_.item(),
+        slope=slope,
+        intercept=intercept,
         threshold=threshold,
         threshold_rule=threshold_rule,
         evidence=evidence,
@@ -45,19 +40,38 @@ def at_the_maps_threshold(study: Calibration) -> Calibration:
 
 # Standard deviations of the priors, in logits.
 INTERCEPT_PRIOR = 3.0
-_SLOPE_PRIOR = 0.5  # about 1
-_LEAST_SLOPE = 0.1
+# Of the slope, about 1, and of the intercept.
+_NEAR_LOGITS, _ANY_SCALE = (0.5, INTERCEPT_PRIOR), (10.0, 100.0)
+_LEAST_SLOPE = 0.01
+_NOT_BY_CHANCE = 1e-5  # an adaptation fits hundreds of lines
 
 
-def fit_line(logits: Floats, truth: Floats, weights: Floats) -> tuple[float, float]:
-    """Platt's slope and intercept, for logits that should need little change."""
+def fit_line(
+    scores: Floats, truth: Floats, weights: Floats, priors: tuple[float, float] = _NEAR_LOGITS
+) -> tuple[float, float]:
+    """Platt's slope and intercept, by default for logits that should need little change.
+
+    Scores that tell nothing give about the prevalence. Those that clearly fall as the labels rise
+    are refused.
+    """
+    _refuse_inverted(scores, truth)
 
     def loss(line: Floats) -> float:
-        surprise = (line[0] - 1) / _SLOPE_PRIOR, line[1] / INTERCEPT_PRIOR
-        return misfit(line[0] * logits + line[1], truth, weights) + math.hypot(*surprise) ** 2 / 2
+        surprise = (line[0] - 1) / priors[0], line[1] / priors[1]
+        return misfit(line[0] * scores + line[1], truth, weights) + math.hypot(*surprise) ** 2 / 2
 
     slope, intercept = least(loss, [1, 0], [_LEAST_SLOPE, None], truth.size)
     return slope, intercept
+
+
+def _refuse_inverted(scores: Floats, truth: Floats) -> None:
+    positive, negative = scores[truth > 0.5], scores[truth <= 0.5]
+    enough = min(positive.size, negative.size) >= MIN_PER_CLASS
+    if enough and mannwhitneyu(positive, negative, alternative="less").pvalue < _NOT_BY_CHANCE:
+        raise RefusedError(
+            "The scores fall as the labels rise, so they cannot be calibrated. Check that the "
+            "labels belong to their studies, and that 1 means abnormal."
+        )
 
 
 def misfit(logits: Floats, truth: Floats, weights: Floats) -> float:

@@ -64,20 +64,16 @@ def _platt(pairs: Sequence[tuple[float, bool]], evidence: Evidence) -> Calibrati
     values = np.array([score for score, _ in pairs], float)
     true = np.array([label for _, label in pairs], bool)
     counts = {"positives": int(true.sum()), "negatives": int((~true).sum())}
-    if _rises(values, true):
-        # One contrary case in the middle of each class keeps a clean split from giving certainty.
-        values = np.r_[values, values[true].mean(), values[~true].mean()]
-        return calibrate(values, np.r_[true, False, True], evidence, *_EVEN).model_copy(
-            update=counts
+    if min(counts.values()) < 2:  # too few, so the scores stay the network's own
+        threshold, rule = _EVEN
+        return Calibration(
+            slope=1,
+            intercept=0,
+            threshold=threshold,
+            threshold_rule=rule,
+            evidence=evidence,
+            **counts,
         )
-    # Scores that tell nothing give the prevalence. Too few stay the network's own.
-    prevalence = np.log((counts["positives"] + 1) / (counts["negatives"] + 1))
-    slope, intercept = (1e-9, prevalence) if min(counts.values()) > 1 else (1, 0)
-    return Calibration(
-        slope=slope,
-        intercept=intercept,
-        threshold=_EVEN[0],
-        threshold_rule=_EVEN[1],
-        evidence=evidence,
-        **counts,
-    )
+    # One contrary case in the middle of each class keeps a clean split from giving certainty.
+    values = np.r_[values, values[true].mean(), values[~true].mean()]
+    return calibrate(values, np.r_[true, False, True], evidence, *_EVEN).model_copy(update=counts)
