@@ -19,8 +19,9 @@ from myopolar.imaging.ventricle.function import follow_beat, readable_gates
 from myopolar.imaging.ventricle.interpolation import coarsened
 from myopolar.inference.perfusion import volumes
 from myopolar_train.core.export import export
+from myopolar_train.core.fitting import seed_training
 from myopolar_train.models.ventricle.network import WIDTH, Block
-from myopolar_train.models.ventricle.training import descend
+from myopolar_train.models.ventricle.training import one_cycle
 from myopolar_train.simulation.volumes.beating import (
     gated_scan,
     stilled,
@@ -97,7 +98,7 @@ class ContractionNetwork(nn.Module):
 
 def fit_contraction(seen: Floats, truths: Floats, steps: int) -> ContractionNetwork:
     """Train from a fixed seed, on examples that are mirrored and made noisier."""
-    torch.manual_seed(0)
+    seed_training(0)
     network = ContractionNetwork()
 
     def batch_loss() -> Tensor:
@@ -112,7 +113,7 @@ def fit_contraction(seen: Floats, truths: Floats, steps: int) -> ContractionNetw
         doubt = (missed.detach() / error) ** 2 / 2 + error.log()
         return torch.mean(missed.abs() / 8 + (motion - true[:, 1]).abs() / 2 + doubt / 4)
 
-    return descend(network, batch_loss, steps, rate=4e-3)
+    return one_cycle(network, batch_loss, steps, rate=4e-3)
 
 
 def contraction_onnx(network: ContractionNetwork) -> bytes:

@@ -62,6 +62,12 @@ def _of_phantom(number: int) -> list[RayExample]:
 
 def _of_infarct(number: int) -> list[RayExample]:
     rng = generator("training", number, 2)
+    heart, camera = infarcted_subject(rng)
+    return _of_subject(rng, heart, camera, absent=rng.random() < 0.12)
+
+
+def infarcted_subject(rng: np.random.Generator) -> tuple[Heart, Camera]:
+    """A heart that has lost about a third of its wall to one dense infarct."""
     healthy, camera = random_subject(rng, diseased=False)
     apical = rng.random() < 0.3
     infarct = Defect(
@@ -73,8 +79,7 @@ def _of_infarct(number: int) -> list[RayExample]:
         scar=rng.choice([0.3, 1]),
         edge=rng.uniform(0.06, 0.25),
     )
-    heart = random_heart(rng, healthy.diastole.frame, (infarct,))
-    return _of_subject(rng, heart, camera, absent=rng.random() < 0.12)
+    return random_heart(rng, healthy.diastole.frame, (infarct,)), camera
 
 
 def _of_subject(

@@ -15,10 +15,10 @@ from myopolar.domain.study import Floats
 from myopolar.imaging.ventricle.frame import Frame
 from myopolar.imaging.ventricle.rays import DEPTHS_MM, LATITUDES, directions, profiles
 from myopolar_train.core.export import export
-from myopolar_train.core.fitting import CPU_HAS_BFLOAT16
+from myopolar_train.core.fitting import CPU_HAS_BFLOAT16, seed_training
 from myopolar_train.models.ventricle.augmentation import augmented, without_a_wall
 from myopolar_train.models.ventricle.network import WIDTH, Block
-from myopolar_train.models.ventricle.training import descend
+from myopolar_train.models.ventricle.training import one_cycle
 from myopolar_train.simulation.volumes.scan import generator, varied_scan
 
 _BATCH, _CUT = 64, 12
@@ -76,7 +76,7 @@ def right_way_examples(phantoms: int) -> tuple[Floats, Floats]:
 
 def fit_orientation(seen: Floats, axes: Floats, steps: int) -> OrientationNetwork:
     """Train from a fixed seed, on examples that are each flipped at random."""
-    torch.manual_seed(0)
+    seed_training(0)
     network = OrientationNetwork()
 
     def batch_loss() -> Tensor:
@@ -91,7 +91,7 @@ def fit_orientation(seen: Floats, axes: Floats, steps: int) -> OrientationNetwor
         logits = torch.cat([network.by_anatomy(augmented(rays)), network.by_direction(stated)])
         return functional.binary_cross_entropy_with_logits(logits, flips.float().repeat(2, 1))
 
-    return descend(network, batch_loss, steps, rate=4e-3)
+    return one_cycle(network, batch_loss, steps, rate=4e-3)
 
 
 def orientation_onnx(network: OrientationNetwork) -> bytes:

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import repeat
 from pathlib import Path
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from tqdm import trange
 
 from myopolar.imaging.ventricle.rays import DEPTHS_MM, directions
+from myopolar_train.core import export as exporting
+from myopolar_train.core.fitting import descend, seed_training
 from myopolar_train.models.ventricle.augmentation import augmented, without_a_wall
 from myopolar_train.models.ventricle.examples import RayExample
 from myopolar_train.models.ventricle.network import VentricleNetwork
@@ -23,21 +25,21 @@ _HELD, _CUT = 10, 14  # the usual hearts of a tuning batch: left whole, and with
 
 def fit(examples: RayExample, steps: int) -> VentricleNetwork:
     """Train from a fixed seed."""
-    torch.manual_seed(0)
+    seed_training(0)
     network = VentricleNetwork()
 
     def batch_loss() -> Tensor:
         profiles, *truth = _drawn(examples, _BATCH)
         return _loss(*network(augmented(profiles)), *truth)
 
-    return descend(network, batch_loss, steps, rate=4e-3)
+    return one_cycle(network, batch_loss, steps, rate=4e-3)
 
 
 def tune(
     fitted: VentricleNetwork, usual: RayExample, infarcts: RayExample, steps: int
 ) -> VentricleNetwork:
     """Go on with much of the wall missing, while usual hearts are held to the readings they had."""
-    torch.manual_seed(1)
+    seed_training(1)
     network = deepcopy(fitted).train()
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
@@ -55,7 +57,7 @@ def tune(
         drift += ((pose[:_HELD] - pose_before) / fitted.scale).abs()[:, :9].sum(1) * 4
         return _loss(surfaces, pose, *truth) + 0.5 * torch.mean(drift * truth[-1][:_HELD])
 
-    return descend(network, batch_loss, steps, rate=6e-4)
+    return one_cycle(network, batch_loss, steps, rate=6e-4)
 
 
 def _drawn(examples: RayExample, count: int) -> list[Tensor]:
@@ -63,35 +65,23 @@ def _drawn(examples: RayExample, count: int) -> list[Tensor]:
     return [torch.from_numpy(part)[rows].float() for part in examples]
 
 
-def descend(network: Net, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> Net:
+def one_cycle(network: Net, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> Net:
     """Take `steps` of AdamW on a one-cycle schedule that peaks at `rate`."""
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, rate, total_steps=steps, pct_start=0.08, anneal_strategy="linear"
+        optimiser, rate, total_steps=steps, pct_start=0.08, anneal_strategy="linear"
     )
-    for _ in trange(steps, desc="Fitting", disable=None):
-        optimizer.zero_grad()
-        torch.autograd.backward(batch_loss())
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 5)
-        optimizer.step()
-        schedule.step()
+    title, draws = type(network).__name__, repeat(())  # the loss draws its own batch
+    descend(
+        network, draws, batch_loss, optimiser, steps, title, schedule=schedule, longest_gradient=5
+    )
     return network.eval()
 
 
 def export(network: VentricleNetwork, path: Path) -> None:
     """Write the one ONNX file that serving loads."""
-    program = torch.onnx.export(
-        network,
-        (torch.zeros(2, len(DEPTHS_MM), *directions().shape[:2]),),
-        input_names=["profiles"],
-        output_names=["surfaces", "pose"],
-        dynamic_shapes=({0: "frames"},),
-        verbose=False,
-    )
-    assert program is not None
-    for node in program.model.graph:
-        node.metadata_props.clear()  # stack traces, with the paths of whoever trained it
-    program.save(path)
+    example = {"profiles": torch.zeros(2, len(DEPTHS_MM), *directions().shape[:2])}
+    path.write_bytes(exporting.export(network, example, ["surfaces", "pose"], ({0: "frames"},)))
 
 
 def _loss(surfaces: Tensor, pose: Tensor, true_mm: Tensor, true: Tensor, weight: Tensor) -> Tensor:
