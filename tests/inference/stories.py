@@ -62,13 +62,17 @@ def check_segments(found):
 def check_defects(found):
     numbers = sorted(number for vessel in found.vessels.values() for number in vessel.segments)
     assert sorted(number for defect in found.defects for number in defect.segments) == numbers
-    told = re.findall(r"A (?:small|medium|large), ", found.impression)
-    assert pieces(numbers) == len(found.defects) == len(told)
+    told = re.findall(r"[Aa] (?:small|medium|large), ", found.impression)
+    assert len(found.defects) == len(told)
+    assert pieces(numbers) == len(told) or "undetermined" in {d.pattern for d in found.defects}
     for defect in found.defects:
         assert pieces(defect.segments) == 1
         holding = {name for name, own in TERRITORIES.items() if set(own) & set(defect.segments)}
         assert set(defect.territories) == holding
         check_pattern(found, defect)
+        if defect.pattern == "reversible":
+            [rest] = (m.segments for m in found.maps if m.primary and m.phase == "rest")
+            assert not any(rest[number - 1].score for number in defect.segments)
     said = " ".join(s for s in found.impression.split(". ") if "consistent" in s)
     assert "ischaemia" not in said or found.sds
     assert "scar" not in said or found.srs
@@ -77,7 +81,8 @@ def check_defects(found):
 def check_pattern(found, described):
     """No ischaemia without a score that improves, and no scar without a rest score."""
     if described.pattern == "undetermined":
-        assert {"stress-only", "rest-only", "unlike-views", "worse-at-rest"} & set(codes(found))
+        why = {"stress-only", "rest-only", "unlike-views", "worse-at-rest"} & set(codes(found))
+        assert why or "At rest only" in found.impression
         return
     scores = {m.phase: m.segments for m in found.maps if m.primary}
     both = [

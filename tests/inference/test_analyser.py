@@ -141,6 +141,14 @@ def test_a_clear_defect_at_rest_alone_is_reported_and_questioned():
     assert codes(found) == ["worse-at-rest", "cad-disagreement"]
 
 
+def test_a_defect_at_rest_alone_is_no_part_of_the_ischaemia_that_it_touches():
+    stress, rest = with_defect((7, 8, 13), 0.4), with_defect((11, 12), 0.4)
+    found = report(view("stress", stress), view("rest", rest))
+    described = [(defect.segments, defect.pattern) for defect in found.defects]
+    assert described == [([7, 8, 13], "reversible"), ([11, 12], "undetermined")]
+    assert "At rest only, a small, moderate defect in the LCx" in found.impression
+
+
 @pytest.mark.parametrize("stress", [with_defect("LAD", 0.25), with_defect((17,), 0.5)])
 def test_swapped_phases_do_not_turn_ischaemia_into_scar(stress):
     found = report(view("stress", stress), view("rest", with_defect("LAD", 0.65)))

@@ -147,9 +147,9 @@ def test_a_half_goes_up_in_every_rendering():
     lv = VentricleReport(ef=48.5, edv_ml=100.5, esv_ml=51.8)
     maps = [view.model_copy(update={"ventricle": lv}) for view in report.maps]
     report = report.model_copy(update={"maps": maps, "ischaemic_percent": 12.5})
-    assert "EF 49%, EDV 101 ml, ESV 52 ml" in as_text(report)
+    assert "EF 49%, EDV 101 mL, ESV 52 mL" in as_text(report)
     page = printed(released(report, research=True))
-    assert "49% 101 ml 52 ml" in page
+    assert "49% 101 mL 52 mL" in page
     assert captions.sums(report)["Ischaemic"] == "13%"
 
 

@@ -67,7 +67,9 @@ def defect_sentence(defect: Defect, scored: Scored) -> str:
     if {"reversible", "fixed"} <= patterns.keys():
         meaning += f": reversible in the {patterns['reversible']}, fixed in the {patterns['fixed']}"
     segments = ", ".join(SEGMENT_NAMES[number - 1] for number in defect.segments)
-    return f"A {', '.join(words)} defect in {place} ({segments}){meaning}."
+    at_rest = scored.pair and any(scored.pair[1][number - 1] for number in defect.segments)
+    start = "At rest only, a" if at_rest and not reversible + fixed else "A"
+    return f"{start} {', '.join(words)} defect in {place} ({segments}){meaning}."
 
 
 def no_defect(phases: Iterable[Phase]) -> str:

@@ -58,9 +58,15 @@ class Scored:
             return "partly-reversible"
         return "reversible" if reversible else "fixed"
 
-    def defects(self, connected: Iterable[list[int]]) -> list[Defect]:
-        """One for each group of segments, worst first."""
-        return [*map(self._defect, sorted(connected, key=self._summed, reverse=True))]
+    def defects(self, connected: Callable[[set[int]], Iterable[list[int]]]) -> list[Defect]:
+        """Worst first. A segment scored only at rest is no part of a wholly reversible defect."""
+        groups: list[list[int]] = []
+        for group in connected(set(self.in_defects)):
+            reversible, fixed = self.reversible_and_fixed(group)
+            at_rest = {number for number in group if self.pair and self.pair[1][number - 1]}
+            apart = at_rest if reversible and not fixed else set()
+            groups += *connected(set(group) - apart), *connected(apart)
+        return [*map(self._defect, sorted(groups, key=self._summed, reverse=True))]
 
     def _defect(self, numbers: list[int]) -> Defect:
         shares = {

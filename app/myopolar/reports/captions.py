@@ -111,7 +111,7 @@ def function(shown: Report | Images) -> list[tuple[str, ...]]:
         (
             view_name(view),
             figure(lv.ef, "%"),
-            *(figure(volume_ml, " ml") for volume_ml in (lv.edv_ml, lv.esv_ml, lv.cavity_ml)),
+            *(figure(volume_ml, " mL") for volume_ml in (lv.edv_ml, lv.esv_ml, lv.cavity_ml)),
         )
         for view in shown.maps
         if (lv := view.ventricle)

@@ -62,7 +62,7 @@ def _map_row(view: MapReport) -> tuple[str, ...]:
     scores = " ".join((digits[:6], digits[6:12], digits[12:16], digits[16:]))
     function = ""
     if (lv := view.ventricle) and lv.ef is not None:
-        function = f"EF {figure(lv.ef)}%, EDV {figure(lv.edv_ml)} ml, ESV {figure(lv.esv_ml)} ml"
+        function = f"EF {figure(lv.ef)}%, EDV {figure(lv.edv_ml)} mL, ESV {figure(lv.esv_ml)} mL"
     return view_name(view), _call(view.abnormal), figure(view.tpd, "%"), scores, function
 
 

@@ -58,24 +58,10 @@ def _scored(read: RecordedPerfusion, scores: Mapping[Phase, Sequence[int]]) -> S
     return Scored(in_defects, pair, worse_at_rest)
 
 
-def _groups(scored: Scored) -> Iterator[list[int]]:
-    """A segment that is scored only at rest is no part of a wholly reversible defect."""
-    for group in connected(set(scored.in_defects)):
-        reversible, fixed = scored.reversible_and_fixed(group)
-        if scored.pair and reversible and not fixed:
-            at_stress = {number for number in group if scored.pair[0][number - 1]}
-            yield from (*connected(at_stress), *connected(set(group) - at_stress))
-        else:
-            yield group
-
-
 def _findings(
     read: RecordedPerfusion, scores: Mapping[Phase, Sequence[int]], scored: Scored
 ) -> Iterator[str]:
-    for defect in scored.defects(_groups(scored)):
-        sentence = impression.defect_sentence(defect, scored)
-        at_rest_only = scored.pair and not any(scored.reversible_and_fixed(defect.segments))
-        yield f"At rest only, a{sentence.removeprefix('A')}" if at_rest_only else sentence
+    yield from (impression.defect_sentence(defect, scored) for defect in scored.defects(connected))
     if unscored := [p for p, said in read.phases.items() if said.abnormal and p not in scores]:
         yield f"Perfusion is abnormal at {' and '.join(unscored)}."
     elif read.call == "normal" and read.phases:

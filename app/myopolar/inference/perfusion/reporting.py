@@ -43,7 +43,7 @@ def build_report(
     """Describe the defects, gather the cautions, give the verdict, then say it in words."""
     scored, doubt = study.scored(), _doubt(study)
     vessels = {vessel: _territory(vessel, study, scored, cad) for vessel in study.vessels}
-    defects = explained(scored.defects(connected(set(scored.in_defects))), study)
+    defects = explained(scored.defects(connected), study)
     warnings = cautions(study, vessels, tid, sex, cad)
     told = [*(finding for finding in findings if finding.code.doubts_normal), *warnings]
     abnormal = study.abnormal.positive or impression.has_abnormal_ef(study.ventricles)
