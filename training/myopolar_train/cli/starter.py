@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.bundle import STARTERS
 from myopolar_train.cli.options import for_a_bundle, train_extra
 from myopolar_train.core.builds import stamped, this_build
 
@@ -24,14 +24,7 @@ from myopolar_train.core.builds import stamped, this_build
 @click.option(
     "--steps", type=click.IntRange(100), help="Of training on single maps; pairs get half."
 )
-@click.option(
-    "--keep-single-maps",
-    is_flag=True,
-    help="Keep the installed starter's limits and its rest, stress and CAD networks.",
-)
-def starter(
-    out: Path, filters: tuple[int, int] | None, steps: int | None, keep_single_maps: bool
-) -> None:
+def starter(out: Path, filters: tuple[int, int] | None, steps: int | None) -> None:
     """Rebuild the starter bundle from simulation."""
     with train_extra():
         import torch
@@ -48,7 +41,6 @@ def starter(
         recipe = replace(recipe, architecture=replace(recipe.architecture, filters=filters))
     if steps:
         recipe = replace(recipe, shared_steps=steps)
-    kept = Bundle.read(STARTERS["perfusion"]) if keep_single_maps else None
-    bundle = stamped(build_starter(recipe, phantom_backgrounds(recipe), kept), build)
+    bundle = stamped(build_starter(recipe, phantom_backgrounds(recipe)), build)
     bundle.write(out)
     click.echo(f"Wrote {out}, SHA-256 {bundle.sha256}.")

@@ -18,6 +18,8 @@ from myopolar_train.simulation.maps.studies import PHASES, simulate
 BATCH = 256
 ARCHITECTURE = ChebyshevArchitecture(CHANGE_CHANNELS, filters=(12, 20))
 _LEARNING_RATE = 3e-3
+# Only a pair shows mild ischaemia of most of the wall, and random defects seldom add up to it.
+_WIDESPREAD = 0.04
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class _Pairs(Dataset[list[Tensor]]):
     seed: int
 
     def __getitem__(self, step: int) -> list[Tensor]:
-        simulated = simulate(np.random.default_rng([self.seed, step]), BATCH, self.backgrounds)
+        rng = np.random.default_rng([self.seed, step])
+        simulated = simulate(rng, BATCH, self.backgrounds, widespread=_WIDESPREAD)
         stress, rest = (np.divide(*simulated.scaled(phase, self.normals)) for phase in PHASES)
         both = [(maps.abnormal, maps.vessels, maps.segments) for maps in simulated.maps.values()]
         truths = (np.stack(truth, axis=1) for truth in zip(*both, strict=True))

@@ -22,7 +22,6 @@ from myopolar.imaging.plausibility import faults
 from myopolar.imaging.segments import territory_maxima
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.manifest import (
-    FORMAT_VERSION,
     READINGS,
     Calibration,
     Dataset,
@@ -56,7 +55,7 @@ _THRESHOLDS = {
 _HELD_OUT_BACKGROUNDS = 0.25
 _ARCHITECTURE = ChebyshevArchitecture(CHANNELS[INPUTS])
 _BATCH = 128
-_CHANGE, _PAIRS = "change.onnx", "For the change network. "
+_CHANGE = "change.onnx"
 # Seventeen values give the networks little that the plain measures lack, and the simulator that
 # they learnt overrates that. In sharing out the weight among the signs of such pairs, it counts
 # for no more than a real cohort of so many studies.
@@ -100,28 +99,21 @@ def phantom_backgrounds(recipe: StarterRecipe) -> Floats:
     return maps[[fault is None for fault in found]]
 
 
-def build_starter(recipe: StarterRecipe, backgrounds: Floats, kept: Bundle | None = None) -> Bundle:
-    """The limits and networks for single maps and CAD, unless `kept` gives them; then the rest."""
+def build_starter(recipe: StarterRecipe, backgrounds: Floats) -> Bundle:
+    """The limits and the networks for single maps, pairs and CAD; then the decision."""
     unseen, seen = np.split(backgrounds, [int(len(backgrounds) * _HELD_OUT_BACKGROUNDS)])
-    bundle = kept or add_starter_network(
-        _single_maps(recipe, seen), recipe.cad_studies, recipe.seed
-    )
-    manifest, files = bundle.perfusion, dict(bundle.files)
-    normals = NormalDatabase.from_json(files[manifest.limits])
+    bundle = add_starter_network(_single_maps(recipe, seen), recipe.cad_studies, recipe.seed)
+    manifest = bundle.perfusion
+    normals = NormalDatabase.from_json(bundle.files[manifest.limits])
     network = train_change_network(normals, seen, recipe.change_steps, recipe.seed)
-    files[_CHANGE] = to_onnx(network, CHANGE_CHANNELS)
-    uses = {"weights", "limits"}
+    files = {**bundle.files, _CHANGE: to_onnx(network, CHANGE_CHANNELS)}
     data = [
-        d
-        for d in manifest.data
-        if "CAD" in d.description or (d.use in uses and _PAIRS not in d.description)
-    ]
-    data += [
-        _dataset("weights", recipe.change_steps * BATCH, recipe, seen, _PAIRS),
+        *manifest.data,
+        _dataset("weights", recipe.change_steps * BATCH, recipe, seen, "For the change network. "),
         _dataset("calibration", recipe.decided_studies, recipe, unseen),
     ]
-    changed = {"format_version": FORMAT_VERSION, "version": "2", "change": _CHANGE, "data": data}
-    return decided(Bundle.seal(manifest.model_copy(update=changed), files), recipe, unseen)
+    manifest = manifest.model_copy(update={"change": _CHANGE, "data": data})
+    return decided(Bundle.seal(manifest, files), recipe, unseen)
 
 
 def _single_maps(recipe: StarterRecipe, backgrounds: Floats) -> Bundle:

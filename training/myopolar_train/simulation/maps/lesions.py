@@ -55,6 +55,18 @@ def lesions(draw: Draw, present: Flags) -> tuple[Lesion, Lesion]:
     return Lesion(shape, depth), Lesion(shape, np.minimum(depth * left, 0.98))
 
 
+def widespread_ischaemia(draw: Draw, present: Flags) -> tuple[Lesion, Lesion]:
+    """Two territories are low together at stress, so that the third looks bright."""
+    territory = segments_to_grid(1.0 * IN_TERRITORY)[draw.rng.integers(3, size=draw.n)]
+    bed = _bed(draw, draw.rng.integers(3, size=draw.n))
+    spared = np.where(
+        draw.chance(0.5), bed, np.where(draw.chance(0.5), territory, soften(territory))
+    )
+    shape = (1 - spared) * np.exp(draw.uniform(0, 0.25) * draw.smooth(0.9))
+    depth = present * draw.uniform(0.12, 0.4)
+    return Lesion(shape, depth), Lesion(shape, depth * draw.chance(0.25) * draw.uniform(0, 0.5))
+
+
 def _shapes(draw: Draw, outline: Callable[[Draw, Vessels], Floats]) -> Floats:
     vessel = draw.rng.choice(len(_PREVALENCE), draw.n, p=_PREVALENCE)
     shapes = outline(draw, vessel)

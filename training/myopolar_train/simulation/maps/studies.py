@@ -15,7 +15,7 @@ from myopolar.imaging.normal_limits import scale_to
 from myopolar.imaging.segments import IN_TERRITORY, Flags, segment_means, segments_to_grid
 from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar_train.simulation.maps.fields import Draw, misregistered, soften
-from myopolar_train.simulation.maps.lesions import lesions
+from myopolar_train.simulation.maps.lesions import lesions, widespread_ischaemia
 from myopolar_train.simulation.maps.normal import (
     acquisition,
     hearts_and_shadows,
@@ -120,6 +120,26 @@ class Forms(NamedTuple):
         return relative
 
 
+class Repeats(NamedTuple):
+    """What the acquisitions of each of n hearts share, from quiet cameras to noisy ones."""
+
+    own: Floats  # how much of the unevenness is new in each
+    shared_texture: Floats
+    in_every_slice: Floats
+
+    @classmethod
+    def of(cls, draw: Draw) -> Self:
+        own = draw.uniform(0.25, 1)
+        shared = np.sqrt(1 - own**2)
+        return cls(own, acquisition(draw)[1] ** shared, shared[:, 0] * _slice_noise(draw))
+
+    def sent(self, draw: Draw, forms: Forms, uptake: Floats) -> Floats:
+        """One more acquisition of uptake that has the shared texture."""
+        mishaps, texture = acquisition(draw)
+        noise = self.in_every_slice + self.own[:, 0] * _slice_noise(draw)
+        return forms.sent(draw, uptake * mishaps * texture**self.own, noise)
+
+
 def study_of(maps: dict[Phase, Floats], sex: Sex | None = None, segmental: bool = False) -> Study:
     """A simulated study of maps that are on the working grid."""
     return Study(
@@ -132,9 +152,16 @@ def study_of(maps: dict[Phase, Floats], sex: Sex | None = None, segmental: bool 
 
 
 def simulate(
-    rng: Generator, n: int, backgrounds: Floats | None = None, views: Sequence[Acquisition] = PAIR
+    rng: Generator,
+    n: int,
+    backgrounds: Floats | None = None,
+    views: Sequence[Acquisition] = PAIR,
+    widespread: float = 0,
 ) -> SimulatedStudies:
-    """`backgrounds` are normal maps from elsewhere, (m, 23, 20), on which some hearts are built."""
+    """`backgrounds` are normal maps from elsewhere, (m, 23, 20), on which some hearts are built.
+
+    `widespread` is the share of hearts that also get ischaemia of two whole territories.
+    """
     draw = Draw(rng, n)
     female, stated = draw.chance(0.45), draw.chance(0.6)
     hearts, shadows = hearts_and_shadows(draw, female)
@@ -145,12 +172,9 @@ def simulate(
         shadows = shadows * heavy_shadows(draw, female)
     prone = shadows_when_prone(draw, shadows) if _PRONE in views else shadows
     corrected = shadows_when_corrected(draw, shadows) if _CORRECTED[0] in views else shadows
-    defects, forms = _defects(draw), Forms.of(draw)
-    # How much of the unevenness is new in each acquisition, from quiet cameras to noisy ones.
-    own = draw.uniform(0.25, 1)
-    shared = np.sqrt(1 - own**2)
-    hearts = hearts * acquisition(draw)[1] ** shared
-    in_every_slice = shared[:, 0] * _slice_noise(draw)
+    defects, forms = _defects(draw, widespread), Forms.of(draw)
+    repeats = Repeats.of(draw)
+    hearts = hearts * repeats.shared_texture
 
     def imaged(view: Acquisition) -> LabelledMaps:
         loss, abnormal = defects[view.phase]
@@ -158,9 +182,7 @@ def simulate(
         uptake: Floats = hearts * shadow * (1 - loss)
         if view != views[0]:
             uptake = misregistered(draw, uptake)
-        mishaps, texture = acquisition(draw)
-        noise = in_every_slice + own[:, 0] * _slice_noise(draw)
-        return LabelledMaps(forms.sent(draw, uptake * mishaps * texture**own, noise), abnormal)
+        return LabelledMaps(repeats.sent(draw, forms, uptake), abnormal)
 
     sexes: list[Sex | None] = [
         ("F" if woman else "M") if known else None
@@ -169,11 +191,13 @@ def simulate(
     return SimulatedStudies({view: imaged(view) for view in views}, sexes, forms.segmental.ravel())
 
 
-def _defects(draw: Draw) -> dict[Phase, tuple[Floats, Flags]]:
+def _defects(draw: Draw, widespread: float) -> dict[Phase, tuple[Floats, Flags]]:
     """For each phase, the (n, 23, 20) share of uptake that is lost, and the abnormal segments."""
     first = draw.chance(_DISEASED)
     second = first & draw.chance(0.3)
     found = [lesions(draw, present) for present in (first, second, second & draw.chance(0.2))]
+    if widespread:
+        found.append(widespread_ischaemia(draw, draw.chance(widespread)))
     losses = np.max([[each.shape * each.depth for each in both] for both in found], axis=0)
     abnormal = np.max([[each.abnormal_segments() for each in both] for both in found], axis=0)
     swapped = draw.chance(_SWAPPED)
