@@ -151,6 +151,40 @@ def test_age_sex_and_a_large_ventricle_raise_the_estimate():
     assert probability({"edv_ml": 90, "esv_ml": 28}) < probability({"edv_ml": 160, "esv_ml": 95})
 
 
+def test_balanced_disease_shows_in_the_ventricle():
+    def probability(edv_ml, esv_ml):
+        stress = view("stress", NORMAL, edv_ml=edv_ml, esv_ml=esv_ml)
+        return report(stress, view("rest", NORMAL, edv_ml=110, esv_ml=42), **TYPICAL).cad
+
+    steady, dilated, stunned, both = (
+        probability(*ml) for ml in ((110, 42), (143, 55), (110, 59), (143, 77))
+    )
+    assert 2 * steady.probability < min(dilated.probability, stunned.probability)
+    assert max(dilated.probability, stunned.probability) < both.probability
+    assert (steady.positive, both.positive) == (False, True)
+
+
+def test_a_loss_in_the_brightest_wall_does_not_reassure_beside_rest():
+    uneven = with_defect("RCA", 0.3, with_defect("LAD", 0.15))
+
+    def probabilities(*others):
+        maps = (with_defect("LCx", depth, uneven) for depth in np.arange(0, 0.41, 0.05))
+        return np.array([report(view("stress", each), *others).cad.probability for each in maps])
+
+    for rest in (NORMAL, uneven):
+        found = probabilities(view("rest", rest))
+        assert (np.maximum.accumulate(found) - found).max() <= 0.05
+
+
+def test_a_mild_defect_counts_for_more_if_it_clears_at_rest():
+    low = view("stress", with_defect("RCA", 0.2))
+    fixed, alone, reversible = (
+        report(low, *others).cad.probability
+        for others in ([view("rest", low.values)], [], [view("rest", NORMAL)])
+    )
+    assert 2 * max(fixed, alone) < reversible
+
+
 def test_each_kind_of_disagreement_is_said():
     eager, loath = (altered(patient=threshold("patient", at)) for at in (0.001, 0.999))
     for found, words in (
@@ -189,7 +223,7 @@ def test_on_unseen_simulated_patients():
     pairs = zip(reports([case.study for case in cases]), cases, strict=True)
     found, cad = zip(*((r, case.labels.cad) for r, case in pairs if r), strict=True)
     probabilities = [each.cad.probability for each in found]
-    assert auc(probabilities, cad).low > auc([each.maps[-1].tpd for each in found], cad).value
+    assert auc(probabilities, cad).low > auc([each.maps[0].tpd for each in found], cad).value
     assert calibration_error(probabilities, cad) < 0.04
     sensitivity = np.mean([each.cad.positive for each in found], where=cad)
     assert sensitivity == pytest.approx(0.9, abs=0.04)

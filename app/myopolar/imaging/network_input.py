@@ -52,18 +52,24 @@ _MOST_IN_NOISES = 8
 def change_input(stress: Floats, rest: Floats) -> NDArray[np.float32]:
     """Two (n, 460) maps, as fractions of normal uptake, to (n, 6, 460).
 
-    The channels are the `deviation` of stress, the loss at rest, the uptake regained at rest, the
-    same in units of the pair's own noise, and that noise. It is measured where stress is the
-    brighter, which ischaemia cannot cause.
+    The channels are the `deviation` of stress, the loss at rest, and `regained_uptake`.
     """
     at_stress, at_rest = (network_input("deviation", m, np.ones(NODES)) for m in (stress, rest))
+    return np.concatenate([at_stress, at_rest[:, :1], regained_uptake(at_stress, at_rest)], axis=1)
+
+
+def regained_uptake(
+    at_stress: NDArray[np.float32], at_rest: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Two `deviation`s to (n, 3, 460): what rest regains, that over the noise, and the noise.
+
+    The pair's noise is measured where stress is the brighter, which ischaemia cannot cause.
+    """
     change = (at_stress[:, 0] - at_rest[:, 0]) * _TYPICAL_LOSS
     ordered = np.sort(change[:, :_OFF_THE_BASE])
     change -= ordered[:, _UNCHANGED, None]
     noise = np.maximum(ordered[:, _MIDDLE] - ordered[:, _LOW], _LEAST_NOISE)[:, None]
     channels = (
-        *at_stress.swapaxes(0, 1),
-        at_rest[:, 0],
         change / _TYPICAL_CHANGE,
         (change / noise).clip(-_MOST_IN_NOISES, _MOST_IN_NOISES) / 2,
         np.broadcast_to(np.log(noise / _TYPICAL_NOISE), change.shape),

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from click.testing import CliRunner
 
@@ -16,10 +17,10 @@ from myopolar.imaging.segments import segment_means
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.perfusion.cad import CadInput, CadModel
 from myopolar_train.cli import main
-from myopolar_train.models.cad.bundling import load_cad_network
 from myopolar_train.models.cad.calibration import sensitive_threshold
 from myopolar_train.models.cad.examples import CadExamples
-from myopolar_train.models.cad.strategies import balance, rotated
+from myopolar_train.models.cad.network import CadNet
+from myopolar_train.models.cad.strategies import STRATEGIES, balance, rotated
 from myopolar_train.models.cad.training import cross_validate, logits, splits, train
 from myopolar_train.papers.miller import site_cohort
 from myopolar_train.papers.miller.comparison import compare_strategies
@@ -27,6 +28,13 @@ from myopolar_train.simulation.maps.cad_cohort import paper_cohort, simulate_cad
 from myopolar_train.simulation.maps.cad_populations import EXTERNAL, TRAINING, draw_people
 from myopolar_train.site.cohort.loading import load_cases
 from tests.inference.hearts import analyser, starter
+
+
+def load_cad_network(bundle):
+    weights = safetensors.torch.load(bundle.files[bundle.perfusion.cad.weights])
+    network = CadNet(reads_rest="response.log" in weights)
+    network.load_state_dict(weights)
+    return network
 
 
 def served_scores(bundle, examples):
@@ -43,7 +51,7 @@ def cohort():
 
 @pytest.fixture(scope="module")
 def training(cohort):
-    return cohort[np.array([case.site != "D" for case in cohort.cases])]
+    return cohort[np.array([case.site != "D" for case in cohort.cases]) & ~cohort.low_likelihood]
 
 
 @pytest.fixture(scope="module")
@@ -131,11 +139,27 @@ def test_folds_part_no_patient_and_test_each_once(training):
     every = list(splits(replace(training, cases=cases), seed=0))
     assert sorted(np.concatenate([split.test for split in every])) == list(range(len(cases)))
     for split in every:
-        assert sum(len({cases[row].patient for row in rows}) for rows in split) == 700
-        assert [len(rows) / len(cases) for rows in split] == pytest.approx(
+        assert sum(len({cases[row].patient for row in rows}) for rows in split[:3]) == 700
+        assert [len(rows) / len(cases) for rows in split[:3]] == pytest.approx(
             (0.6, 0.2, 0.2), abs=0.03
         )
         assert training.cad[split.test].mean() == pytest.approx(0.629, abs=0.04)
+
+
+def test_the_186_with_a_low_likelihood_join_the_training_of_models_2_and_3_alone(cohort):
+    sites = cohort[np.array([case.site != "D" for case in cohort.cases])]
+    split = next(splits(sites, 0))
+    assert (sum(map(len, split[:3])), len(split.augmenting)) == (828, 186)
+    assert sites.low_likelihood[split.augmenting].all()
+    without = split._replace(augmenting=split.augmenting[:0])
+    for strategy in STRATEGIES:
+        losses = {train(sites, each, strategy, 0, 1).validation_loss for each in (split, without)}
+        assert len(losses) == (1 if strategy == "weighted" else 2)
+
+
+def test_a_site_with_no_clear_angiogram_trains_on_its_low_likelihood_patients(cohort):
+    site = cohort[cohort.cad | cohort.low_likelihood]
+    assert all(site.low_likelihood[rows].any() for rows in next(splits(site, 0))[:3])
 
 
 def test_it_learns_repeatably_and_nothing_from_shuffled_labels(cohort, training):
@@ -146,8 +170,8 @@ def test_it_learns_repeatably_and_nothing_from_shuffled_labels(cohort, training)
     assert auc(logits(first.network, test)[:, 0], test.cad).value > 0.8
     shuffled = replace(training, truth=np.random.default_rng(0).permutation(training.truth))
     scores = np.empty(len(shuffled))
-    for (*_, rows), network, _ in cross_validate(shuffled, "weighted", 0, epochs=2):
-        scores[rows] = logits(network, shuffled[rows])[:, 0]
+    for split, network, _ in cross_validate(shuffled, "weighted", 0, epochs=2):
+        scores[split.test] = logits(network, shuffled[split.test])[:, 0]
     chance = auc(scores, shuffled.cad)
     assert chance.low < 0.5 < chance.high
 
@@ -161,7 +185,7 @@ def test_the_threshold_is_the_highest_with_90_per_cent_sensitivity():
 def test_served_grad_cam_and_segment_map_are_autograds():
     cases = [*simulate_cad_cases(np.random.default_rng(5), TRAINING, 40, "cam", varied=True)]
     examples, network = CadExamples.of(starter(), cases), load_cad_network(starter())
-    features = network.features(torch.tensor(examples.maps))
+    features = network.features(torch.tensor(examples.maps), torch.tensor(examples.covariates))
     scores, _ = network.head(features, torch.tensor(examples.covariates))
     assert served_scores(starter(), examples) == pytest.approx(scores.detach().numpy(), abs=1e-4)
     [gradient] = torch.autograd.grad(scores[:, 0].sum(), features)
@@ -211,7 +235,7 @@ def test_a_site_with_no_labelled_arteries_fits_and_serves_its_own_network(from_a
 
 def test_the_comparison_holds_out_the_site_with_low_likelihood_patients(from_a_file):
     tables = site_cohort.compare_on_cohort(from_a_file, seed=0, epochs=1)
-    assert "Trained on 124 studies and tested on 76, holding out site D" in tables["cad-strategies"]
+    assert "Trained on 133 studies and tested on 67, holding out site D" in tables["cad-strategies"]
     assert "Model 3 (simulated)" in tables["cad-strategies"]
     [row] = (line for line in tables["cad-strategies"].splitlines() if "score, women" in line)
     *ours, paper = row.strip("| ").split(" | ")[1:]

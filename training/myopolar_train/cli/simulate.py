@@ -12,7 +12,7 @@ from myopolar_train.simulation.maps.files import write_samples, write_simulated_
 
 @click.command()
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
-@click.option("--studies", type=click.IntRange(1), help="By default 1000, or 1339 with --cad.")
+@click.option("--studies", type=click.IntRange(1), help="By default 1000, or 1525 with --cad.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option(
     "--cad",

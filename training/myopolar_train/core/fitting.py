@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
+from torch.optim.lr_scheduler import LRScheduler, OneCycleLR
 from tqdm import tqdm
 
 _SAVE_EVERY_S = 60
@@ -43,6 +43,11 @@ def fingerprint(*settings: object) -> str:
     """A checkpoint's name, from all that shapes its run, so that none goes on from another's."""
     described = repr((version("myopolar"), training_device(), *settings))
     return sha256(described.encode()).hexdigest()[:16]
+
+
+def one_cycle(optimiser: Optimizer, rate: float, steps: int) -> LRScheduler:
+    """Up to `rate` in a tenth of the steps, then down. PyTorch cannot rise in a single step."""
+    return OneCycleLR(optimiser, rate, max(steps, 11), pct_start=0.1, cycle_momentum=False)
 
 
 class EarlyStopping(NamedTuple):
@@ -201,7 +206,5 @@ def fit(
         return map_loss(network, maps, truths) + (next(penalties) if penalties else 0)
 
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, learning_rate, total_steps=steps, pct_start=0.1, cycle_momentum=False
-    )
+    schedule = one_cycle(optimiser, learning_rate, steps)
     descend(network, batches, loss, optimiser, steps, title, schedule=schedule, longest_gradient=1)

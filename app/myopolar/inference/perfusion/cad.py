@@ -1,8 +1,7 @@
-"""Obstructive CAD: what angiography would show, from the stress maps and the patient."""
+"""Obstructive CAD: what angiography would show, from the maps, the ventricle and the patient."""
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -12,20 +11,35 @@ from myopolar.domain.anatomy import NODES, VESSELS, Vessel
 from myopolar.domain.patient import Patient
 from myopolar.domain.report import CadReport, Opinion, VentricleReport
 from myopolar.domain.study import Floats
-from myopolar.imaging.network_input import Inputs, network_input
+from myopolar.imaging.network_input import CHANNELS, Inputs, network_input, regained_uptake
 from myopolar.imaging.segments import IN_TERRITORY, segment_means
 from myopolar.inference.manifest import CadNetwork
 from myopolar.inference.perfusion.calls import opinion
-from myopolar.inference.perfusion.views import View, moved, preference, rounded
+from myopolar.inference.perfusion.views import (
+    View,
+    like_pairs,
+    moved,
+    preference,
+    read_together,
+    rounded,
+)
 from myopolar.inference.runtime import open_session
 
 INPUTS: Final[Inputs] = "deviation"
 COVARIATES: Final = ("sex", "age", "bmi", "edv_ml", "esv_ml", "several positions", "segmental")
+OF_THE_PAIR: Final = ("compared with rest", "noise")
+RESPONSES: Final = ("dilation", "fall in EF")
+# A position's channels are its own two, then those of a network that reads rest: the same as they
+# would be at rest, the uptake that rest regains, and that over the pair's noise.
+STRESS_CHANNELS: Final = CHANNELS[INPUTS]
+PAIR_CHANNELS: Final = STRESS_CHANNELS + 2
 
 _SEXES = {"F": -1, "M": 1, None: 0}
 _NORMAL = np.ones(NODES)
 # In spreads from the typical value. A child or a huge ventricle is not extrapolated to.
 _FARTHEST = 2.5
+# How far repeated scans differ: in the log of the ventricle's size, and in points of EF.
+_SIZE_SPREAD, _EF_SPREAD = 0.08, 5
 
 Examined = tuple[Patient, Sequence[View]]
 
@@ -34,7 +48,9 @@ class CadInput(NamedTuple):
     """What the network sees of one study. Training and serving both call `cad_inputs`."""
 
     maps: NDArray[np.float32]  # (positions, channels, 460)
-    covariates: NDArray[np.float32]  # in the order of `COVARIATES`; 0 is typical, or unknown
+    covariates: NDArray[
+        np.float32
+    ]  # `COVARIATES`, `OF_THE_PAIR`, `RESPONSES`; 0 is typical, or unknown
 
 
 class CadScores(NamedTuple):
@@ -59,9 +75,15 @@ class CadModel:
         self._network = network
         # One study takes less time than a call to a GPU, and alone it cannot depend on its batch.
         self._session = open_session(model, "cpu")
+        maps, covariates = (entry.shape for entry in self._session.get_inputs())
+        self._channels, self._covariates = maps[2], covariates[1]
 
     def scores(self, given: CadInput) -> CadScores:
-        feed = {"maps": given.maps[None], "covariates": given.covariates[None]}
+        """A network that was trained without rest takes only the inputs of stress."""
+        feed = {
+            "maps": given.maps[None, :, : self._channels],
+            "covariates": given.covariates[None, : self._covariates],
+        }
         return CadScores(*(output[0].astype(float) for output in self._session.run(None, feed)))
 
     def opinions(self, studies: Sequence[Examined]) -> list[Cad | None]:
@@ -94,15 +116,30 @@ class CadModel:
 
 def cad_inputs(studies: Sequence[Examined]) -> list[CadInput | None]:
     """None for a study with no stress map, or with known CAD."""
-    chosen = [[] if patient.known_cad else stress_positions(views) for patient, views in studies]
-    relative = np.array([view.relative for views in chosen for view in views])
-    channels = iter(network_input(INPUTS, relative, _NORMAL) if relative.size else ())
     return [
-        CadInput(np.array([*islice(channels, len(used))]), _covariates(patient, views, used))
-        if used
-        else None
-        for (patient, views), used in zip(studies, chosen, strict=True)
+        _cad_input(patient, views, used) if used and not patient.known_cad else None
+        for patient, views in studies
+        for used in [stress_positions(views)]
     ]
+
+
+def _cad_input(patient: Patient, views: Sequence[View], used: Sequence[View]) -> CadInput:
+    """A pair is told as rest and a change. A loss in one wall then leaves the others as they were.
+
+    In a map alone it makes them look better, as uptake is relative.
+    """
+    pair = [views[place].relative for place in next(iter(read_together(views)), ())]
+    maps = np.zeros((len(used), STRESS_CHANNELS + PAIR_CHANNELS, NODES), np.float32)
+    own, at_rest, regained = np.split(maps, [STRESS_CHANNELS, 2 * STRESS_CHANNELS], axis=1)
+    losses = network_input(INPUTS, np.array([*(view.relative for view in used), *pair]), _NORMAL)
+    own[:] = at_rest[:] = losses[: len(used)]
+    noise = 0.0
+    if pair:
+        at_rest += losses[-1] - losses[-2]
+        [change] = regained_uptake(losses[-2:-1], losses[-1:])
+        regained[:], noise = change[:2], change.item(2, 0)
+    covariates = [*_covariates(patient, views, used), bool(pair), noise, *_response(views)]
+    return CadInput(maps, np.array(covariates, np.float32))
 
 
 def stress_positions(views: Sequence[View]) -> list[View]:
@@ -114,9 +151,7 @@ def stress_positions(views: Sequence[View]) -> list[View]:
     return chosen
 
 
-def _covariates(
-    patient: Patient, views: Sequence[View], used: Sequence[View]
-) -> NDArray[np.float32]:
+def _covariates(patient: Patient, views: Sequence[View], used: Sequence[View]) -> list[float]:
     # Often only one of the stress acquisitions is gated.
     ventricles = (v.ventricle for v in (*used, *views) if v.phase == "stress" and v.ventricle)
     gated: VentricleReport | None = next((v for v in ventricles if v.edv_ml or v.esv_ml), None)
@@ -129,4 +164,23 @@ def _covariates(
     )
     held = (min(max(value, -_FARTHEST), _FARTHEST) for value in measured)
     segmental = any(view.source.form == "segments" for view in used)
-    return np.array([_SEXES[patient.sex], *held, len(used) > 1, segmental], np.float32)
+    return [_SEXES[patient.sex], *held, len(used) > 1, segmental]
+
+
+def _response(views: Sequence[View]) -> list[float]:
+    """How far the ventricle dilates with stress and its EF falls, beyond one spread of each.
+
+    Balanced disease of three vessels shows in these, and hardly in a map of relative uptake.
+    """
+    for places in like_pairs(views):
+        stress, rest = (views[place].ventricle for place in places)
+        if not (stress and rest):
+            continue
+        if stress.cavity_ml and rest.cavity_ml:  # gates measure EF too roughly for a difference
+            growth, fall = stress.cavity_ml / rest.cavity_ml, 0.0
+        else:
+            growth = stress.edv_ml / rest.edv_ml if stress.edv_ml and rest.edv_ml else 1
+            fall = rest.ef - stress.ef if stress.ef and rest.ef else 0
+        spreads = math.log(growth) / _SIZE_SPREAD, fall / _EF_SPREAD
+        return [min(max(spread - 1, 0), _FARTHEST) for spread in spreads]
+    return [0, 0]

@@ -25,7 +25,7 @@ from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.decision import Signs
 from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar.inference.perfusion.scoring import OnnxNetwork, score
-from myopolar.inference.perfusion.views import View, can_clear, like_pairs
+from myopolar.inference.perfusion.views import View, can_clear, read_together
 from myopolar.inference.runtime import Processor
 
 
@@ -74,8 +74,7 @@ class Measurer:
         pairs = [
             (first + stress, first + rest)
             for study, first in zip(studies, accumulate(sizes, initial=0), strict=False)
-            for stress, rest in reversed(like_pairs(study))  # the preferred pair is written last
-            if (study[stress].source.form == "segments") == (study[rest].source.form == "segments")
+            for stress, rest in reversed(read_together(study))  # the preferred one is written last
         ]
         if pairs and self._change:
             both = (

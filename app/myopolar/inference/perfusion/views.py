@@ -88,6 +88,12 @@ def like_pairs(views: Sequence[View]) -> list[tuple[int, int]]:
     ]
 
 
+def read_together(views: Sequence[View]) -> list[tuple[int, int]]:
+    """The like pairs that a network compares: not a grid with a set of 17 segments."""
+    segmental = [view.source.form == "segments" for view in views]
+    return [pair for pair in like_pairs(views) if segmental[pair[0]] == segmental[pair[1]]]
+
+
 def can_clear(view: View, views: Sequence[View]) -> bool:
     """An uncorrected view cannot put a corrected one's defect down to attenuation."""
     corrected = [v for v in views if v.phase == view.phase and v.acquisition.attenuation_corrected]

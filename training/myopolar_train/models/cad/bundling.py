@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import safetensors.torch
 
 from myopolar.domain.report import Evidence
 from myopolar.inference.bundle import Bundle
@@ -29,7 +28,7 @@ from myopolar_train.models.cad.training import (
     logits,
     train,
 )
-from myopolar_train.simulation.maps.cad_cohort import simulate_cad_cases
+from myopolar_train.simulation.maps.cad_cohort import simulate_cad_cases, training_population
 from myopolar_train.simulation.maps.cad_populations import EXTERNAL, TRAINING, Population
 
 _STARTER_DATA = "For CAD"
@@ -45,17 +44,17 @@ class CadFiles(NamedTuple):
 
 
 def add_starter_network(bundle: Bundle, studies: int, seed: int) -> Bundle:
-    """Train on a simulated angiography cohort, and calibrate on half as many referred patients."""
+    """Train on a simulated training population, and calibrate on half as many referred patients."""
     for_weights, for_calibration = np.random.default_rng(seed).spawn(2)
-    angiography = CadExamples.of(
-        bundle, [*simulate_cad_cases(for_weights, TRAINING, studies, "w", True)]
-    )
+    angiography = CadExamples.of(bundle, training_population(for_weights, studies, "w", True))
     referred = CadExamples.of(
         bundle, [*simulate_cad_cases(for_calibration, EXTERNAL, studies // 2, "c", True)]
     )
-    rows = hold_out(range(len(angiography)), angiography.cad, _VALIDATED_ONE_IN, seed)
-    split = ThreeWaySplit(*rows, test=np.empty(0, np.intp))
-    network = train(angiography, split, BEST_IN_THE_PAPER, seed, _STARTER_EPOCHS).network
+    training, validation = hold_out(
+        range(len(angiography)), angiography.cad, _VALIDATED_ONE_IN, seed
+    )
+    split = ThreeWaySplit(training, validation, test=training[:0], augmenting=training[:0])
+    network = train(angiography, split, BEST_IN_THE_PAPER, seed, _STARTER_EPOCHS, True).network
     calibrations = calibrated(logits(network, referred), referred.truth, "simulated")
     fitted = _packed(network, BEST_IN_THE_PAPER, *calibrations)
 
@@ -83,27 +82,17 @@ def fit_network(
     evidence: Evidence,
     seed: int,
     epochs: int = EPOCHS,
-    start: CadNet | None = None,
 ) -> CadFiles:
     """The paper's method: the best of five folds, with its threshold from patients it did not see.
 
     It is not recalibrated, which would undo the strategy and restore the cohort's prevalence.
     """
-    fold = best(cross_validate(examples, strategy, seed, epochs, start))
+    fold = best(cross_validate(examples, strategy, seed, epochs))
     unseen = examples[np.concatenate([fold.split.validation, fold.split.test])]
     patient, vessels = uncalibrated(logits(fold.network, unseen), unseen.truth, evidence)
     obstructed = (examples.truth[:, 1:] == 1).sum(axis=0)
     labelled = obstructed.min() >= MIN_PER_CLASS
     return _packed(fold.network, strategy, patient, vessels if labelled else None)
-
-
-def load_cad_network(bundle: Bundle) -> CadNet | None:
-    """The bundle's CAD network, to fine-tune."""
-    if not bundle.perfusion.cad:
-        return None
-    network = CadNet()
-    network.load_state_dict(safetensors.torch.load(bundle.files[bundle.perfusion.cad.weights]))
-    return network
 
 
 def _packed(

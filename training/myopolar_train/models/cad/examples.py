@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from myopolar.domain.errors import RefusedError
 from myopolar.domain.study import Floats
 from myopolar.imaging.segments import Flags
 from myopolar.inference.bundle import Bundle
+from myopolar.inference.manifest import MIN_PER_CLASS
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.perfusion.cad import CadInput, cad_inputs, stress_positions
 from myopolar_train.core.cases import Case
@@ -25,7 +27,7 @@ class CadExamples:
 
     cases: list[Case]
     maps: NDArray[np.float32]  # (n, positions, channels, 460); a study with fewer repeats them
-    covariates: NDArray[np.float32]  # (n, 7)
+    covariates: NDArray[np.float32]  # (n, 11)
     truth: Floats  # (n, 4): the patient, LAD, LCx and RCA; NaN for an unlabelled artery
     tpd: Floats  # (n, 2): supine and upright, or of the preferred stress map where one is missing
 
@@ -74,6 +76,18 @@ class CadExamples:
     @property
     def low_likelihood(self) -> Flags:
         return np.array([case.labels.low_likelihood for case in self.cases])
+
+    @property
+    def augmenting(self) -> Flags:
+        """The patients with a low likelihood and no angiogram, whom the paper adds to training.
+
+        Where hardly anyone's angiogram was clear, they count as patients like the others.
+        """
+        unlikely = self.low_likelihood
+        if (~self.cad & ~unlikely).sum() < MIN_PER_CLASS:
+            return np.zeros(len(self), bool)
+        sent = {case.patient for case in compress(self.cases, ~unlikely)}
+        return np.array([case.patient not in sent for case in self.cases])
 
 
 def _measured(

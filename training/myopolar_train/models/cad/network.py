@@ -12,9 +12,15 @@ from torch.nn import functional
 from myopolar.domain.acquisition import Layout
 from myopolar.domain.anatomy import NODES, RINGS, SECTORS, VESSELS
 from myopolar.imaging.grid import resample
-from myopolar.imaging.network_input import CHANNELS
 from myopolar.imaging.segments import IN_TERRITORY, segment_means
-from myopolar.inference.perfusion.cad import COVARIATES, INPUTS, CadScores
+from myopolar.inference.perfusion.cad import (
+    COVARIATES,
+    OF_THE_PAIR,
+    PAIR_CHANNELS,
+    RESPONSES,
+    STRESS_CHANNELS,
+    CadScores,
+)
 from myopolar_train.core.export import export
 
 _FILTERS = 8
@@ -53,11 +59,12 @@ class PolarConvolution(nn.Module):
 
 
 class CadNet(nn.Module):
-    """(n, positions, channels, 460) maps and (n, 7) covariates to four logits."""
+    """Batches of `CadInput` to four logits. The paper's network reads stress alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, reads_rest: bool = False) -> None:
         super().__init__()
-        channels = CHANNELS[INPUTS]
+        self.reads_rest = reads_rest
+        self.channels = channels = PAIR_CHANNELS if reads_rest else STRESS_CHANNELS
         self.sensitivity = Positive((1, channels, RINGS, SECTORS), channels * NODES, spread=0)
         self.convolutions = nn.Sequential(
             PolarConvolution(channels, size=5, stride=2, threshold=0.3),
@@ -66,14 +73,24 @@ class CadNet(nn.Module):
         self.persistence = nn.Parameter(torch.linspace(-1, 2, _FILTERS)[:, None, None].clone())
         self.hidden = Positive((_HIDDEN, _FILTERS, *_COARSE), total=4)
         self.output = Positive((_OUTPUTS, _HIDDEN), total=2)
-        self.covariates = nn.Linear(len(COVARIATES), sum(_COVARIATE_PARTS))
+        self.covariates = nn.Linear(
+            len(COVARIATES) + len(OF_THE_PAIR) * reads_rest, sum(_COVARIATE_PARTS)
+        )
         nn.init.zeros_(self.covariates.weight)
         nn.init.constant_(self.covariates.bias[_HIDDEN:], -1)
         nn.init.constant_(self.covariates.bias[-_OUTPUTS:], -3)
+        if reads_rest:
+            # A loss that is known to be there at rest too has a weight of its own.
+            self.beside_rest = Positive((1, channels), channels, spread=0)
+            self.response = Positive((_OUTPUTS, len(RESPONSES)), total=1, spread=0)
 
-    def features(self, maps: Tensor) -> Tensor:
+    def features(self, maps: Tensor, covariates: Tensor) -> Tensor:
         """(n, 8, 12, 10). Repeating a position changes nothing, so studies can be padded."""
-        flat = maps.reshape(-1, CHANNELS[INPUTS], RINGS, SECTORS)
+        maps = maps[:, :, STRESS_CHANNELS:] if self.reads_rest else maps[:, :, :STRESS_CHANNELS]
+        if self.reads_rest:
+            compared = covariates[:, len(COVARIATES), None]
+            maps = maps * (1 + compared * (self.beside_rest() - 1))[:, None, :, None]
+        flat = maps.reshape(-1, self.channels, RINGS, SECTORS)
         each = self.convolutions(flat * self.sensitivity())
         each = each.reshape(maps.shape[0], -1, _FILTERS, *_COARSE)
         # Disease shows in every position, and attenuation moves: each filter weighs the two.
@@ -83,14 +100,19 @@ class CadNet(nn.Module):
 
     def head(self, features: Tensor, covariates: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the hidden units behind them."""
-        to_hidden, to_seen, unseen = self.covariates(covariates).split(_COVARIATE_PARTS, dim=1)
+        free = self.covariates.in_features
+        shifts = self.covariates(covariates[:, :free])
+        to_hidden, to_seen, unseen = shifts.split(_COVARIATE_PARTS, dim=1)
         hidden = torch.tanh(features.flatten(1) @ self.hidden().flatten(1).T + to_hidden)
         seen = hidden @ self.output().T + to_seen
         # The odds of disease that leaves no trace are a floor, which no map can go under.
-        return unseen + functional.softplus(seen - unseen), hidden
+        logits = unseen + functional.softplus(seen - unseen)
+        if self.reads_rest:
+            logits = logits + covariates[:, free:] @ self.response().T
+        return logits, hidden
 
     def forward(self, maps: Tensor, covariates: Tensor) -> Tensor:
-        return self.head(self.features(maps), covariates)[0]
+        return self.head(self.features(maps, covariates), covariates)[0]
 
 
 class _Explained(nn.Module):
@@ -110,7 +132,7 @@ class _Explained(nn.Module):
 
     def forward(self, maps: Tensor, covariates: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         network = self.network
-        features = network.features(maps)
+        features = network.features(maps, covariates)
         logits, hidden = network.head(features, covariates)
         # The floor scales the whole gradient alike, which the division by the peak undoes.
         to_hidden = network.output()[0] * (1 - hidden * hidden)
@@ -130,7 +152,9 @@ def _over_peak(maps: Tensor) -> Tensor:
 def cad_onnx(network: CadNet) -> bytes:
     """For one study of any number of positions, with the attention and segment maps."""
     example = {
-        "maps": torch.zeros(1, 2, CHANNELS[INPUTS], NODES),
-        "covariates": torch.zeros(1, len(COVARIATES)),
+        "maps": torch.zeros(1, 2, STRESS_CHANNELS + PAIR_CHANNELS * network.reads_rest, NODES),
+        "covariates": torch.zeros(
+            1, network.covariates.in_features + len(RESPONSES) * network.reads_rest
+        ),
     }
     return export(_Explained(network).eval(), example, CadScores._fields, ({1: "positions"}, None))

@@ -1,7 +1,7 @@
 """Training with early stopping, and the paper's five folds."""
 
-import copy
 from collections.abc import Iterator
+from functools import partial
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -13,7 +13,13 @@ from tqdm import tqdm
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.study import Floats
 from myopolar.inference.manifest import MIN_PER_CLASS
-from myopolar_train.core.fitting import seed_training, training_device
+from myopolar_train.core.fitting import (
+    EarlyStopping,
+    descend,
+    one_cycle,
+    seed_training,
+    training_device,
+)
 from myopolar_train.core.splits import Rows, assign_folds
 from myopolar_train.models.cad.examples import CadExamples
 from myopolar_train.models.cad.network import CadNet
@@ -28,11 +34,12 @@ _SCORED_AT_ONCE = 1024
 
 
 class ThreeWaySplit(NamedTuple):
-    """Three, one and one fifths of the patients."""
+    """Three, one and one fifths of the angiography patients, and those who augment the first."""
 
     training: Rows
     validation: Rows
     test: Rows
+    augmenting: Rows
 
 
 class Fold(NamedTuple):
@@ -53,24 +60,19 @@ def splits(examples: CadExamples, seed: int) -> Iterator[ThreeWaySplit]:
             f"There are {counts[0]} patients with CAD and {counts[1]} without, and training needs "
             f"{MIN_PER_CLASS} of each. Add patients to the cohort."
         )
-    folds = assign_folds(patients, examples.cad, FOLDS, seed)
+    added, sent = (np.flatnonzero(examples.augmenting == flag) for flag in (True, False))
+    folds = assign_folds([patients[row] for row in sent], examples.cad[sent], FOLDS, seed)
     for test in range(FOLDS):
         turn = (folds - test) % FOLDS
-        yield ThreeWaySplit(
-            np.flatnonzero(turn > 1), np.flatnonzero(turn == 1), np.flatnonzero(turn == 0)
-        )
+        yield ThreeWaySplit(sent[turn > 1], sent[turn == 1], sent[turn == 0], added)
 
 
 def cross_validate(
-    examples: CadExamples,
-    strategy: Strategy,
-    seed: int,
-    epochs: int = EPOCHS,
-    start: CadNet | None = None,
+    examples: CadExamples, strategy: Strategy, seed: int, epochs: int = EPOCHS
 ) -> list[Fold]:
-    """One network for each fold, from random weights or from `start`."""
+    """One network for each fold."""
     progress = tqdm(splits(examples, seed), f"CAD, {strategy}", FOLDS, unit="fold", disable=None)
-    return [train(examples, split, strategy, seed, epochs, start) for split in progress]
+    return [train(examples, split, strategy, seed, epochs) for split in progress]
 
 
 def best(folds: list[Fold]) -> Fold:
@@ -84,38 +86,38 @@ def train(
     strategy: Strategy,
     seed: int,
     epochs: int,
-    start: CadNet | None = None,
+    reads_rest: bool = False,
 ) -> Fold:
-    """Each part is balanced after the split, so no patient's copy lies across it."""
+    """Only training is augmented, after the split. Validation weighs the classes equally."""
     seed_training(seed)
     rng, device = np.random.default_rng(seed), training_device()
-    network = (copy.deepcopy(start) if start else CadNet()).to(device)
-    training, validation = (
-        _tensors(balance(examples[rows], strategy, rng), device) for rows in split[:2]
+    network = CadNet(reads_rest).to(device)
+    rows = split.training if strategy == "weighted" else np.r_[split.training, split.augmenting]
+    balanced = balance(examples[rows], strategy, rng)
+    training = _tensors(balanced, device)
+    validation = _tensors(balance(examples[split.validation], "weighted", rng), device)
+    steps = -(-len(balanced.truth) // _BATCH)
+    batches = (
+        [part[batch] for part in training]
+        for _ in range(epochs)
+        for batch in torch.split(torch.randperm(len(balanced.truth)), _BATCH)
     )
-    size = len(training[0])
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
+    schedule = one_cycle(optimiser, _LEARNING_RATE, epochs * steps)
+    loss = partial(_loss, network)
+    stopping = EarlyStopping(partial(loss, *validation), steps)
+    descend(
+        network,
+        batches,
+        loss,
         optimiser,
-        _LEARNING_RATE / (5 if start else 1),
-        total_steps=epochs * -(-size // _BATCH),
-        pct_start=0.1,
-        cycle_momentum=False,
+        epochs * steps,
+        "CAD",
+        schedule=schedule,
+        stopping=stopping,
     )
-
-    def snapshot() -> Fold:
-        with torch.no_grad():
-            return Fold(split, copy.deepcopy(network).cpu(), _loss(network, *validation).item())
-
-    lowest = snapshot()
-    for _ in range(epochs):
-        for rows in torch.split(torch.randperm(size), _BATCH):
-            optimiser.zero_grad()
-            torch.autograd.backward(_loss(network, *(part[rows] for part in training)))
-            optimiser.step()
-            schedule.step()
-        lowest = best([lowest, snapshot()])
-    return lowest
+    lowest = stopping.loss().item()
+    return Fold(split, network.cpu(), lowest)
 
 
 @torch.no_grad()

@@ -10,6 +10,7 @@ from myopolar.cohorts.measures import agreement, auc, brier, compare_aucs, compa
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.study import Floats
 from myopolar.imaging.segments import Flags
+from myopolar.inference.perfusion.cad import COVARIATES
 from myopolar.inference.perfusion.views import rounded
 from myopolar_train.models.cad.calibration import sensitive_threshold
 from myopolar_train.models.cad.examples import CadExamples
@@ -18,12 +19,13 @@ from myopolar_train.models.cad.training import EPOCHS, best, cross_validate, log
 from myopolar_train.site.pages import markdown_table
 
 _LEAST_OF_EACH_CLASS = 2  # for an AUC
+_BMI = COVARIATES.index("bmi")
 
 
 class StrategyResult(NamedTuple):
     """One strategy's results."""
 
-    internal: Floats  # each training patient's probability, from the fold that tested on them
+    internal: Floats  # each angiography patient's probability, from the fold that tested on them
     external: Floats  # the best fold's probabilities at the held-out site
     calls: Flags  # there, at the threshold from the training sites
 
@@ -43,11 +45,13 @@ def compare_strategies(
     """By default, the site with most low-likelihood patients is held out."""
     site, training, external = _hold_out_site(examples, held_out_site)
     tested = {}
+    training.covariates[:, _BMI] = external.covariates[:, _BMI] = 0  # the paper's model lacks it
     for strategy in STRATEGIES:
         folds = cross_validate(training, strategy, seed, epochs)
         internal = np.empty(len(training))
         for split, network, _ in folds:
             internal[split.test] = rounded(logits(network, training[split.test])[:, 0])
+        internal = internal[~training.augmenting]
         split, network, _ = best(folds)
         unseen = training[np.concatenate([split.validation, split.test])]
         threshold = sensitive_threshold(logits(network, unseen)[:, 0], unseen.cad)
@@ -153,7 +157,7 @@ def _measures(run: StrategyComparison, strategy: Strategy) -> list[float]:
         calls.sensitivity,
         1 - calls.specificity,
         1 - agreement(tested.calls[~angiography], cad[~angiography]).specificity,
-        _auc(tested.internal, run.training.cad),
+        _auc(tested.internal, run.training.cad[~run.training.augmenting]),
     ]
 
 

@@ -51,6 +51,8 @@ TRAINING: Final = Population(
     upright_tpd=(3.1, 7.3, 14.7),
     supine_tpd=(3.7, 8.4, 16.3),
 )
+# Further patients of the training sites, who are in neither table.
+TRAINING_LOW_LIKELIHOOD: Final = 186
 EXTERNAL: Final = Population(
     sites="D",
     by_vessel_count=(80, 69, 48),
