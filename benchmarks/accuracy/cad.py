@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from myopolar.cohorts.measures import agreement, auc, brier, calibration_error
+from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import VESSELS
 from myopolar.domain.patient import Patient
 from myopolar.domain.report import Report
-from myopolar.domain.study import PolarMap, Study
+from myopolar.domain.study import Floats, PolarMap, Study
+from myopolar.imaging.quantification import ABNORMAL_TPD
 from myopolar.imaging.segments import IN_TERRITORY, segment_means, segments_to_grid
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
@@ -26,8 +28,8 @@ from myopolar_train.site.cohort.loading import load_cases
 from myopolar_train.site.pages import markdown_table
 
 _SEEDS = range(511, 516)  # used for nothing else
-_STARTER_STUDIES = 3000
-_DEPTHS = (0.3, 0.4, 0.5, 0.65, 0.8)
+_STARTER_STUDIES = 6000
+_DEPTHS = (0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.8)
 
 
 def tables(real_data: Path | None) -> dict[str, str]:
@@ -37,7 +39,10 @@ def tables(real_data: Path | None) -> dict[str, str]:
         compare_strategies(CadExamples.of(bundle, paper_cohort(seed)), None, seed)
         for seed in _SEEDS
     ]
-    cohorts = [run.training for run in runs], [run.external for run in runs]
+    cohorts = (
+        [run.training[~run.training.augmenting] for run in runs],
+        [run.external for run in runs],
+    )
     return {
         "cad-cohorts": _cohorts(*cohorts),
         **strategy_tables(runs),
@@ -47,43 +52,52 @@ def tables(real_data: Path | None) -> dict[str, str]:
 
 def starter_tables(analyser: PerfusionAnalyser, real_data: Path | None) -> dict[str, str]:
     """From reports, as a caller gets them."""
-    cases = [
-        *simulate_cad_cases(
-            np.random.default_rng(_SEEDS.stop), EXTERNAL, _STARTER_STUDIES, "starter"
-        )
-    ]
+    rng = np.random.default_rng(_SEEDS.stop)
+    cases = [*simulate_cad_cases(rng, EXTERNAL, _STARTER_STUDIES, "starter", with_rest=True)]
+    # A study's maps are upright stress, supine stress and supine rest.
     sent: dict[str, Callable[[Study], Study]] = {
-        "Both positions, all covariates": lambda study: study,
-        "Supine, all covariates": lambda study: replace(study, maps=study.maps[-1:]),
-        "Supine, no covariates": _bare,
-        "Supine as 17 segments, no covariates": _as_segments,
+        "Stress and rest, all covariates": lambda study: replace(study, maps=study.maps[1:]),
+        "Stress and rest, no covariates": lambda study: _bare(study, study.maps[1:]),
+        "Stress in two positions, all covariates": lambda s: replace(s, maps=s.maps[:2]),
+        "Stress, all covariates": lambda study: replace(study, maps=study.maps[1:2]),
+        "Stress, no covariates": lambda study: _bare(study, study.maps[1:2]),
+        "Stress as 17 segments, no covariates": _as_segments,
+    }
+    supine = _reports(analyser, [replace(case.study, maps=case.study.maps[1:2]) for case in cases])
+    balanced = {
+        row
+        for row, report in supine.items()
+        if all(cases[row].labels.cad_vessels) and report.maps[0].tpd < ABNORMAL_TPD
     }
     starter = markdown_table(
         [
             *("Sent (simulated)", "AUC", "Brier score", "Calibration error", "Sensitivity"),
             *("Specificity", "Positive at low likelihood", "AUC of LAD / LCx / RCA"),
+            f"Positive, of {len(balanced)} with three arteries and a normal TPD",
         ],
-        ([name, *_served(analyser, cases, form)] for name, form in sent.items()),
+        ([name, *_served(analyser, cases, form, balanced)] for name, form in sent.items()),
     )
     on_patients = {"cad-patients": _patients(analyser, real_data)} if real_data else {}
     return {"cad-starter": starter, **on_patients}
 
 
-def _bare(study: Study) -> Study:
-    supine = study.maps[-1]
-    ungated = supine.acquisition.model_copy(update={"edv_ml": None, "esv_ml": None})
-    identity = study.identity.model_copy(update={"patient": Patient()})
-    return Study(identity, (replace(supine, acquisition=ungated),))
+def _bare(study: Study, maps: Sequence[PolarMap]) -> Study:
+    ungated = {"edv_ml": None, "esv_ml": None}
+    sent = (replace(m, acquisition=m.acquisition.model_copy(update=ungated)) for m in maps)
+    return Study(study.identity.model_copy(update={"patient": Patient()}), tuple(sent))
 
 
 def _as_segments(study: Study) -> Study:
-    [supine] = (bare := _bare(study)).maps
+    supine = study.maps[1]
     values = segments_to_grid(segment_means(supine.values))
-    return replace(bare, maps=(PolarMap(supine.acquisition, values, "segments"),))
+    return _bare(study, [PolarMap(supine.acquisition, values, "segments")])
 
 
 def _served(
-    analyser: PerfusionAnalyser, cases: list[Case], form: Callable[[Study], Study]
+    analyser: PerfusionAnalyser,
+    cases: list[Case],
+    form: Callable[[Study], Study],
+    balanced: set[int],
 ) -> list[str]:
     by_row = _reports(analyser, [form(case.study) for case in cases])
     reports, labels = [*by_row.values()], [cases[row].labels for row in by_row]
@@ -103,6 +117,7 @@ def _served(
         f"{calibration_error(found, cad):.3f}",
         *(f"{x:.1%}" for x in (called.sensitivity, called.specificity, unlikely)),
         " / ".join(f"{area.value:.2f}" for area in by_vessel),
+        f"{np.mean(calls, where=[row in balanced for row in by_row]):.0%}",
     ]
 
 
@@ -132,21 +147,31 @@ def _patients(analyser: PerfusionAnalyser, real_data: Path) -> str:
         abnormal = [report.abnormal.positive for report in reports]
         counts = len(studies), sum(abnormal), sum(calls), np.greater(calls, abnormal).sum()
         spread = f"{np.median(found):.2f} ({min(found):.2f} to {max(found):.2f})"
-        fall = max(_largest_fall(analyser, report) for report in reports)
-        rows.append([name, *map(str, counts), spread, f"{fall:.3f}"])
+        falls = (
+            max(_largest_fall(analyser, report, rest) for report in reports)
+            for rest in (True, False)
+        )
+        rows.append([name, *map(str, counts), spread, " / ".join(f"{x:.2f}" for x in falls)])
     header = "Studies", "Abnormal perfusion", "CAD positive", "CAD positive with no defect"
     return markdown_table(
-        ["Patients", *header, "CAD probability, median and range", "Largest fall"], rows
+        [
+            "Patients",
+            *header,
+            "CAD probability, median and range",
+            "Largest fall, with rest / without",
+        ],
+        rows,
     )
 
 
-def _largest_fall(analyser: PerfusionAnalyser, report: Report) -> float:
-    """Of the patient's probability, as a defect put into any one territory deepens."""
-    stress = next(view for view in report.maps if view.phase == "stress")
-    falls = []
+def _largest_fall(analyser: PerfusionAnalyser, report: Report, with_rest: bool) -> float:
+    """Of the patient's probability, as any one territory loses uptake at stress."""
+    sent = {view.phase: np.array(view.values) for view in report.maps}
+    rest: dict[Phase, Floats] = {"rest": sent.get("rest", sent["stress"])} if with_rest else {}
+    falls, segmental = [], report.maps[0].form == "segments"
     for territory in segments_to_grid(1.0 * IN_TERRITORY):
-        maps = (np.array(stress.values) * (1 - depth * territory) for depth in _DEPTHS)
-        studies = [study_of({"stress": each}, segmental=stress.form == "segments") for each in maps]
+        maps = (sent["stress"] * (1 - depth * territory) for depth in _DEPTHS)
+        studies = [study_of({"stress": each, **rest}, segmental=segmental) for each in maps]
         found, _ = _opinions([*_reports(analyser, studies).values()])
         falls += list(np.maximum.accumulate(found) - found)
     return float(max(falls))

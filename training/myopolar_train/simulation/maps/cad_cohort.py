@@ -86,7 +86,12 @@ def training_population(rng: Generator, n: int, prefix: str, varied: bool = Fals
 
 
 def simulate_cad_cases(
-    rng: Generator, population: Population, n: int, prefix: str, varied: bool = False
+    rng: Generator,
+    population: Population,
+    n: int,
+    prefix: str,
+    varied: bool = False,
+    with_rest: bool = False,
 ) -> Iterator[Case]:
     """The paper's have stress in two positions. `varied` ones are as hospitals send them."""
     for first in range(0, n, _AT_ONCE):
@@ -113,7 +118,7 @@ def simulate_cad_cases(
                 PolarMap(view.model_copy(update=stated), values, form)
                 for view, stated, values in zip(_VIEWS, volumes, maps[row], strict=True)
             )
-            sent = tuple(compress(views, (upright, True, rest)))
+            sent = tuple(compress(views, (upright, True, rest or with_rest)))
             study = Study(StudyIdentity(patient=patient, origin="simulated"), sent)
             site = population.sites[row % len(population.sites)]
             yield Case(name, ("", name), site, study, _labels(people, row, len(sent)), ())
