@@ -62,7 +62,10 @@ def apply(found: Contents, correction: Correction) -> None:
 
 def corrected_identity(identity: StudyIdentity, correction: Correction) -> StudyIdentity:
     """Under another id, no result may be filed in the first patient's DICOM study."""
-    patient = identity.patient.model_copy(update=correction.of_patient)
+    stated, issuer = correction.of_patient, identity.patient.issuer
+    if stated.get("issuer", issuer) != issuer:  # the OID was that of the issuer before
+        stated = {"issuer_oid": None} | stated
+    patient = identity.patient.model_copy(update=stated)
     changes = correction.model_dump(include={"accession"}, exclude_unset=True)
     if patient.is_not(identity.patient):
         changes["study_uid"] = None

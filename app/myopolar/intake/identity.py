@@ -33,6 +33,9 @@ def identify(
         found.findings.append(Finding(code=FindingCode.PATIENT_OVERRIDDEN, message=message))
         if field == "id":
             in_files = _unidentified(in_files)
+        elif field == "issuer":  # the OID was that of the files' issuer
+            patient = in_files.patient.model_copy(update={"issuer_oid": None})
+            in_files = in_files.model_copy(update={"patient": patient})
     found.identity = combine(stated, in_files)
 
 
@@ -56,7 +59,7 @@ def check_one_patient(witnesses: Sequence[Witness]) -> None:
 
 def difference(one: Patient, other: Patient) -> str | None:
     """What shows these to be two people, if anything does."""
-    for field in ("id", "issuer", "birth_date", "sex"):
+    for field in ("id", "issuer", "issuer_oid", "birth_date", "sex"):
         values = {getattr(one, field), getattr(other, field)}
         if len(values - {None}) > 1:
             return field.replace("_", " ")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydicom import Dataset
 
 from myopolar.domain.patient import Patient, StudyIdentity
-from myopolar.intake.dicom.header import text
+from myopolar.intake.dicom.header import first, text
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -32,6 +32,7 @@ def identity_of(dataset: Dataset) -> StudyIdentity:
         Patient,
         id=text(dataset, "PatientID"),
         issuer=text(dataset, "IssuerOfPatientID"),
+        issuer_oid=_issuer_oid(dataset),
         name=text(dataset, "PatientName").rstrip("^= "),
         birth_date=text(dataset, "PatientBirthDate"),
         sex=text(dataset, "PatientSex"),
@@ -51,6 +52,14 @@ def _valid_part(model: type[Model], **fields: Any) -> Model:
     except ValidationError as error:
         wrong = {problem["loc"][0] for problem in error.errors()}
         return model(**{name: value for name, value in fields.items() if name not in wrong})
+
+
+def _issuer_oid(dataset: Dataset) -> str | None:
+    """PS3.3 10.15. Some writers leave the type out, and only an OID passes as one."""
+    qualifiers = first(dataset, "IssuerOfPatientIDQualifiersSequence")
+    if text(qualifiers, "UniversalEntityIDType").upper() not in ("ISO", "URI", ""):
+        return None
+    return text(qualifiers, "UniversalEntityID").removeprefix("urn:oid:")
 
 
 def _stated_age(dataset: Dataset) -> float | None:

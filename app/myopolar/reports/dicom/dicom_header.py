@@ -52,6 +52,10 @@ def patient_and_study(edition: Edition, sources: Sequence[Dataset]) -> Dataset:
     dataset.PatientID = patient.id
     if patient.issuer:
         dataset.IssuerOfPatientID = patient.issuer
+    if patient.issuer_oid:
+        qualifiers = Dataset()
+        qualifiers.UniversalEntityID, qualifiers.UniversalEntityIDType = patient.issuer_oid, "ISO"
+        dataset.IssuerOfPatientIDQualifiersSequence = [qualifiers]
     dataset.PatientName = _person_name(patient.name or "")
     dataset.PatientBirthDate = patient.birth_date and patient.birth_date.isoformat().replace(
         "-", ""
