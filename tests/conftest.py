@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from harness import servers
+from harness.charts import FhirServer
 from myopolar.settings import Settings
 from myopolar.store.database import Database
 from tests.sites import Site
@@ -45,6 +46,13 @@ def postgres():
 @pytest.fixture(scope="session")
 def redis():
     with servers.redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def fhir_server(tmp_path_factory):
+    """Shared, so clear it first."""
+    with FhirServer(tmp_path_factory.mktemp("fhir")) as server:
         yield server
 
 

@@ -1,9 +1,12 @@
 import pytest
 
 from myopolar.domain.errors import RefusedError
+from myopolar.domain.patient import Patient
 from myopolar.settings import load_settings
 
 SECRET = "s3cret-" * 5
+OAUTH = {"KIND": "fhir", "URL": "https://a", "TOKEN_URL": f"https://a/{SECRET}"}
+OAUTH |= {"CLIENT_ID": "12345", "CLIENT_SECRET": SECRET}
 
 
 def loaded(monkeypatch, **variables):
@@ -31,6 +34,19 @@ def test_one_variable_for_each_fact(monkeypatch):
     assert SECRET not in repr(settings) + settings.model_dump_json()
 
 
+def test_a_chart_is_set_by_variables_too(monkeypatch):
+    facts = OAUTH | {
+        "ISSUERS": "General Hospital=https://a/mrn?x=1, 2.999.1=2.999.2",
+        "PDF": "false",
+    }
+    settings = loaded(monkeypatch, **{f"DESTINATIONS__A__{k}": v for k, v in facts.items()})
+    chart = settings.destinations["a"]
+    assert chart.issuer_of(Patient(issuer="GENERAL HOSPITAL")) == "https://a/mrn?x=1"
+    assert chart.issuer_of(Patient(issuer="GENERAL HOSPITAL", issuer_oid="2.999.1")) == "2.999.2"
+    assert (chart.pdf, chart.client_id) == (False, "12345")
+    assert SECRET not in repr(settings) + settings.model_dump_json()
+
+
 @pytest.mark.parametrize(
     ("facts", "cure"),
     [
@@ -40,6 +56,14 @@ def test_one_variable_for_each_fact(monkeypatch):
         ({"KIND": "fhir", "URL": f"file:///{SECRET}"}, "https://HOST/PATH"),
         ({"KIND": "webhook", "URL": "https://a.example", "SECRET": "short"}, "needs a secret"),
         ({"KIND": "fhir", "URL": "https://a.example", "RESERCH": SECRET}, "reserch"),
+        ({"KIND": "hl7", "URL": f"mllp://{SECRET}"}, "mllp://HOST:PORT"),
+        ({"KIND": "hl7", "URL": "mllp://a:1", "CA_FILE": "ca.pem"}, "without TLS"),
+        ({"KIND": "hl7", "URL": "mllps://a:1", "AUTHORIZATION": SECRET}, "only for fhir and web"),
+        ({"KIND": "fhir", "URL": "https://a", "ISSUERS": SECRET}, "ISSUER=SYSTEM"),
+        ({"KIND": "fhir", "URL": "https://a", "ISSUERS": f"A={SECRET}"}, "a URI or an OID"),
+        ({"KIND": "fhir", "URL": "https://a", "CLIENT_SECRET": SECRET}, "OAuth takes"),
+        (OAUTH | {"AUTHORIZATION": SECRET}, "OAuth takes"),
+        (OAUTH | {"TOKEN_URL": f"http://a/{SECRET}"}, "token_url as https"),
     ],
 )
 def test_a_wrong_destination_is_refused_without_quoting_it(monkeypatch, facts, cure):

@@ -26,7 +26,8 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from myopolar.domain.errors import RefusedError
-from myopolar.domain.fields import explain
+from myopolar.domain.fields import Text, explain
+from myopolar.domain.patient import Patient, as_uri
 
 DicomObject = Literal["sr", "capture", "pdf"]
 
@@ -34,6 +35,19 @@ _AE_TITLE = r"^[ -\[\]-~]{1,16}$"  # PS3.5 table 6.2-1
 AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=_AE_TITLE)]
 _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 _SHORTEST_KEY_BYTES = 24  # the Standard Webhooks minimum
+_HTTP = ("http", "https"), "https://HOST/PATH"
+_URLS = {  # by kind of destination: its schemes, and its form
+    "dicom": (("dicom",), "dicom://AE@HOST:PORT"),
+    "fhir": _HTTP,
+    "hl7": (("mllp", "mllps"), "mllp://HOST:PORT, or mllps://HOST:PORT for TLS"),
+    "webhook": _HTTP,
+}
+_ONLY_FOR = {
+    ("fhir", "hl7"): ("pdf", "issuers", "default_issuer"),
+    ("fhir",): ("find_patient", "token_url", "client_id", "client_secret", "scope"),
+    ("hl7",): ("sending_facility", "receiving_application", "receiving_facility"),
+    ("fhir", "webhook"): ("authorization",),
+}
 
 
 def _listed(value: object) -> object:
@@ -65,10 +79,19 @@ class Sender(_Part):
         return {"ae_title": ae_title, "host": host}
 
 
+def _by_issuer(value: object) -> object:
+    if isinstance(value, str):
+        entries = [entry.partition("=") for entry in value.split(",") if entry.strip()]
+        if not all(issuer.strip() and means.strip() for issuer, _, means in entries):
+            raise ValueError("write each as ISSUER=SYSTEM, such as GENERAL=urn:oid:1.2.3")
+        return {issuer: means for issuer, _, means in entries}
+    return value
+
+
 class Destination(_Part):
     """A system that gets every result. It is clinical unless it is marked as research."""
 
-    kind: Literal["dicom", "fhir", "webhook"]
+    kind: Literal["dicom", "fhir", "hl7", "webhook"]
     url: SecretStr  # it may hold a password or a token
     research: bool = False
     objects: Annotated[frozenset[DicomObject], NoDecode, BeforeValidator(_listed)] = Field(
@@ -77,10 +100,37 @@ class Destination(_Part):
     secret: SecretStr | None = Field(None, description="Signs a webhook.")
     authorization: SecretStr | None = Field(None, description="The HTTP header's whole value.")
     ca_file: Path | None = Field(None, description="Trusted in place of the system's authorities.")
+    cert_file: Path | None = Field(None, description="Our certificate and its key, for mutual TLS.")
+
+    pdf: bool = True
+    issuers: Annotated[dict[Text, Text], NoDecode, BeforeValidator(_by_issuer)] = {}
+    default_issuer: Text | None = Field(None, description="For a study that names no issuer.")
+
+    find_patient: bool = True
+    token_url: SecretStr | None = None
+    client_id: Text | None = None
+    client_secret: SecretStr | None = None
+    scope: str | None = None
+
+    sending_facility: Text | None = None
+    receiving_application: Text | None = None
+    receiving_facility: Text | None = None
 
     @property
     def address(self) -> SplitResult:
         return urlsplit(self.url.get_secret_value())
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.address.scheme in ("https", "mllps")
+
+    def issuer_of(self, patient: Patient) -> str | None:
+        """What the chart calls the issuer of this patient's id, if the site has said."""
+        stated = [name.casefold() for name in (patient.issuer_oid, patient.issuer) if name]
+        if not stated:
+            return self.default_issuer
+        known = {issuer.casefold(): means for issuer, means in self.issuers.items()}
+        return next((known[name] for name in stated if name in known), None)
 
     @property
     def ae_title(self) -> str:
@@ -95,25 +145,49 @@ class Destination(_Part):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        dicom = self.kind == "dicom"
-        if not self._has_address(("dicom",) if dicom else ("http", "https")):
-            form = "dicom://AE@HOST:PORT" if dicom else "https://HOST/PATH"
+        schemes, form = _URLS[self.kind]
+        if not self._is_address(self.url, schemes):
             raise ValueError(f"write the url of a {self.kind} destination as {form}")
         if self.kind == "webhook" and len(self.signing_key) < _SHORTEST_KEY_BYTES:
             raise ValueError(
                 'a webhook needs a secret; `echo "whsec_$(openssl rand -base64 32)"` makes one'
             )
-        if dicom and (self.ca_file or self.authorization):
-            raise ValueError("ca_file and authorization are for HTTP; DICOM is sent without TLS")
+        if self.kind in ("dicom", "hl7") and not self.uses_tls and (self.ca_file or self.cert_file):
+            raise ValueError(
+                f"{self.address.scheme}:// is sent without TLS, and takes no certificate"
+            )
+        for kinds, fields in _ONLY_FOR.items():
+            given = [
+                n for n in fields if n in self.model_fields_set and getattr(self, n) is not None
+            ]
+            if given and self.kind not in kinds:
+                raise ValueError(f"{given[0]} is only for {' and '.join(kinds)} destinations")
         return self
 
-    def _has_address(self, schemes: tuple[str, ...]) -> bool:
+    @model_validator(mode="after")
+    def _suits_a_fhir_server(self) -> Self:
+        systems = [*self.issuers.values(), *filter(None, [self.default_issuer])]
+        if self.kind == "fhir" and not all(map(as_uri, systems)):
+            raise ValueError("write the system of each issuer as a URI or an OID")
+        oauth = self.token_url, self.client_id, self.client_secret
+        if not (self.scope or any(oauth)):
+            return self
+        if not (self.token_url and all(oauth)) or self.authorization:
+            raise ValueError(
+                "OAuth takes token_url, client_id and client_secret, and no authorization"
+            )
+        if not self._is_address(self.token_url, ("https",) if self.uses_tls else _HTTP[0]):
+            raise ValueError(f"write the token_url as {_HTTP[1]}")
+        return self
+
+    def _is_address(self, url: SecretStr, schemes: tuple[str, ...]) -> bool:
         try:
-            address, port = self.address, self.address.port
+            port = (address := urlsplit(url.get_secret_value())).port
         except ValueError:  # whose message would quote the URL
             return False
-        named = self.kind != "dicom" or (port and re.fullmatch(_AE_TITLE, self.ae_title.strip()))
-        return bool(address.scheme in schemes and address.hostname and named)
+        named = self.kind != "dicom" or re.fullmatch(_AE_TITLE, self.ae_title.strip())
+        has_port = port or self.kind not in ("dicom", "hl7")
+        return bool(address.scheme in schemes and address.hostname and has_port and named)
 
 
 class ExchangeSettings(BaseModel):

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from threading import Barrier
 
+import hl7
 import numpy as np
 import pydicom
 import pypdfium2
@@ -11,6 +12,7 @@ from fhir.resources.R4B.bundle import Bundle
 from tests.api.test_mde import post
 from tests.exchange.peers import errors_in
 from tests.mri import dicom_files, series
+from tests.reports.test_hl7 import text_of
 from tests.reports.test_pdf import words
 from tests.signing import ABNORMAL, NORMAL, signing
 from tests.sites import REST_ONLY, SAMPLES, request_of, unique
@@ -27,9 +29,9 @@ def sign(client, study, said, **params):
 def documents(client, study, **params):
     found = {
         suffix: client.get(f"/studies/{study['id']}/final.{suffix}", params=params)
-        for suffix in ("pdf", "dcm", "fhir")
+        for suffix in ("pdf", "dcm", "fhir", "hl7")
     }
-    assert [answer.status_code for answer in found.values()] == [200] * 3
+    assert [answer.status_code for answer in found.values()] == [200] * 4
     return {suffix: answer.content for suffix, answer in found.items()}
 
 
@@ -37,7 +39,8 @@ def texts(found):
     pages = " ".join(map(words, pypdfium2.PdfDocument(found["pdf"])))
     report = pydicom.dcmread(BytesIO(found["dcm"]))
     written = " ".join(e.value for e in report.iterall() if e.keyword == "TextValue")
-    return [pages, written, Bundle.model_validate_json(found["fhir"]).entry[0].resource.conclusion]
+    concluded = Bundle.model_validate_json(found["fhir"]).entry[0].resource.conclusion
+    return [pages, written, concluded, text_of(hl7.parse(found["hl7"].decode()))]
 
 
 def together(calls):
@@ -112,7 +115,7 @@ def test_a_nondiagnostic_study_and_an_mri_are_signed_too(embedded, tmp_path):
         assert errors_in(found["dcm"], tmp_path) == []
         assert expected in texts(found)[0]
     assert b"Cardiac MRI" in found["fhir"]
-    assert b"erfusion" not in found["fhir"] + found["dcm"]
+    assert b"erfusion" not in found["fhir"] + found["dcm"] + found["hl7"]
 
 
 @pytest.mark.parametrize("pseudonym", [None, "R-17"])

@@ -34,7 +34,7 @@ def test_nifti_is_read_and_printed_and_has_no_perfusion_renderings(embedded):
     here = f"/studies/{study['id']}"
     [page] = pypdfium2.PdfDocument(embedded.admin.get(f"{here}/report.pdf").content)
     assert study["report"]["impression"] in page.get_textpage().get_text_range()
-    for path in ("vessels/LAD", "report.dcm", "report.fhir"):
+    for path in ("vessels/LAD", "report.dcm", "report.fhir", "report.hl7"):
         assert embedded.admin.get(f"{here}/{path}").status_code in (404, 409)
 
 

@@ -7,6 +7,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import httpx
 
@@ -103,6 +104,18 @@ class _Recorder(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+
+    def do_GET(self):
+        """As a FHIR server that knows every patient."""
+        [token] = parse_qs(urlsplit(self.path).query)["identifier"]
+        system, _, value = token.rpartition("|")
+        patient = {"resourceType": "Patient", "id": "1"}
+        patient["identifier"] = [{"system": system, "value": value}]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(
+            json.dumps({"type": "searchset", "entry": [{"resource": patient}]}).encode()
+        )
 
     def log_message(self, *_):
         pass

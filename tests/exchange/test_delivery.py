@@ -37,7 +37,7 @@ from myopolar.store import audit, deliveries, queue, studies
 from myopolar.store.columns import now
 from myopolar.store.tables import deliveries as table
 from tests.exchange.desk import open_desk, sample_report, volume
-from tests.exchange.evidence import fitted, mde_report
+from tests.exchange.evidence import mde_report
 from tests.exchange.peers import Hook
 
 KEY = bytes(range(32))
@@ -283,7 +283,11 @@ def test_neither_a_redirect_nor_a_proxy_variable_is_followed(tmp_path, hook, mon
 
 @pytest.mark.parametrize(
     ("kind", "url"),
-    [("fhir", "http://user:T0K@127.0.0.1:{}/"), ("dicom", "dicom://PACS@127.0.0.1:{}")],
+    [
+        ("fhir", "http://user:T0K@127.0.0.1:{}/"),
+        ("dicom", "dicom://PACS@127.0.0.1:{}"),
+        ("hl7", "mllp://127.0.0.1:{}"),
+    ],
 )
 def test_a_destination_that_is_down_is_named_without_its_address(tmp_path, kind, url):
     out = {"kind": kind, "url": url.format(free_port()), "research": True, "objects": "pdf"}
@@ -305,22 +309,6 @@ def test_a_clinical_webhook_hears_of_the_study_but_no_simulated_opinion(tmp_path
     assert (done["data"]["report"], done["data"]["opinions"]) == (None, [])
     assert "LAD" not in str(done)
     assert (unread["type"], unread["data"]["reason"]) == ("study.nondiagnostic", "A reason.")
-
-
-def test_a_clinical_record_system_gets_only_what_the_site_has_fitted(tmp_path, hook):
-    out = {"kind": "fhir", "url": hook.url, "authorization": "Bearer T0K"}
-    with open_desk(tmp_path, destinations={"out": out}) as desk:
-        desk.done(volume("Stress"))
-        desk.done(volume("Rest"), report=fitted("study"))
-        desk.done(volume("Stress", PatientID=None), report=fitted("study"))
-        desk.done(volume("Stress", PatientID="P3"), status="failed")
-        assert work(desk) == ["withheld", "sent", "skipped", "skipped"]
-        assert "obstructive CAD" in desk.deliveries()[1].withheld
-    [request] = hook.requests
-    assert request.headers["authorization"] == "Bearer T0K"
-    assert b"site-calibrated" in request.body
-    assert b"simulated" not in request.body.lower()
-    assert b"replaces" not in request.body  # it never had the first revision
 
 
 @pytest.mark.parametrize(("kind", "status"), [("fhir", "withheld"), ("webhook", "sent")])

@@ -37,8 +37,9 @@ on_both = pytest.mark.parametrize("ehr", ["sqlite", "postgresql"], indirect=True
 def ehr(request, tmp_path, hook):
     on_postgres = getattr(request, "param", None) == "postgresql"
     server = request.getfixturevalue("postgres") if on_postgres else None
-    with open_desk(tmp_path, server, destinations={"out": {"kind": "fhir", "url": hook.url}}) as d:
-        yield d
+    out = {"kind": "fhir", "url": hook.url, "pdf": False}
+    with open_desk(tmp_path, server, destinations={"out": out}) as desk:
+        yield desk
 
 
 def held(hook, kind="DiagnosticReport"):

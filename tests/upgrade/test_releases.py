@@ -14,10 +14,14 @@ from myopolar.domain.submission import Submission
 from myopolar.imaging.logistic import logit
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.pipeline import Pipeline
+from myopolar.jobs.delivery.attempts import deliver_next
+from myopolar.service.core import Service
 from myopolar.settings import Settings
 from myopolar.store import audit, deliveries
 from myopolar.store.database import Database
+from myopolar.store.tables import deliveries as table
 from myopolar.store.tables import studies, uploads
+from tests.signing import FIRST, NORMAL
 from tests.upgrade import databases, outside
 from tests.upgrade.outside import client, ended, get
 
@@ -90,6 +94,34 @@ def test_a_half_that_was_erased_leaves_no_image_in_its_pair(frozen, kind, postgr
             assert f'"report":{stored["report"]}' in answer.text
         again = outside.analysed_again(admin, [whole])[whole]
         assert [view[0] for view in outline(again)["views"]] == ["rest"]
+
+
+def test_what_a_chart_was_sent_is_retired_by_a_signature(frozen, fhir_server, tmp_path):
+    """That release left each revision live beside the next."""
+    then = json.loads((frozen / "sqlite" / "answers.json").read_text())
+    sent, patients = defaultdict(list), {}
+    for stored in then["revisions"]:
+        if urls := stored["documents"].get("fhir"):
+            sent[stored["study"]["id"]].append(urls)
+            patients[stored["study"]["id"]] = stored["study"]["patient"]["id"]
+    study_id = max(filter(patients.get, sent), key=lambda one: len(sent[one]))
+    assert len(sent[study_id]) > 1
+    fhir_server.clear()
+    patient = fhir_server.add_patient(patients[study_id])
+    site = Deployment(tmp_path)
+    databases.restore(frozen / "sqlite", site)
+    ehr = fhir_server.destination | {"research": True, "pdf": False}
+    service = Service(Settings(**site.settings, destinations={"ehr": ehr}))
+    with closing(service.database) as database:
+        with database.write() as connection:  # as if its pending ones had gone too
+            connection.execute(table.update().values(status="sent", due_at=None))
+        service.finals.sign(FIRST, study_id, NORMAL)
+        assert deliver_next(service.settings, database, "ehr")
+    kinds = "DiagnosticReport", "Observation"
+    held = {f"{k}/{one['id']}": one["status"] for k in kinds for one in fhir_server.search(k)}
+    assert {held.pop(url) for urls in sent[study_id] for url in urls} == {"cancelled"}
+    assert set(held.values()) == {"final"}
+    assert fhir_server.search("DiagnosticReport", patient=patient, status="final")
 
 
 def check_as_priors(admin, then):

@@ -40,7 +40,10 @@ ROLES = {
     **{
         f"POST /studies/{{study_id}}/final{step}": READERS for step in ("", "/start", "/impression")
     },
-    **{f"GET /studies/{{study_id}}/final.{suffix}": EVERYONE for suffix in ("pdf", "dcm", "fhir")},
+    **{
+        f"GET /studies/{{study_id}}/final.{suffix}": EVERYONE
+        for suffix in ("pdf", "dcm", "fhir", "hl7")
+    },
     "POST /studies/{study_id}/pair": READERS,
     "POST /studies/{study_id}/unpair": READERS,
     "POST /studies/{study_id}/reopen": READERS,

@@ -15,8 +15,8 @@ from myopolar.domain.errors import ConflictError
 from myopolar.domain.fields import Strict, Text
 from myopolar.domain.release import Release
 from myopolar.jobs.delivery.releases import release_of, sources_of
+from myopolar.reports import fhir, hl7
 from myopolar.reports.dicom.dicom_header import as_file
-from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle
 from myopolar.service import deliveries
 from myopolar.service.core import Service
 from myopolar.service.pairing import AmbiguousPair, Pairing
@@ -44,7 +44,7 @@ def _release(
     release = release_of(service.database, study, research=not clinical)
     if not (release and release.has_documents):
         raise ConflictError(
-            "DICOM and FHIR results are made for perfusion studies only. "
+            "DICOM, FHIR and HL7 results are made for perfusion studies only. "
             f"GET /studies/{study.id} has this study's report."
         )
     if not release.has_opinion:
@@ -75,7 +75,7 @@ def get_report_dicom(
     return Response(as_file(document), headers={"Content-Disposition": name}, media_type=_DICOM)
 
 
-@router.get("/studies/{study_id}/report.fhir", **download(MEDIA_TYPE))
+@router.get("/studies/{study_id}/report.fhir", **download(fhir.MEDIA_TYPE))
 def get_report_fhir(
     service: TheService,
     caller: Viewer,
@@ -84,8 +84,27 @@ def get_report_fhir(
     clinical: Clinical = False,
 ) -> Response:
     """The report as a FHIR R4 transaction bundle."""
+    from myopolar.jobs.delivery.charts import as_fhir  # a typesetter would slow every start
+
     release = _release(service, caller, study_id, revision, clinical)
-    return Response(orjson.dumps(fhir_bundle(release)), media_type=MEDIA_TYPE)
+    return Response(orjson.dumps(as_fhir(service.database, release)), media_type=fhir.MEDIA_TYPE)
+
+
+@router.get("/studies/{study_id}/report.hl7", **download(hl7.MEDIA_TYPE))
+def get_report_hl7(
+    service: TheService,
+    caller: Viewer,
+    study_id: str,
+    revision: Revision = None,
+    clinical: Clinical = False,
+) -> Response:
+    """The report as an HL7 v2.5.1 ORU^R01 message."""
+    from myopolar.jobs.delivery.charts import as_hl7
+
+    release = _release(service, caller, study_id, revision, clinical)
+    name = f'attachment; filename="{release.study.id}-{release.study.revision}.hl7"'
+    message = as_hl7(service.database, release)
+    return Response(message, headers={"Content-Disposition": name}, media_type=hl7.MEDIA_TYPE)
 
 
 @router.get("/studies/{study_id}/deliveries")

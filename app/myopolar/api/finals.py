@@ -10,8 +10,8 @@ from myopolar.api.openapi import download
 from myopolar.domain.caller import Caller
 from myopolar.domain.final import Final, Signing
 from myopolar.jobs.delivery.releases import signed_release, sources_of
+from myopolar.reports import fhir, hl7
 from myopolar.reports.dicom.dicom_header import as_file
-from myopolar.reports.fhir import MEDIA_TYPE, fhir_bundle
 from myopolar.service.finals import authorize_signing
 
 _PDF, _DICOM = "application/pdf", "application/dicom"
@@ -81,10 +81,24 @@ def get_final_dicom(
     return Response(as_file(document), headers=_attached(final, "dcm"), media_type=_DICOM)
 
 
-@router.get("/final.fhir", **download(MEDIA_TYPE))
+@router.get("/final.fhir", **download(fhir.MEDIA_TYPE))
 def get_final_fhir(
     service: TheService, caller: Viewer, study_id: str, version: Version = None
 ) -> Response:
     """The signed report as a FHIR R4 transaction bundle."""
+    from myopolar.jobs.delivery.charts import as_fhir
+
     release = signed_release(service.database, service.finals.one(caller, study_id, version))
-    return Response(orjson.dumps(fhir_bundle(release)), media_type=MEDIA_TYPE)
+    return Response(orjson.dumps(as_fhir(service.database, release)), media_type=fhir.MEDIA_TYPE)
+
+
+@router.get("/final.hl7", **download(hl7.MEDIA_TYPE))
+def get_final_hl7(
+    service: TheService, caller: Viewer, study_id: str, version: Version = None
+) -> Response:
+    """The signed report as an HL7 v2.5.1 ORU^R01 message."""
+    from myopolar.jobs.delivery.charts import as_hl7
+
+    final = service.finals.one(caller, study_id, version)
+    message = as_hl7(service.database, signed_release(service.database, final))
+    return Response(message, headers=_attached(final, "hl7"), media_type=hl7.MEDIA_TYPE)

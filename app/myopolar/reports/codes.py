@@ -29,6 +29,11 @@ PROCEDURES: Final[dict[Kind, Code]] = {
     "perfusion": codes.SCT.RadionuclideMyocardialPerfusionStudy,
     "mde": codes.SCT.CardiacMRI,
 }
+SERVICES: Final[dict[Kind, str]] = {"perfusion": "NMS", "mde": "NMR"}  # HL7 table 0074
+REPORT: Final = codes.LN.DiagnosticImagingReport
+STUDY: Final = codes.DCM.Study
+ALGORITHM: Final = codes.DCM.AlgorithmName
+SITE: Final = codes.SCT.FindingSite
 SEGMENTS: Final = tuple(map(_segment, SEGMENT_NAMES))
 ARTERIES: Final[dict[Vessel, Code]] = {
     "LAD": codes.cid3016.LeftAnteriorDescendingCoronaryArtery,

@@ -1,7 +1,7 @@
 """A release as a FHIR R4 transaction: one DiagnosticReport and its Observations."""
 
-import re
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Callable, Sequence
 from typing import Any
 from uuid import UUID, uuid5
 
@@ -10,13 +10,15 @@ from pydicom.sr.coding import Code
 from myopolar.domain.final import Final, spoken
 from myopolar.domain.findings import Topic
 from myopolar.domain.outputs import Output
+from myopolar.domain.patient import Patient, as_uri
 from myopolar.domain.release import Edition, Release
 from myopolar.domain.submission import Kind
 from myopolar.reports import codes
 from myopolar.reports.dicom.dicom_header import MAKER, uuid_of
-from myopolar.reports.sections import Quantity, section_of
+from myopolar.reports.sections import Quantity, name_with_site, narrative, section_of
 
 Json = dict[str, Any]
+Subjects = Callable[[Patient], Json]
 
 MEDIA_TYPE = "application/fhir+json"
 _SYSTEMS = {
@@ -29,31 +31,45 @@ _SYSTEMS = {
 _TERMINOLOGY = "http://terminology.hl7.org/CodeSystem"
 _REPLACES = "http://hl7.org/fhir/StructureDefinition/diagnosticReport-replaces"
 _REPORT = "report"
-_SERVICES: dict[Kind, str] = {"perfusion": "NMS", "mde": "NMR"}
 
 
-def fhir_bundle(release: Release, retired: Sequence[tuple[Edition, int]] = ()) -> Json:
+def subject(patient: Patient, system: str | None = None) -> Json:
+    """By identifier alone. `system` is the site's, and outranks what the study says."""
+    number: Json = {"type": _term("v2-0203", "MR"), "value": patient.id}
+    if patient.issuer:
+        number["assigner"] = {"display": patient.issuer}
+    if uri := as_uri(system or patient.issuer_oid or patient.issuer or ""):
+        number["system"] = uri
+    return {"type": "Patient", "identifier": number}
+
+
+def fhir_bundle(
+    release: Release,
+    pdf: bytes | None = None,
+    retired: Sequence[tuple[Edition, int]] = (),
+    subjects: Subjects = subject,
+) -> Json:
     """Each entry is a PUT under a fixed id, so posting the bundle twice changes nothing.
 
     `retired` are the editions that it replaces at one server, with their number of Observations.
     """
     edition, kind = release.edition, release.study.kind
     shared = {"status": _status(release), "issued": release.study.updated_at.isoformat()}
-    shared |= _patient_and_order(edition)
+    shared |= _patient_and_order(edition, subjects)
     observations = [
         _entry(edition, "Observation", f"section {n}", shared | _observation(release, output))
         for n, output in enumerate(release.outputs)
     ]
-    said = [release.impression, *release.notes]
-    if edition.lapsed:
-        said.sort(key=lambda sentence: sentence != edition.lapsed)
     report = shared | {
         "identifier": [_identifier(edition)],
-        "category": [_term("v2-0074", _SERVICES[kind])],
+        "category": [_term("v2-0074", codes.SERVICES[kind])],
         "code": _concept(codes.PROCEDURES[kind]),
         "result": [{"reference": entry["fullUrl"]} for entry in observations],
-        "conclusion": ("\n" if release.final else " ").join(said),
+        "conclusion": ("\n" if release.final else " ").join(narrative(release)),
     }
+    if pdf:
+        page = {"contentType": "application/pdf", "data": b64encode(pdf).decode()}
+        report["presentedForm"] = [page | {"title": edition.reference}]
     if release.final:
         report["resultsInterpreter"] = [_signer(release.final)]
     if study_uid := edition.identity.study_uid:
@@ -68,26 +84,29 @@ def fhir_bundle(release: Release, retired: Sequence[tuple[Edition, int]] = ()) -
         report["extension"] = [{"url": _REPLACES, "valueReference": one} for one in earlier]
     entries = [_entry(edition, "DiagnosticReport", _REPORT, report), *observations]
     for old, count in retired:
-        stubs = _stubs(old, kind, count, "cancelled", f"Replaced by “{edition.reference}”.")
+        why = f"Replaced by “{edition.reference}”."
+        stubs = _stubs(old, kind, count, "cancelled", why, subjects)
         entries += stubs[1:] if old.version else stubs  # an amendment updates the report itself
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 
-def fhir_withdrawal(notice: Release, observations: int) -> Json:
+def fhir_withdrawal(notice: Release, observations: int, subjects: Subjects) -> Json:
     """The recalled report's resources again, as entered in error."""
     [edition], kind = notice.replaces, notice.study.kind
-    entries = _stubs(edition, kind, observations, "entered-in-error", notice.impression)
+    entries = _stubs(edition, kind, observations, "entered-in-error", notice.impression, subjects)
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 
-def _stubs(edition: Edition, kind: Kind, observations: int, status: str, why: str) -> list[Json]:
+def _stubs(
+    edition: Edition, kind: Kind, observations: int, status: str, why: str, subjects: Subjects
+) -> list[Json]:
     """A report and then its Observations, with no results: the edition may have been erased."""
     shared = {"status": status, "code": _concept(codes.PROCEDURES[kind])}
-    shared |= _patient_and_order(edition)
+    shared |= _patient_and_order(edition, subjects)
     entries = [_entry(edition, "Observation", f"section {n}", shared) for n in range(observations)]
     report = shared | {
         "identifier": [_identifier(edition)],
-        "category": [_term("v2-0074", _SERVICES[kind])],
+        "category": [_term("v2-0074", codes.SERVICES[kind])],
         "conclusion": why,
     }
     return [_entry(edition, "DiagnosticReport", _REPORT, report), *entries]
@@ -123,19 +142,10 @@ def _identifier(edition: Edition) -> Json:
     return {"system": "urn:ietf:rfc:3986", "value": _name(edition, _REPORT).urn}
 
 
-def _patient_and_order(edition: Edition) -> Json:
-    """By identifier alone: the record system owns them, and we must not create or alter one."""
-    identity, patient = edition.identity, edition.identity.patient
-    facts: Json = {}
-    if patient.id:
-        number: Json = {"type": _term("v2-0203", "MR"), "value": patient.id}
-        if issuer := patient.issuer:
-            number["assigner"] = {"display": issuer}
-            if re.fullmatch(r"[0-2](\.[0-9]+)+", issuer):
-                number["system"] = f"urn:oid:{issuer}"
-            elif re.fullmatch(r"(https?|urn):\S+", issuer):
-                number["system"] = issuer
-        facts["subject"] = {"type": "Patient", "identifier": number}
+def _patient_and_order(edition: Edition, subjects: Subjects) -> Json:
+    """The record system owns them, and we must not create or alter one."""
+    identity = edition.identity
+    facts: Json = {"subject": subjects(identity.patient)} if identity.patient.id else {}
     if identity.accession:
         accession = {"type": _term("v2-0203", "ACSN"), "value": identity.accession}
         facts["basedOn"] = [{"type": "ServiceRequest", "identifier": accession}]
@@ -169,12 +179,9 @@ def _observation(release: Release, output: Output) -> Json:
 
 
 def _component(quantity: Quantity) -> Json:
-    name, value, unit, site = quantity
-    if site:  # an R4 component has no body site, so the segment is part of its code
-        number = codes.SEGMENTS.index(site) + 1
-        name = Code(f"{name.value}-{number}", codes.SCHEME, f"{name.meaning}, {site.meaning}")
+    value, unit = quantity.value, quantity.unit
     amount = {"value": value, "system": _SYSTEMS[unit.scheme_designator], "code": unit.value}
-    return {"code": _concept(name), "valueQuantity": amount}
+    return {"code": _concept(name_with_site(quantity)), "valueQuantity": amount}
 
 
 def _concept(code: Code) -> Json:

@@ -1,4 +1,4 @@
-"""A release's outputs in codes and quantities. The SR and the FHIR bundle spell these."""
+"""A release's outputs in codes and quantities. The SR, FHIR and HL7 spell these."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from myopolar.domain.outputs import (
     SummedScores,
 )
 from myopolar.domain.read import PhaseRead
+from myopolar.domain.release import Release
 from myopolar.domain.report import MapReport, Opinion
 from myopolar.reports import codes
 
@@ -78,6 +79,20 @@ def section_of(output: Output) -> Section:
     elif isinstance(output.content, Concluded):
         call = codes.VERDICTS[output.content.verdict]
     return Section(output.title, code, call, output.vessel, quantities, coded)
+
+
+def name_with_site(quantity: Quantity) -> Code:
+    """For a form whose values have no site of their own, the segment is part of the code."""
+    name, site = quantity.name, quantity.site
+    if site is None:
+        return name
+    number = codes.SEGMENTS.index(site) + 1
+    return Code(f"{name.value}-{number}", codes.SCHEME, f"{name.meaning}, {site.meaning}")
+
+
+def narrative(release: Release) -> list[str]:
+    """The impression and the notes. A copy that no longer stands says so first."""
+    return sorted([release.impression, *release.notes], key=lambda s: s != release.edition.lapsed)
 
 
 def _quantities(output: Output) -> tuple[Code, list[Quantity]]:

@@ -27,6 +27,7 @@ _DOCUMENTS = {
     "pdf": ("PDF", api.get_final_pdf),
     "dcm": ("DICOM SR", api.get_final_dicom),
     "fhir": ("FHIR", api.get_final_fhir),
+    "hl7": ("HL7", api.get_final_hl7),
 }
 
 

@@ -1,27 +1,15 @@
 """Signed reports on their way out, and what they keep from going."""
 
-import math
-
 from sqlalchemy import Connection
 
 from myopolar.domain.errors import NotFoundError
 from myopolar.domain.final import Final
-from myopolar.domain.final_release import final_edition
-from myopolar.domain.release import Edition
 from myopolar.domain.stored import StoredStudy
-from myopolar.jobs.delivery.forms import (
-    Receipt,
-    lacks,
-    observations_held,
-    post_fhir,
-    post_webhook,
-    store_releases,
-)
-from myopolar.jobs.delivery.releases import signed_release, signed_revision
-from myopolar.reports.fhir import fhir_bundle
+from myopolar.jobs.delivery.forms import Receipt, file_documents, lacks, post_webhook
+from myopolar.jobs.delivery.releases import signed_release
 from myopolar.reports.webhook import signed_body
 from myopolar.settings import Settings
-from myopolar.store import deliveries, finals, studies
+from myopolar.store import deliveries, finals
 from myopolar.store.database import Database
 from myopolar.store.deliveries import Attempt
 
@@ -37,30 +25,13 @@ def deliver_final(
         final = versions[attempt.final_version - 1]
         if why := _why_unsent(connection, final, name):
             return Receipt("skipped", why)
-        recalls = studies.recalls(connection, study.id)
     release = signed_release(database, final.as_signed)
     if destination.kind == "webhook":
         post_webhook(destination, release.edition, signed_body(release))
     elif lacking := lacks(study.identity, destination):
         return lacking
-    elif destination.kind == "dicom":
-        store_releases(settings, database, destination, [release])
     else:
-        held = observations_held(database, attempt, name, release)
-        retired = [
-            (edition, count)
-            for edition in release.replaces
-            if edition.study_id == study.id
-            and (count := held.get((edition.revision, edition.version)))
-            and (
-                edition.first_signed_at == final.first_signed_at
-                if edition.version
-                # One that was recalled before the signature is entered in error, and stays so.
-                else edition.research == destination.research
-                and recalls.get(edition.revision, math.inf) > final.revision
-            )
-        ]
-        post_fhir(destination, [fhir_bundle(release, retired)])
+        file_documents(settings, database, name, attempt, study, release)
     return Receipt("sent")
 
 
@@ -77,20 +48,6 @@ def standing_over(connection: Connection, study: StoredStudy, by_patient: bool) 
     own = finals.of_study(connection, study.id)
     standing += [f for f in own if not f.withdrawn_in or f.withdrawn_in > study.revision]
     return standing[-1] if standing else None
-
-
-def withdrawn_by(connection: Connection, study: StoredStudy, name: str) -> list[Edition]:
-    """The versions that this revision withdraws and that the destination may hold."""
-    held = {
-        delivery.final_version
-        for delivery in deliveries.of_study(connection, study.id)
-        if delivery.destination == name and delivery.may_have_arrived
-    }
-    return [
-        final_edition(final, signed_revision(connection, final))
-        for final in finals.of_study(connection, study.id)
-        if final.withdrawn_in == study.revision and final.version in held
-    ]
 
 
 def _why_unsent(connection: Connection, final: Final, name: str) -> str | None:

@@ -7,10 +7,13 @@ from pydicom import uid
 
 from myopolar.domain.errors import UndeliveredError
 from myopolar.jobs.delivery.dicom_sender import associate, refusal_of_class
+from myopolar.jobs.delivery.fhir_sender import search_patients
 from myopolar.jobs.delivery.http_sender import trust
+from myopolar.jobs.delivery.oauth import bearer
 from myopolar.settings import Destination, DicomObject
 
 _TIMEOUT_S = 5
+_NO_ONE = "myopolar-doctor"
 _SOP_CLASSES: dict[DicomObject, uid.UID] = {
     "sr": uid.ComprehensiveSRStorage,
     "capture": uid.SecondaryCaptureImageStorage,
@@ -23,7 +26,15 @@ def probe(destination: Destination, own_title: str) -> str:
     """What was shown to work. Raises `UndeliveredError` with the cause and the cure."""
     if destination.kind == "dicom":
         return _probe_pacs(destination, own_title)
-    return _probe_http(destination)
+    shown = _connect(destination)
+    if destination.kind == "hl7":
+        return f"{shown}. Only a delivery tests that it takes our messages."
+    if destination.kind == "fhir" and destination.find_patient:
+        search_patients(destination, None, _NO_ONE)
+        return f"{shown}. It lets us search for patients. Only a delivery tests that we may write."
+    if bearer(destination, _TIMEOUT_S):
+        return f"{shown}. We get a token. Only a delivery tests the path and the token's rights."
+    return f"{shown}. Only a delivery tests the path and the credentials."
 
 
 def _probe_pacs(destination: Destination, own_title: str) -> str:
@@ -35,13 +46,14 @@ def _probe_pacs(destination: Destination, own_title: str) -> str:
     return "It accepts an association for each of its objects."
 
 
-def _probe_http(destination: Destination) -> str:
-    host, secure = destination.address.hostname, destination.address.scheme == "https"
+def _connect(destination: Destination) -> str:
+    host, secure = destination.address.hostname, destination.uses_tls
     port = destination.address.port or (443 if secure else 80)
     try:
         with socket.create_connection((host, port), _TIMEOUT_S) as connection:
             if secure:
-                trust(destination.ca_file).wrap_socket(connection, server_hostname=host).close()
+                context = trust(destination.ca_file, destination.cert_file)
+                context.wrap_socket(connection, server_hostname=host).close()
     except (socket.gaierror, UnicodeError):
         raise UndeliveredError("The host's name is unknown. Check the url.") from None
     except ssl.SSLCertVerificationError as error:
@@ -57,5 +69,4 @@ def _probe_http(destination: Destination) -> str:
         raise UndeliveredError(
             "It does not answer. Check that it is up, the url and any firewall."
         ) from None
-    shown = "Its certificate is trusted" if secure else "It accepts a connection, without TLS"
-    return f"{shown}. Only a delivery tests the path and the credentials."
+    return "Its certificate is trusted" if secure else "It accepts a connection, without TLS"

@@ -1,24 +1,16 @@
 """One delivery: what this destination gets of a revision or of a signed version."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from myopolar.domain.errors import NotFoundError
 from myopolar.domain.final import Final
 from myopolar.domain.findings import FindingCode
-from myopolar.domain.release import Edition, Release, withdrawal
+from myopolar.domain.release import Edition, Release
 from myopolar.domain.stored import StoredStudy
-from myopolar.jobs.delivery.finals import deliver_final, standing_over, withdrawn_by
-from myopolar.jobs.delivery.forms import (
-    Receipt,
-    lacks,
-    observations_held,
-    post_fhir,
-    post_webhook,
-    store_releases,
-)
-from myopolar.jobs.delivery.releases import recalled_by, release_of, signed_release
-from myopolar.reports.fhir import fhir_bundle, fhir_withdrawal
+from myopolar.jobs.delivery.finals import deliver_final, standing_over
+from myopolar.jobs.delivery.forms import Receipt, file_documents, lacks, post_webhook
+from myopolar.jobs.delivery.holdings import Holding, holdings
+from myopolar.jobs.delivery.releases import release_of, signed_release
 from myopolar.reports.webhook import new_images_body, webhook_body
 from myopolar.settings import Destination, Settings
 from myopolar.store import audit, deliveries, finals, search, studies
@@ -45,12 +37,11 @@ def _deliver_revision(
 ) -> Receipt:
     destination = settings.destinations[name]
     with database.read() as connection:
-        superseded = studies.recalls(connection, study.id).get(study.revision)
+        recalls = studies.recalls(connection, study.id)
         versions = finals.of_study(connection, study.id)
         signed = standing_over(connection, study, by_patient=destination.kind != "webhook")
-        withdrawn = withdrawn_by(connection, study, name)
     released = release_of(database, study, destination.research)
-    unsent = _why_unsent(study, released, destination, superseded)
+    unsent = _why_unsent(study, released, destination, recalls.get(study.revision))
     if signed:
         unsent = Receipt("skipped", "A signed report stands, and no opinion is sent over it.")
     if destination.kind == "webhook":
@@ -63,31 +54,42 @@ def _deliver_revision(
             return _notify(destination, study, None if unsent else released, gone[-1])
         return unsent or _notify(destination, study, released)
 
+    with database.read() as connection:
+        held = holdings(connection, study.id, name, destination)
+    # A retry can follow its successor, and a chart takes whatever comes last for the newest.
+    last = held[-1].edition.revision if held else 0
+    if last > study.revision and not unsent and destination.kind != "dicom":
+        unsent = Receipt("skipped", f"Revision {last} has replaced it.")
     going = None if unsent else released
-    # A signed report has replaced the opinions before it, and stays when their images go.
-    replaced_up_to = max((f.revision for f in versions if f.revision < study.revision), default=0)
-    recalled = [
-        Edition.of(one, destination.research)
-        for one in recalled_by(database, study, name)
-        if not lacks(one.identity, destination)
-        and (withdrawn or not signed or one.revision > replaced_up_to)
-    ]
-    recalled += [edition for edition in withdrawn if not lacks(edition.identity, destination)]
-    if destination.kind == "fhir":
-        held = observations_held(database, attempt, name, going)
-        recalls = [
-            fhir_withdrawal(withdrawal([e], study), held.get((e.revision, e.version), 0))
-            for e in recalled
-        ]
-        post_fhir(destination, [*recalls, fhir_bundle(going)] if going else recalls)
-    else:
-        notices = _notices(study, going, recalled)
-        store_releases(settings, database, destination, [*notices, going] if going else notices)
+    recalled = _recalled(study, held, recalls, versions, bool(signed))
+    file_documents(settings, database, name, attempt, study, going, recalled)
     if unsent and recalled:
         return Receipt(
             "sent", f"Only the withdrawal of what it had. {unsent.detail}", unsent.withheld
         )
     return unsent or Receipt("sent", withheld=going.withheld if going else ())
+
+
+def _recalled(
+    study: StoredStudy,
+    held: Sequence[Holding],
+    recalls: Mapping[int, int],
+    versions: Sequence[Final],
+    signed: bool,
+) -> list[Holding]:
+    """The opinions that this revision recalls, and the signed versions that it withdraws."""
+    gone = {final.version for final in versions if final.withdrawn_in == study.revision}
+    withdrawn = [one for one in held if one.edition.version in gone]
+    # A signed report has replaced the opinions before it, and stays when their images go.
+    replaced_up_to = max((f.revision for f in versions if f.revision < study.revision), default=0)
+    opinions = [
+        one
+        for one in held
+        if not one.edition.version
+        and recalls.get(one.edition.revision) == study.revision
+        and (withdrawn or not signed or one.edition.revision > replaced_up_to)
+    ]
+    return [*opinions, *withdrawn]
 
 
 def _why_unsent(
@@ -127,18 +129,3 @@ def _scope_note(release: Release) -> str | None:
     """Why a site that has fitted a model gets no opinion all the same."""
     reasons = [f.message for f in release.quality if f.code == FindingCode.OUTSIDE_SCOPE]
     return f"{deliveries.OUTSIDE_SCOPE} {reasons[0]}" if reasons and release.withheld else None
-
-
-def _notices(
-    study: StoredStudy, going: Release | None, recalled: Sequence[Edition]
-) -> list[Release]:
-    """One for each DICOM study, unless the new report goes there and so replaces them itself.
-
-    No opinion replaces a signed report.
-    """
-    by_study = defaultdict(list)
-    for edition in recalled:
-        by_study[edition.identity.study_uid].append(edition)
-    if going and not any(edition.version for edition in recalled):
-        by_study.pop(going.edition.identity.study_uid, None)
-    return [withdrawal(editions, study) for editions in by_study.values()]

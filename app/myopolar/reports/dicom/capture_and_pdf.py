@@ -21,8 +21,7 @@ from myopolar.reports.dicom.dicom_header import (
     with_header,
 )
 from myopolar.reports.pdf.bullseye_picture import bullseye_picture, final_picture, notice_picture
-from myopolar.reports.pdf.final_page import final_pdf
-from myopolar.reports.pdf.page import stored_pdf, withdrawal_pdf
+from myopolar.reports.pdf.release_page import release_pdf
 
 
 def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
@@ -54,10 +53,7 @@ def secondary_capture(release: Release, sources: Sequence[Dataset]) -> Dataset:
 
 def encapsulated_pdf(release: Release, sources: Sequence[Dataset], display: Display) -> Dataset:
     """The printed page."""
-    if release.edition.withdraws:
-        pdf = withdrawal_pdf(release)
-    else:
-        pdf = final_pdf(release, display) if release.final else stored_pdf(release.study, display)
+    pdf = release_pdf(release, display)
     document = SOPClass(
         study_instance_uid=study_uid_of(release.edition),
         sop_class_uid=EncapsulatedPDFStorage,
