@@ -11,17 +11,18 @@ from myopolar_train.papers.spier.maps import SingleMaps
 from myopolar_train.papers.spier.tables import comparison_tables
 from myopolar_train.simulation.maps.files import write_simulated_cohort
 from myopolar_train.site.cohort.loading import load_cases
+from myopolar_train.site.pages import markdown_table
 
 _SEED = 946
 _STUDIES = 2000  # enough to hold the paper's number of abnormal rest grids
 _EPOCHS = {family: preset.epochs for family, preset in published.PRESETS.items()}
 
 
-def paper_sized_maps() -> SingleMaps:
+def paper_sized_maps(camera: int | None = None) -> SingleMaps:
     """As many simulated grids of each phase and class as the paper had."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cohort.csv")
-        write_simulated_cohort(path, _STUDIES, _SEED)
+        write_simulated_cohort(path, _STUDIES, _SEED, camera)
         cases = load_cases(path).cases
     maps = SingleMaps.of(case for case in cases if case.study.maps[0].form == "grid")
     chosen = [
@@ -34,4 +35,20 @@ def paper_sized_maps() -> SingleMaps:
 
 def tables(_real_data: Path | None, checkpoints: Path | None = None) -> dict[str, str]:
     """Each table by the name of its mark. No public cohort has reads of single maps."""
-    return comparison_tables(compare_networks(paper_sized_maps(), _EPOCHS, _SEED, checkpoints))
+    cohorts = {"One camera": paper_sized_maps(_SEED), "The wide simulator": paper_sized_maps()}
+    one, wide = (
+        comparison_tables(compare_networks(maps, _EPOCHS, _SEED, checkpoints))
+        for maps in cohorts.values()
+    )
+    of_wide = {f"wide-{name}": wide[name] for name in ("classification", "localization")}
+    return one | of_wide | {"spread": spread_table(cohorts)}
+
+
+def spread_table(cohorts: dict[str, SingleMaps]) -> str:
+    """How much each cohort's normal maps differ from one another."""
+    normal = {name: maps.values[~maps.abnormal] for name, maps in cohorts.items()}
+    spreads = {name: (v / v.max(1, keepdims=True)).std(0).mean() for name, v in normal.items()}
+    return markdown_table(
+        ["Simulated cohort", "Standard deviation of a normal map's node, % of its maximum"],
+        ([name, f"{100 * spread:.1f}"] for name, spread in spreads.items()),
+    )

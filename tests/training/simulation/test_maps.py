@@ -70,3 +70,13 @@ def test_each_sample_shows_what_its_name_says(name, patterns):
 def test_only_the_measured_tables_of_a_page_are_rewritten():
     page = "Text\n<!-- a -->\nold\n<!-- end -->\n<!-- b -->\nkept\n<!-- end -->\n"
     assert rewrite(page, {"a": "new"}) == page.replace("old", "new")
+
+
+def test_one_camera_sends_grids_with_a_normal_map_of_its_own():
+    def normal(patients, camera):
+        studies = simulate(np.random.default_rng(patients), 400, camera=camera)
+        assert not studies.segmental.any()
+        return studies.maps["stress"].values[~studies.maps["stress"].abnormal].mean(axis=0)
+
+    one = normal(0, camera=0)
+    assert np.abs(one - normal(0, camera=1)).mean() > 2 * np.abs(one - normal(1, camera=0)).mean()

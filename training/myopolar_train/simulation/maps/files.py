@@ -20,13 +20,13 @@ _STUDIES_AT_ONCE = 2000  # 4,000 grids at most, in a file of 7 MB
 _SAMPLE_SEED = 1
 
 
-def write_simulated_cohort(path: Path, studies: int, seed: int) -> None:
-    """Grids go into .npy stacks named after the cohort file."""
+def write_simulated_cohort(path: Path, studies: int, seed: int, camera: int | None = None) -> None:
+    """Grids go into .npy stacks named after the cohort file. `camera` is as in `simulate`."""
     rng = np.random.default_rng(seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     rows: list[CohortRow] = []
     for part, first in enumerate(range(0, studies, _STUDIES_AT_ONCE), 1):
-        simulated = simulate(rng, min(_STUDIES_AT_ONCE, studies - first))
+        simulated = simulate(rng, min(_STUDIES_AT_ONCE, studies - first), camera=camera)
         names = [f"sim-{seed}-{first + row + 1}" for row in range(len(simulated.sexes))]
         rows += _rows(simulated, names, path.with_name(f"{path.stem}-maps-{part}.npy"))
     write_cohort(path, rows)

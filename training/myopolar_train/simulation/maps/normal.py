@@ -23,11 +23,17 @@ def normal_hearts(draw: Draw, female: Flags) -> Floats:
     return hearts
 
 
-def hearts_and_shadows(draw: Draw, female: Flags) -> tuple[Floats, Floats]:
-    """Normal hearts as two factors. The second is soft tissue, which another view changes."""
-    corrected = draw.chance(0.25)
-    blotchy = np.exp(draw.chance(0.3) * draw.uniform(0.02, 0.09) * draw.smooth(0.5))
-    profile, shadows = _profile(draw, corrected), _attenuation(draw, female, corrected)
+def hearts_and_shadows(
+    draw: Draw, female: Flags, camera: Draw | None = None
+) -> tuple[Floats, Floats]:
+    """Normal hearts as two factors. The second is soft tissue, which another view changes.
+
+    Each has a camera of its own, unless one `camera`, which corrects no attenuation, is given.
+    """
+    corrected = camera.chance(0) if camera else draw.chance(0.25)
+    camera = camera or draw
+    blotchy = np.exp(camera.chance(0.3) * camera.uniform(0.02, 0.09) * draw.smooth(0.5))
+    profile, shadows = _profile(camera, corrected), _attenuation(draw, female, corrected)
     return profile * blotchy * _unevenness(draw), shadows
 
 

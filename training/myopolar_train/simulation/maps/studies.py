@@ -43,6 +43,7 @@ COMBINATIONS: dict[str, tuple[Acquisition, ...]] = {
 _DISEASED = 0.5  # leaves about 47% of stress maps abnormal, as in Spier et al., 2019
 _SEGMENTAL = 0.4
 _SCALED_BY_SLICE = 0.35  # of those
+_COARSE, _COUNT_NOISE = 0.15, 0.05
 _FROM_VOLUMES = 0.1
 _SWAPPED = 0.01  # the phases are labelled the wrong way round
 
@@ -103,14 +104,22 @@ class Forms(NamedTuple):
     by_slice: Flags
     segmental: Flags
     coarse: Flags
+    count_noise: Floats | None = None  # by default, each acquisition draws its own
 
     @classmethod
     def of(cls, draw: Draw, segmental: float = _SEGMENTAL) -> Self:
-        return cls(draw.chance(_SCALED_BY_SLICE), draw.chance(segmental), draw.chance(0.15))
+        return cls(draw.chance(_SCALED_BY_SLICE), draw.chance(segmental), draw.chance(_COARSE))
+
+    @classmethod
+    def of_one_camera(cls, draw: Draw, camera: Draw) -> Self:
+        """Grids, all with one filter and one level of noise."""
+        never = draw.chance(0)
+        return cls(never, never, camera.chance(_COARSE), camera.skewed(_COUNT_NOISE))
 
     def sent(self, draw: Draw, uptake: Floats, slice_noise: Floats | None = None) -> Floats:
         """The maps with count noise, in their forms, with a maximum of 1."""
-        values = np.abs(uptake + draw.skewed(0.05) * draw.white() * np.sqrt(uptake))
+        level = draw.skewed(_COUNT_NOISE) if self.count_noise is None else self.count_noise
+        values = np.abs(uptake + level * draw.white() * np.sqrt(uptake))
         segments = segment_means(values)
         noise = _slice_noise(draw) if slice_noise is None else slice_noise
         segments = np.where(self.by_slice[:, 0], _read_from_slices(segments, noise), segments)
@@ -157,14 +166,17 @@ def simulate(
     backgrounds: Floats | None = None,
     views: Sequence[Acquisition] = PAIR,
     widespread: float = 0,
+    camera: int | None = None,
 ) -> SimulatedStudies:
     """`backgrounds` are normal maps from elsewhere, (m, 23, 20), on which some hearts are built.
 
     `widespread` is the share of hearts that also get ischaemia of two whole territories.
+    `camera` is the seed of one camera and protocol for them all. By default each has its own.
     """
     draw = Draw(rng, n)
     female, stated = draw.chance(0.45), draw.chance(0.6)
-    hearts, shadows = hearts_and_shadows(draw, female)
+    one = None if camera is None else Draw(np.random.default_rng(camera), 1)
+    hearts, shadows = hearts_and_shadows(draw, female, one)
     if backgrounds is not None:
         borrowed = draw.chance(_FROM_VOLUMES)
         hearts = np.where(borrowed, rng.choice(backgrounds, n) / shadows, hearts)
@@ -172,7 +184,8 @@ def simulate(
         shadows = shadows * heavy_shadows(draw, female)
     prone = shadows_when_prone(draw, shadows) if _PRONE in views else shadows
     corrected = shadows_when_corrected(draw, shadows) if _CORRECTED[0] in views else shadows
-    defects, forms = _defects(draw, widespread), Forms.of(draw)
+    defects = _defects(draw, widespread)
+    forms = Forms.of_one_camera(draw, one) if one else Forms.of(draw)
     repeats = Repeats.of(draw)
     hearts = hearts * repeats.shared_texture
 
