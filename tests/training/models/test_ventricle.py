@@ -17,6 +17,7 @@ def test_training_writes_a_network_that_serving_can_run(tmp_path):
     surfaces, _ = session.run(None, {"profiles": seen.profiles.astype(np.float32)})
     true, fitted = seen.surfaces_mm[seen.weight > 0, 0], surfaces[seen.weight > 0, 0]
     assert np.abs(fitted - true).mean() < np.abs(true - true.mean()).mean()
+    assert '"command":"myopolar-train' in session.get_modelmeta().custom_metadata_map["build"]
     assert b"myopolar_train" not in out.read_bytes()
 
 

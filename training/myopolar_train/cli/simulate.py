@@ -7,6 +7,7 @@ import click
 from myopolar.cohorts.reader import read_cohort
 from myopolar.domain.errors import MyopolarError
 from myopolar_train.cli.options import train_extra
+from myopolar_train.core.builds import stamped_onnx, this_build
 from myopolar_train.simulation.maps.files import write_samples, write_simulated_cohort
 
 
@@ -76,13 +77,15 @@ def train(out: Path, phantoms: int, steps: int) -> None:
     """Train the ventricle network and write it as ONNX. The defaults made the shipped one."""
     with train_extra():
         from myopolar_train.models.ventricle.examples import examples, infarct_examples
-        from myopolar_train.models.ventricle.training import export, fit, tune
+        from myopolar_train.models.ventricle.training import fit, tune, ventricle_onnx
 
+    build = this_build()
     out.parent.mkdir(parents=True, exist_ok=True)
     fitted = fit(examples(0, phantoms), steps)
     more = max(phantoms // 10, 1)
     usual, infarcts = examples(phantoms, more), infarct_examples(phantoms + more, more)
-    export(tune(fitted, usual, infarcts, steps // 4), out)
+    network = tune(fitted, usual, infarcts, steps // 4)
+    out.write_bytes(stamped_onnx(ventricle_onnx(network), build))
 
 
 @phantom.command()
@@ -94,9 +97,10 @@ def train_orientation(out: Path, phantoms: int, steps: int) -> None:
     with train_extra():
         from myopolar_train.models.ventricle import orientation
 
+    build = this_build()
     out.parent.mkdir(parents=True, exist_ok=True)
     network = orientation.fit_orientation(*orientation.right_way_examples(phantoms), steps)
-    out.write_bytes(orientation.orientation_onnx(network))
+    out.write_bytes(stamped_onnx(orientation.orientation_onnx(network), build))
 
 
 @phantom.command()
@@ -108,6 +112,7 @@ def train_contraction(out: Path, phantoms: int, steps: int) -> None:
     with train_extra():
         from myopolar_train.models.ventricle import contraction
 
+    build = this_build()
     out.parent.mkdir(parents=True, exist_ok=True)
     network = contraction.fit_contraction(*contraction.gated_examples(0, phantoms), steps)
-    out.write_bytes(contraction.contraction_onnx(network))
+    out.write_bytes(stamped_onnx(contraction.contraction_onnx(network), build))

@@ -21,6 +21,15 @@ def stamped(bundle: Bundle, build: Build) -> Bundle:
     return Bundle.seal(bundle.manifest, bundle.files, build)
 
 
+def stamped_onnx(network: bytes, build: Build) -> bytes:
+    """The same network, with `build` among the file's metadata."""
+    import onnx  # of the `train` extra
+
+    model = onnx.load_from_string(network)
+    model.metadata_props.add(key="build", value=build.model_dump_json())
+    return bytes(model.SerializeToString())
+
+
 def _commit() -> str | None:
     def git(*arguments: str) -> str:
         here = Path(__file__).parent

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from copy import deepcopy
 from itertools import repeat
-from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from myopolar.imaging.ventricle.rays import DEPTHS_MM, directions
-from myopolar_train.core import export as exporting
+from myopolar_train.core.export import export
 from myopolar_train.core.fitting import descend, seed_training
 from myopolar_train.models.ventricle.augmentation import augmented, without_a_wall
 from myopolar_train.models.ventricle.examples import RayExample
@@ -78,10 +77,10 @@ def one_cycle(network: Net, batch_loss: Callable[[], Tensor], steps: int, rate: 
     return network.eval()
 
 
-def export(network: VentricleNetwork, path: Path) -> None:
-    """Write the one ONNX file that serving loads."""
+def ventricle_onnx(network: VentricleNetwork) -> bytes:
+    """The one ONNX file that serving loads."""
     example = {"profiles": torch.zeros(2, len(DEPTHS_MM), *directions().shape[:2])}
-    path.write_bytes(exporting.export(network, example, ["surfaces", "pose"], ({0: "frames"},)))
+    return export(network, example, ["surfaces", "pose"], ({0: "frames"},))
 
 
 def _loss(surfaces: Tensor, pose: Tensor, true_mm: Tensor, true: Tensor, weight: Tensor) -> Tensor:
