@@ -3,12 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from benchmarks.accuracy.ohta import without_apex
 from myopolar.domain.mde import PATTERNS
 from myopolar.imaging.mde.resampling import PAPER_SIDE, squares
+from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.manifest import LOCATOR, READER
+from myopolar.inference.mde.analyser import MdeAnalyser
+from myopolar.inference.mde.scoring import score
+from myopolar_train.core.mri_cases import Tissue
+from myopolar_train.models.mde import networks
 from myopolar_train.models.mde.batches import examples_of
-from myopolar_train.papers.ohta import batches
+from myopolar_train.models.mde.bundling import MdeTraining
+from myopolar_train.models.mde.networks import convolution
+from myopolar_train.papers.ohta import batches, short
 from myopolar_train.papers.ohta.training import PRESETS
 from myopolar_train.simulation.mri.studies import simulate
 from myopolar_train.site.evaluation.mde import ConfusionMatrix
@@ -107,3 +116,48 @@ def test_the_apex_is_left_out_whichever_way_the_stack_runs(way):
     assert np.array_equal(kept.stack.pixels[::way], case.stack.pixels[1:])
     assert np.array_equal(kept.masks[::way], case.masks[1:])
     assert kept.patterns[::way] == case.patterns[1:]
+
+
+def test_a_close_up_trains_on_what_the_service_reads(monkeypatch):
+    class Undisturbed:
+        def __getattr__(self, name):
+            return lambda first, _=0, size=(): np.full(
+                size, np.exp(first) if "log" in name else 0.0
+            )
+
+        def standard_normal(self, shape):
+            return np.zeros(shape)
+
+    monkeypatch.setattr(short, "any_warp", lambda _: np.eye(2))
+    case = simulate(3, "transmural", 3)
+    examples = examples_of(case)
+    images, _, tissues = short.close_ups(Undisturbed(), examples, 64, 64)
+    served = squares(case.stack, [example.ring for example in examples], 64, close_up=True)
+    assert np.abs(images[:, 0].numpy() - served).max() < 1e-4
+    assert (
+        images[:, 0][tissues == Tissue.CAVITY].mean() > images[:, 0][tissues == Tissue.WALL].mean()
+    )
+    assert not tissues[:, [0, -1]].any()
+
+
+def test_a_bundle_with_a_close_up_is_served_as_it_was_trained(monkeypatch):
+    def tiny(channels, classes):
+        layers = convolution(channels, 4, stride=4), nn.Flatten(), nn.Linear(4 * 36, classes)
+        return nn.Sequential(*layers)
+
+    monkeypatch.setitem(short._PRESETS, "alexnet", short._Preset(tiny, 24, 1, 1e-2, steps=3))
+    starter = Bundle.read(STARTERS["mde"])
+    exported = (
+        networks._exported
+    )  # the locator and the reader are the starter's, and slow to export
+    files = {networks.Locator: starter.files[LOCATOR], networks.Reader: starter.files[READER]}
+    monkeypatch.setattr(networks, "_exported", lambda n, *a: files.get(type(n)) or exported(n, *a))
+    cases = [simulate(3, "transmural", 3), simulate(4, "none", 3)]
+    training = MdeTraining(cases, "", short.ShortRecipe(architecture="alexnet"))
+    model = training.fit(cases)
+    scores = score(cases[0].stack, model.networks)
+    bundle = training.bundle(model, cases, [(cases[0], scores)])
+    assert bundle.mde.format_version == 2  # which 0.1.0 refuses, as it would send 224 pixels
+    served = score(cases[0].stack, MdeAnalyser(bundle).networks)
+    assert served.logits == pytest.approx(scores.logits, abs=0.02)
+    assert served.logits != pytest.approx(served.reader_logits, abs=0.5)
