@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from myopolar.cli.group import open_service
+from myopolar.cli.group import open_service, starting
 from myopolar.domain.caller import OPERATOR
 
 if TYPE_CHECKING:
@@ -20,8 +20,9 @@ def listen(host: str, port: int) -> None:
     """Receive DICOM from MYOPOLAR_DICOM_SENDERS. It stores, and the workers do the rest."""
     import logging
 
-    from myopolar.exchange.listener import listening
-    from myopolar.logs import configure_logs
+    with starting():
+        from myopolar.exchange.listener import listening
+        from myopolar.logs import configure_logs
 
     configure_logs()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

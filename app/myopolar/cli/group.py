@@ -1,5 +1,8 @@
 """What all commands share."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -25,11 +28,23 @@ class Commands(click.Group):
             raise click.ClickException(f"{error.filename}: {error.strerror}.") from None
 
 
+@contextmanager
+def starting() -> Iterator[None]:
+    """What a start makes lives for ever. Scanning it slows the start, and later stalls requests."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def open_database(create: bool = False) -> "Database":
     """The database that the settings name, closed when the command ends."""
-    from myopolar.settings import load_settings
-    from myopolar.store.database import Database
-    from myopolar.store.restoring import catch_up
+    with starting():
+        from myopolar.settings import load_settings
+        from myopolar.store.database import Database
+        from myopolar.store.restoring import catch_up
 
     database = Database(load_settings(), create=create)
     click.get_current_context().call_on_close(database.close)
@@ -39,8 +54,9 @@ def open_database(create: bool = False) -> "Database":
 
 def open_service(create: bool = False) -> "Service":
     """The service without its workers, closed when the command ends."""
-    from myopolar.service.core import Service
-    from myopolar.settings import load_settings
+    with starting():
+        from myopolar.service.core import Service
+        from myopolar.settings import load_settings
 
     service = Service(load_settings(), create)
     click.get_current_context().call_on_close(service.database.close)

@@ -1,11 +1,12 @@
 """`myopolar serve` and `myopolar worker`."""
 
-import gc
 import importlib
 import signal
 import sys
 
 import click
+
+from myopolar.cli.group import starting
 
 
 @click.command()
@@ -13,13 +14,14 @@ import click
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 def serve(host: str, port: int) -> None:
     """Run the service. With no settings it keeps its data in SQLite and analyses by itself."""
-    import uvicorn
+    with starting():
+        import uvicorn
 
-    from myopolar.logs import configure_logs
-    from myopolar.server import UVICORN_OPTIONS, create_app
-    from myopolar.service.accounts import Accounts
-    from myopolar.service.core import Service
-    from myopolar.settings import load_settings
+        from myopolar.logs import configure_logs
+        from myopolar.server import UVICORN_OPTIONS, create_app
+        from myopolar.service.accounts import Accounts
+        from myopolar.service.core import Service
+        from myopolar.settings import load_settings
 
     configure_logs()
     # uvicorn raises the signal again once it has stopped; this lets the service close too.
@@ -32,8 +34,8 @@ def serve(host: str, port: int) -> None:
                 f"The reading room is at http://{host}:{port}/ and has no account yet. "
                 "Make one: myopolar users create NAME --role admin"
             )
-        api = create_app(service)
-        gc.freeze()  # start-up's objects live for ever, and scanning them stalls requests
+        with starting():
+            api = create_app(service)
         uvicorn.run(api, host=host, port=port, **UVICORN_OPTIONS)
 
 
@@ -44,8 +46,9 @@ def worker(celery_options: tuple[str, ...]) -> None:
 
     CELERY_OPTIONS, such as --hostname, go to `celery worker`.
     """
-    from celery.bin.celery import celery
+    with starting():
+        from celery.bin.celery import celery
 
-    importlib.import_module("myopolar_worker")  # here, a wrong setting gives a plain message
+        importlib.import_module("myopolar_worker")  # here, a wrong setting gives a plain message
     # Celery's `worker_main` would exit with 0 when the worker cannot start.
     celery.main(["--app", "myopolar_worker", "worker", *celery_options], "myopolar")
