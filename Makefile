@@ -10,8 +10,11 @@ demo: .venv/runtime
 	@$(BIN)/myopolar demo --once
 
 # The test processes fill the cores, so threads inside them would only wait for one another.
+# They start hundreds more, each of which would compile our code under PYTHONDONTWRITEBYTECODE.
 test: packages .venv/everything $(PEERS) $(GENERATOR)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+	$(BIN)/python -m compileall -q app migrations training worker
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile \
+		--no-loadscope-reorder -p tests.scheduling
 
 packages:
 	@harness/install-packages

@@ -17,10 +17,13 @@ _QUIET = (
 
 
 @contextmanager
-def chromium() -> Iterator[Browser]:
-    """A browser that asks nothing of any host by itself."""
-    if not (path := shutil.which("chromium")):
-        raise RuntimeError("Install chromium, and put it on the PATH.")
+def chromium(program: str = "chromium-headless-shell") -> Iterator[Browser]:
+    """A browser that asks nothing of any host by itself.
+
+    The shell is the same engine. The whole browser spends a CPU second on each window's toolbar.
+    """
+    if not (path := shutil.which(program)):
+        raise RuntimeError(f"Install {program}, and put it on the PATH.")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=list(_QUIET))
         try:

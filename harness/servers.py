@@ -81,9 +81,9 @@ def postgres() -> Iterator[Server]:
             process.stop()
 
 
-def new_database(server: Server) -> str:
-    """The URL of a new, empty database."""
+def new_database(server: Server, template: str = "template1") -> str:
+    """The URL of a new database, which is empty unless it is a copy of another."""
     name = f"d{secrets.token_hex(6)}"
     with psycopg.connect(f"{server.url}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
     return f"{server.url}/{name}"

@@ -9,6 +9,7 @@ from harness import servers
 from harness.charts import FhirServer
 from myopolar.settings import Settings
 from myopolar.store.database import Database
+from tests.databases import migrated
 from tests.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -59,10 +60,8 @@ def fhir_server(tmp_path_factory):
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database(request, tmp_path):
     """An empty database of each kind."""
-    url = None
-    if request.param == "postgresql":
-        url = servers.new_database(request.getfixturevalue("postgres"))
-    opened = Database(Settings(data_dir=tmp_path, database_url=url))
+    server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+    opened = Database(Settings(data_dir=tmp_path, database_url=migrated(tmp_path, server)))
     yield opened
     opened.close()
 

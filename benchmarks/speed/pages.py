@@ -82,7 +82,11 @@ def measure_browser(url: str, page: Page) -> None:
 
 def main() -> None:
     """Measure the service with no settings."""
-    with TemporaryDirectory() as folder, Deployment(Path(folder)) as site, chromium() as browser:
+    with (
+        TemporaryDirectory() as folder,
+        Deployment(Path(folder)) as site,
+        chromium("chromium") as browser,
+    ):
         database = Database(Settings(data_dir=Path(folder, "data"), database_url=None))
         Accounts(database).create("reader", "read", _PASSWORD)
         database.close()

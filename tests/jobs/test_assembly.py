@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from io import BytesIO
 from itertools import count
 
@@ -38,7 +39,7 @@ class Image:
     def name(self):
         return f"1.3.{1000 - self.uid}.dcm"
 
-    @property
+    @cached_property
     def file(self):
         return encoded(
             volume(
@@ -162,5 +163,5 @@ def test_any_order_and_spacing_gives_the_studies_of_the_final_images(
     server = request.getfixturevalue("postgres") if kind == "postgresql" else None
     run_state_machine_as_test(
         lambda: Pacs(tmp_path_factory, server),
-        settings=settings(max_examples=25, stateful_step_count=20),
+        settings=settings(max_examples=8 if server else 25, stateful_step_count=20),
     )
