@@ -7,7 +7,7 @@ from typing import Final
 
 import click
 
-from benchmarks.accuracy import cad, gates, mde, priors, site, spier
+from benchmarks.accuracy import cad, gates, mde, priors, site, spier, validation
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.ventricle.tables import tables as ventricle_tables
 
@@ -16,6 +16,7 @@ Regenerator = Callable[[Path | None], dict[str, str]]
 
 PAGES: Final[dict[str, Regenerator]] = {
     "site": site.tables,
+    "validation": validation.tables,
     "model": model_tables,
     "mde": mde.tables,
     "ventricle": ventricle_tables,

@@ -81,3 +81,26 @@ def test_an_aucs_interval_covers_the_true_area_in_24_patients(area, spread):
     cohorts = np.where(truth, rng.normal(shift, spread, (300, 24)), rng.normal(0, 1, (300, 24)))
     found = [auc(scores, truth) for scores in cohorts]
     assert 0.91 < np.mean([each.low <= area <= each.high for each in found]) < 0.99
+
+
+def test_bland_altman_and_correlation_match_the_textbook_on_even_errors():
+    rng = np.random.default_rng(2)
+    theirs = rng.uniform(30, 80, 200)
+    ours = theirs + rng.uniform(-8, 4, 200)
+    bias, lower, upper = measures.bland_altman(ours, theirs)
+    assert bias[1:] == pytest.approx(stats.ttest_rel(ours, theirs).confidence_interval())
+    sd = np.std(ours - theirs, ddof=1)
+    assert (bias.value - lower.value, upper.value - bias.value) == pytest.approx(
+        [1.96 * sd] * 2, 1e-3
+    )
+    assert upper.high - upper.value == pytest.approx(1.97 * sd * np.sqrt(3 / 200), rel=0.02)
+    pearson = stats.pearsonr(ours, theirs)
+    expected = (pearson.statistic, *pearson.confidence_interval())
+    assert measures.correlation(ours, theirs) == pytest.approx(expected)
+
+
+def test_figures_that_are_all_equal_still_have_intervals():
+    scores = np.arange(24) % 5
+    for line in (*measures.bland_altman(scores, scores), measures.correlation(scores, scores)):
+        assert line.high - line.low > 0.01
+    assert measures.correlation(scores, scores * 0) is None

@@ -1,1 +1,1 @@
-"""The cohort file, and measures of agreement and calibration."""
+"""The cohort file, labs' logs, and measures of agreement and calibration."""

@@ -18,6 +18,7 @@ _MORE_DECIMALS = 5
 # Two models can agree on every case of a small cohort and still differ on the next. So the
 # standard error of a difference is at least what one case that differed by this much would give.
 _UNSEEN_RANK_GAP, _UNSEEN_BRIER_GAP = 0.5, 0.25
+_ROUNDING_VARIANCE = 1 / 12  # of a figure that is given as a whole number
 
 
 class Agreement(NamedTuple):
@@ -34,6 +35,22 @@ class Auc(NamedTuple):
     value: float
     low: float
     high: float
+
+
+class Estimated(NamedTuple):
+    """A value, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class BlandAltman(NamedTuple):
+    """The mean difference of two methods, and the limits that should hold 95% of differences."""
+
+    bias: Estimated
+    lower_limit: Estimated
+    upper_limit: Estimated
 
 
 class Difference(NamedTuple):
@@ -136,6 +153,54 @@ def proportion(flags: ArrayLike) -> Proportion:
     found = np.asarray(flags, bool)
     low, high = binomtest(int(found.sum()), found.size).proportion_ci(method="wilson")
     return Proportion(float(found.mean()), float(low), float(high), found.size)
+
+
+def bland_altman(ours: ArrayLike, theirs: ArrayLike) -> BlandAltman:
+    """Of figures that are known to a whole number, so that equal ones still have limits.
+
+    A limit's standard error is Bland and Altman's (1999), or the jackknife's if that is greater,
+    as it is for scores, whose differences are mostly 0 and sometimes large.
+    """
+    gaps = np.asarray(ours, float) - np.asarray(theirs, float)
+    count, bias = gaps.size, float(gaps.mean())
+    spread = math.sqrt(max(float(gaps.var(ddof=1)), _ROUNDING_VARIANCE))
+    spreads = np.sqrt(np.maximum(_covariances_without_each(gaps, gaps), _ROUNDING_VARIANCE))
+    biases, reach = (gaps.sum() - gaps) / (count - 1), float(student(count - 1).ppf(0.975))
+    lines = []
+    for z in (0, -_Z_95, _Z_95):
+        normal = spread * math.sqrt(1 / count + z**2 / (2 * (count - 1)))
+        value, margin = bias + z * spread, reach * max(normal, _jackknife(biases + z * spreads))
+        lines.append(Estimated(value, value - margin, value + margin))
+    return BlandAltman(*lines)
+
+
+def correlation(ours: ArrayLike, theirs: ArrayLike) -> Estimated | None:
+    """Pearson's, of such figures. None if either is the same in all cases, or in all but one.
+
+    The interval is on Fisher's scale, with his standard error or the jackknife's if greater.
+    """
+    x, y = np.asarray(ours, float), np.asarray(theirs, float)
+    scales = _covariances_without_each(x, x) * _covariances_without_each(y, y)
+    if any(np.unique(each, return_counts=True)[1].max() >= x.size - 1 for each in (x, y)):
+        return None
+    value = float(np.corrcoef(x, y)[0, 1])
+    # Figures that agree to the last digit show no more than their rounding allows.
+    most = 1 / math.sqrt(1 + _ROUNDING_VARIANCE / float(x.std(ddof=1) * y.std(ddof=1)))
+    others = np.arctanh((_covariances_without_each(x, y) / np.sqrt(scales)).clip(-most, most))
+    margin = _Z_95 * max(1 / math.sqrt(x.size - 3), _jackknife(others))
+    centre = math.atanh(min(max(value, -most), most))
+    low, high = math.tanh(centre - margin), math.tanh(centre + margin)
+    return Estimated(value, min(low, value), max(high, value))
+
+
+def _covariances_without_each(x: Floats, y: Floats) -> Floats:
+    products = (x - x.mean()) * (y - y.mean())
+    left: Floats = (products.sum() - products * x.size / (x.size - 1)) / (x.size - 2)
+    return left
+
+
+def _jackknife(without_each: Floats) -> float:
+    return math.sqrt((without_each.size - 1) * float(without_each.var()))
 
 
 def interval(low: float, high: float, pattern: str = "{:.2f}") -> str:

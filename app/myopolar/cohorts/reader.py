@@ -3,13 +3,12 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
-from myopolar.cohorts.rows import COLUMNS, SEGMENT_COLUMNS, CohortRow
+from myopolar.cohorts.rows import COLUMNS, SEGMENT_COLUMNS, CohortRow, nested
 from myopolar.cohorts.spreadsheet import unguarded
 from myopolar.cohorts.study import CohortStudy, Folder
 from myopolar.domain.errors import RefusedError
@@ -17,7 +16,7 @@ from myopolar.domain.fields import Place, explain
 from myopolar.intake import limits
 from myopolar.intake.errors import listing
 from myopolar.intake.tables.numerals import MISSING, parse_numbers
-from myopolar.intake.tables.sheets import Allowance, Row, read_sheets
+from myopolar.intake.tables.sheets import Allowance, Row, Sheet, read_sheets
 
 _SYNONYMS = {"patient_id": "patient", "study_id": "study", "gender": "sex"} | dict.fromkeys(
     ("accession_number", "accessionnumber", "accession_no"), "accession"
@@ -33,11 +32,7 @@ def read_cohort(path: Path | str) -> list[CohortStudy]:
     A fault in the table as a whole is raised here. A fault in a row is its study's `refusal`.
     """
     path = Path(path)
-    return studies_in(path, *find_table(path, ("study", "phase")))
-
-
-def studies_in(path: Path, heading: list[str], rows: Iterable[Row]) -> list[CohortStudy]:
-    """The studies of a table that was read from `path`."""
+    heading, rows = _find_table(path)
     columns = _columns(heading, path.name)
     segment_places = [columns.pop(column) for column in SEGMENT_COLUMNS if column in columns]
     study_place = columns["study"]
@@ -64,24 +59,28 @@ def studies_in(path: Path, heading: list[str], rows: Iterable[Row]) -> list[Coho
     return [CohortStudy.of(name, rows, folder, refusals.get(name)) for name, rows in parsed.items()]
 
 
-def find_table(path: Path, needed: Sequence[str]) -> tuple[list[str], Iterator[Row]]:
-    """The row of headings that has the `needed` columns, and the rows below it."""
+def sheets_of(path: Path) -> list[Sheet]:
+    """The tables of a CSV or .xlsx file, within a cohort's limits."""
     try:
         limits.COHORT_BYTES.check(path.stat().st_size, path.name)
         data = path.read_bytes()
     except OSError as error:
         raise RefusedError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+    return read_sheets(data, path.name, Allowance(limits.COHORT_CELLS))
+
+
+def _find_table(path: Path) -> tuple[list[str], Iterator[Row]]:
+    """The row of headings, and the rows below it."""
     tables = []
-    for sheet in read_sheets(data, path.name, Allowance(limits.COHORT_CELLS)):
+    for sheet in sheets_of(path):
         for _, cells in sheet.rows:
-            if set(needed) <= set(map(column_name, cells)):
+            if {"study", "phase"} <= set(map(column_name, cells)):
                 tables.append((cells, sheet.rows))
                 break
     if len(tables) > 1:
         raise RefusedError(f"{path.name} has a cohort on several sheets. Put all rows on one.")
     if not tables:
-        names = " and ".join(f"`{name}`" for name in needed)
-        raise RefusedError(f"{path.name} has no row of headings with {names}. Add one.")
+        raise RefusedError(f"{path.name} has no row of headings with `study` and `phase`. Add one.")
     return tables[0]
 
 
@@ -122,18 +121,16 @@ def _columns(heading: list[str], name: str) -> dict[str, int]:
 
 
 def _row(cells: list[str], columns: dict[str, int], segments: list[str], where: str) -> CohortRow:
-    fields: dict[str, Any] = {"acquisition": {}}
+    filled = {}
     for column, place in columns.items():
         cell = unguarded(cells[place])
         if not cell or (column not in _FREE_TEXT and cell.lower() in MISSING):
             continue
-        *parents, leaf = COLUMNS[column]
-        part = fields
-        for parent in parents:
-            part = part.setdefault(parent, {})
         # pandas writes 1.0 for 1 in a column that has blanks.
         plain = cell if column in _FREE_TEXT or cell not in ("0.0", "1.0") else cell[0]
-        part[leaf] = cell.replace(",", ".") if column in _DECIMAL_COLUMNS else plain
+        decimal = column in _DECIMAL_COLUMNS or column.startswith("workstation_")
+        filled[column] = cell.replace(",", ".") if decimal else plain
+    fields = nested(filled)
     if any(segments) == ("file" in fields):
         raise RefusedError(f"{where} needs either a `file` or `seg1` to `seg17`, and not both.")
     if any(segments):

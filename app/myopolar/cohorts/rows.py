@@ -1,28 +1,34 @@
 """One row of a cohort file: a map, and one reader's labels."""
 
 import re
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from myopolar.domain.acquisition import Acquisition, Layout
-from myopolar.domain.anatomy import SEGMENTS
+from myopolar.domain.anatomy import SEGMENTS, VESSELS, Vessel
 from myopolar.domain.fields import OptionalText, Strict, Text, spelled
+from myopolar.domain.names import typed_words
 from myopolar.domain.patient import Patient, StudyIdentity
+from myopolar.domain.read import Workstation
 
 SEGMENT_COLUMNS = tuple(f"seg{number}" for number in range(1, SEGMENTS + 1))
 
 
-def _segment_list(value: object) -> object:
+_VESSELS = {vessel.lower(): vessel for vessel in VESSELS}
+
+
+def _listed(value: object) -> object:
     if not isinstance(value, str):
         return value
     if value.lower() == "none":
         return ()
-    return [number for number in re.split(r"[\s,;]+", value) if number]
+    return [_VESSELS.get(item.lower(), item) for item in re.split(r"[\s,;]+", value) if item]
 
 
 SegmentSet = Annotated[
-    frozenset[Annotated[int, Field(ge=1, le=SEGMENTS)]], BeforeValidator(_segment_list)
+    frozenset[Annotated[int, Field(ge=1, le=SEGMENTS)]], BeforeValidator(_listed)
 ]
 
 
@@ -37,6 +43,8 @@ class StudyLabels(Strict):
     """What a reader, or angiography, said of the whole study. None is unknown."""
 
     study_abnormal: bool | None = None
+    study_equivocal: bool | None = None
+    defect_territories: Annotated[frozenset[Vessel], BeforeValidator(_listed)] | None = None
     cad: bool | None = None
     cad_lad: bool | None = None
     cad_lcx: bool | None = None
@@ -61,6 +69,7 @@ class CohortRow(Strict):
     reader: OptionalText = None
     map_labels: MapLabels = MapLabels()
     study_labels: StudyLabels = StudyLabels()
+    workstation: Workstation = Workstation()
 
 
 def _within(path: tuple[str, ...], *fields: str) -> dict[str, tuple[str, ...]]:
@@ -80,4 +89,22 @@ COLUMNS = {
     "reader": ("reader",),
     **_within(("map_labels",), *MapLabels.model_fields),
     **_within(("study_labels",), *StudyLabels.model_fields),
+    **{f"workstation_{field}": ("workstation", field) for field in Workstation.model_fields},
 }
+
+
+def nested(cells: Mapping[str, object]) -> dict[str, Any]:
+    """Values by column, in the shape of a `CohortRow`."""
+    fields: dict[str, Any] = {"acquisition": {}}
+    for column, value in cells.items():
+        *parents, leaf = COLUMNS[column]
+        part = fields
+        for parent in parents:
+            part = part.setdefault(parent, {})
+        part[leaf] = value
+    return fields
+
+
+def reader_key(name: str | None) -> str | None:
+    """`Ann`, `ANN` and `ann.` are one reader."""
+    return name and (" ".join(typed_words(name)) or name)

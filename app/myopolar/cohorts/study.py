@@ -1,6 +1,6 @@
 """One study of a cohort: its rows, its labels by reader, and the way to its maps."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
-from myopolar.cohorts.rows import CohortRow, MapLabels, StudyLabels
+from myopolar.cohorts.rows import CohortRow, MapLabels, StudyLabels, reader_key
 from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.patient import Origin, StudyIdentity
+from myopolar.domain.read import Workstation
 from myopolar.domain.study import Floats, PolarMap, Study
 from myopolar.domain.submission import Kind
 from myopolar.intake import perfusion
@@ -49,6 +50,7 @@ class Read:
     reader: str | None
     study: StudyLabels
     maps: tuple[tuple[Acquisition, MapLabels], ...]
+    workstation: Workstation = field(default_factory=Workstation)
 
     def of(self, view: Acquisition) -> MapLabels:
         """The labels of a loaded map, whose file may have said more of it than its row did."""
@@ -164,14 +166,18 @@ def _describes(row: Acquisition, image: Acquisition) -> bool:
 
 def _reads(rows: list[CohortRow], name: str) -> tuple[Read, ...]:
     reads = []
-    for reader in dict.fromkeys(row.reader for row in rows):
-        own = [row for row in rows if row.reader == reader]
+    by_reader = defaultdict(list)
+    for row in rows:
+        by_reader[reader_key(row.reader)].append(row)
+    for own in by_reader.values():
         views = {row.acquisition.view: row.acquisition for row in own}
         maps = tuple(
             (view, _agreed([row.map_labels for row in own if row.acquisition.view == key], name))
             for key, view in views.items()
         )
-        reads.append(Read(reader, _agreed([row.study_labels for row in own], name), maps))
+        said = _agreed([row.study_labels for row in own], name)
+        figures = _agreed([row.workstation for row in own], name)
+        reads.append(Read(own[0].reader, said, maps, figures))
     return tuple(reads)
 
 

@@ -71,6 +71,7 @@ def write_mapped(path: Path, studies: Iterable[MappedStudy]) -> None:
                 same = {"study": name, "acquisition": view, "identity": study.identity}
                 for read in reads or [_UNREAD]:
                     labels = {"map_labels": read.of(view), "study_labels": read.study}
+                    labels["workstation"] = read.workstation
                     yield CohortRow.model_validate(
                         {**same, **place, **labels, "site": site, "reader": read.reader}
                     )

@@ -4,10 +4,10 @@ import re
 from datetime import datetime
 from typing import Annotated, Final, Literal, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, computed_field, model_validator
 
 from myopolar.domain.acquisition import Phase
-from myopolar.domain.anatomy import SEGMENTS
+from myopolar.domain.anatomy import SEGMENTS, Vessel
 from myopolar.domain.fields import Strict
 from myopolar.domain.report import Part
 from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, WORST_SCORE
@@ -17,6 +17,7 @@ Call = Literal["normal", "abnormal", Undecided]
 
 LONGEST_COMMENT: Final = 2000
 SUM_NAMES: Final[dict[Phase, str]] = {"stress": "SSS", "rest": "SRS"}
+LOG_READER: Final = "log:"  # before a name from a lab's log. No caller's name begins so
 
 
 def _plain_lines(text: str) -> str | None:
@@ -122,6 +123,33 @@ class Read(Strict):
         return self
 
 
+_SummedScore = Annotated[int, Field(ge=0, le=SEGMENTS * WORST_SCORE)]
+_Ef = Annotated[float, Field(ge=1, lt=100)]
+_Volume = Annotated[float, Field(gt=0, le=1000)]
+
+
+class Workstation(Strict):
+    """The lab's own figures for a study. They are compared with ours, and no model sees them."""
+
+    sss: _SummedScore | None = None
+    srs: _SummedScore | None = None
+    sds: Annotated[int, Field(ge=-SEGMENTS * WORST_SCORE, le=SEGMENTS * WORST_SCORE)] | None = None
+    stress_ef: _Ef | None = None
+    rest_ef: _Ef | None = None
+    stress_edv_ml: _Volume | None = None
+    rest_edv_ml: _Volume | None = None
+    stress_esv_ml: _Volume | None = None
+    rest_esv_ml: _Volume | None = None
+
+
+class Logged(Part):
+    """What a lab's log says of the images, beyond what a read holds."""
+
+    territories: list[Vessel] | None = Field(None, description="Those with a defect.")
+    segments: dict[Phase, list[int]] = Field({}, description="Those marked abnormal.")
+    workstation: Workstation = Workstation()
+
+
 class RecordedRead(Part):
     """One entry in a study's record. A later entry adds to the record and erases nothing."""
 
@@ -132,3 +160,9 @@ class RecordedRead(Part):
     perfusion: RecordedPerfusion | None
     angiography: Angiography | None
     lapsed: bool = Field(False, description="`perfusion` is not of the images as they now are.")
+    logged: Logged | None = Field(None, exclude_if=lambda value: value is None)
+
+    @computed_field(description="It was loaded from a lab's log, and is no caller's own.")  # type: ignore[prop-decorator]
+    @property
+    def from_log(self) -> bool:
+        return self.reader.startswith(LOG_READER)

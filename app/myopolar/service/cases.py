@@ -4,12 +4,13 @@ and for the site performance page."""
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from sqlalchemy import Connection
 
 from myopolar.cohorts.study import majority
 from myopolar.domain.patient import StudyIdentity
-from myopolar.domain.read import Angiography, RecordedPerfusion, RecordedRead
+from myopolar.domain.read import Angiography, RecordedPerfusion, RecordedRead, Workstation
 from myopolar.store import reads
 from myopolar.store.reads import Reported
 
@@ -34,13 +35,26 @@ class SiteCase:
         """It is no opinion, so the last result always counts."""
         return next((e.angiography for e in reversed(self.record) if e.angiography), None)
 
-    def reads(self, unblinded: bool) -> dict[str, RecordedPerfusion]:
+    @property
+    def workstation(self) -> Workstation:
+        """The last of each figure that a lab's log gave. They too are no opinion."""
+        figures: dict[str, Any] = {}
+        for entry in self.record:
+            if entry.logged and not entry.lapsed:
+                figures |= entry.logged.workstation.model_dump(exclude_none=True)
+        return Workstation(**figures)
+
+    def entries(self, unblinded: bool) -> dict[str, RecordedRead]:
         """Each reader's last read from before they saw the opinion, or else their last of all."""
         return {
-            entry.reader: entry.perfusion
+            entry.reader: entry
             for entry in self.record
             if entry.perfusion and not entry.lapsed and (unblinded or not entry.opinion_shown)
         }
+
+    def reads(self, unblinded: bool) -> dict[str, RecordedPerfusion]:
+        """What those entries say."""
+        return {name: e.perfusion for name, e in self.entries(unblinded).items() if e.perfusion}
 
     def abnormal(self, unblinded: bool) -> bool | None:
         """The label that `evaluate` takes from the export. An undecided read has no vote."""

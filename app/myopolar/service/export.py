@@ -17,7 +17,7 @@ from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError
 from myopolar.domain.patient import Patient, StudyIdentity
-from myopolar.domain.read import RecordedPerfusion
+from myopolar.domain.read import Logged, RecordedPerfusion
 from myopolar.domain.report import MapReport, Report
 from myopolar.domain.study import PolarMap, Study
 from myopolar.service.access import authorize
@@ -30,7 +30,7 @@ _CONDITIONS = {"phase", "position", "modality", "tracer", "camera", "attenuation
 
 EXPORTED = "exported"
 UNBLINDED = "read only after the opinion was shown"
-UNDECIDED = "read only as equivocal or unreadable"
+UNREADABLE = "read only as unreadable"
 NONDIAGNOSTIC = "nondiagnostic"
 
 
@@ -50,7 +50,7 @@ def export_cohort(
                 continue
             maps = Report.model_validate_json(case.newest.report_json).maps
             if not (reads := _reads(case, maps, unblinded, pseudonyms)):
-                counts[UNDECIDED if case.abnormal(unblinded=True) is None else UNBLINDED] += 1
+                counts[UNBLINDED if _reads(case, maps, True, pseudonyms) else UNREADABLE] += 1
                 continue
             identity = _stripped(case.identity, f"p-{pseudonyms[case.patient]}")
             study = Study(identity, tuple(map(_polar_map, maps)))
@@ -92,26 +92,30 @@ def _polar_map(view: MapReport) -> PolarMap:
 def _reads(
     case: SiteCase, maps: Sequence[MapReport], unblinded: bool, pseudonyms: dict[Hashable, str]
 ) -> list[Read]:
-    last = {reader: read for reader, read in case.reads(unblinded).items() if not read.undecided}
     angiography = case.angiography.model_dump() if case.angiography else {}
-    if angiography and not last:
-        return [Read(None, StudyLabels(**angiography), ())]
-    return [
-        Read(
-            f"r-{pseudonyms[reader]}",
-            StudyLabels(study_abnormal=read.abnormal, **angiography),
-            tuple((_acquisition(view), _map_labels(read, view)) for view in maps),
-        )
-        for reader, read in last.items()
-    ]
+    reads, figures = [], case.workstation
+    for reader, entry in case.entries(unblinded).items():
+        if (read := entry.perfusion) and read.call != "unreadable":
+            logged = entry.logged or Logged()
+            labels = StudyLabels(
+                study_abnormal=read.abnormal,
+                study_equivocal=read.call == "equivocal" or None,
+                defect_territories=logged.territories,
+                **angiography,
+            )
+            of_maps = tuple((_acquisition(view), _map_labels(read, logged, view)) for view in maps)
+            reads.append(Read(f"r-{pseudonyms[reader]}", labels, of_maps, figures))
+    if angiography and not reads:
+        return [Read(None, StudyLabels(**angiography), (), figures)]
+    return reads
 
 
-def _map_labels(read: RecordedPerfusion, view: MapReport) -> MapLabels:
+def _map_labels(read: RecordedPerfusion, logged: Logged, view: MapReport) -> MapLabels:
     """A phase's read is of its primary view: a defect need not show in the others."""
-    said = read.stress if view.phase == "stress" else read.rest
-    if said is None or not view.primary:
+    said = read.phases.get(view.phase)
+    if said is None or read.undecided or not view.primary:
         return MapLabels()
-    if not (said.abnormal and said.scores):  # a normal map may have a score or two
-        return MapLabels(abnormal=said.abnormal)
-    scored = frozenset(number for number, score in enumerate(said.scores, 1) if score)
-    return MapLabels(abnormal=True, abnormal_segments=scored)
+    if not said.abnormal:  # a normal map may have a score or two
+        return MapLabels(abnormal=False)
+    scored = [number for number, score in enumerate(said.scores or (), 1) if score]
+    return MapLabels(abnormal=True, abnormal_segments=scored or logged.segments.get(view.phase))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from datetime import date
 from typing import Any, NamedTuple
 
+import orjson
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -17,7 +18,7 @@ from sqlalchemy import (
     select,
 )
 
-from myopolar.domain.read import Angiography, RecordedPerfusion, RecordedRead
+from myopolar.domain.read import Angiography, Logged, RecordedPerfusion, RecordedRead
 from myopolar.domain.report import Verdict
 from myopolar.store.tables import audit, reads, revisions, studies
 
@@ -54,8 +55,11 @@ def unblinded(connection: Connection, reader: str, study_id: str) -> bool:
 def add(connection: Connection, study_id: str, read: RecordedRead) -> None:
     """Append to a study's record."""
     parts = {"perfusion": read.perfusion, "angiography": read.angiography}
-    row = read.model_dump(exclude={"lapsed", *parts})
+    row = read.model_dump(exclude={"lapsed", "logged", "from_log", *parts})
     row |= {name: part and part.model_dump_json() for name, part in parts.items()}
+    if read.perfusion and read.logged:  # it is kept with the read, and so lapses with it
+        both = {**read.perfusion.model_dump(), "logged": read.logged.model_dump()}
+        row["perfusion"] = orjson.dumps(both).decode()
     row["unreadable"] = bool(read.perfusion and read.perfusion.call == "unreadable")
     connection.execute(reads.insert().values(study_id=study_id, **row))
 
@@ -90,14 +94,17 @@ def _entries() -> Select[*tuple[Any, ...]]:
 
 def recorded(row: Row[*tuple[Any, ...]]) -> RecordedRead:
     """The entry in a row that has the `reads` table's columns."""
+    perfusion = row.perfusion and orjson.loads(row.perfusion)
+    logged = perfusion and perfusion.pop("logged", None)
     return RecordedRead(
         reader=row.reader,
         revision=row.revision,
         recorded_at=row.recorded_at,
         opinion_shown=row.opinion_shown,
-        perfusion=row.perfusion and RecordedPerfusion.model_validate_json(row.perfusion),
+        perfusion=perfusion and RecordedPerfusion.model_validate(perfusion),
         angiography=row.angiography and Angiography.model_validate_json(row.angiography),
         lapsed=row.lapsed,
+        logged=logged and Logged.model_validate(logged),
     )
 
 

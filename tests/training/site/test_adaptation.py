@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from myopolar.cohorts.measures import auc, brier
+from myopolar.domain.anatomy import TERRITORIES
 from myopolar.domain.errors import RefusedError
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
@@ -287,3 +288,20 @@ def test_fine_tuning_is_kept_only_where_it_helps():
     entry, maps = manifest.networks["stress"], torch.randn(3, 2, 460)
     expected = load_network(entry, files)(maps)[0].detach().numpy()
     assert OnnxNetwork(files[entry.file])(maps.numpy())[0] == pytest.approx(expected, abs=1e-3)
+
+
+def by_territory(case):
+    marked = set().union(*(said.abnormal_segments for said in case.labels.maps))
+    named = {vessel for vessel, numbers in TERRITORIES.items() if marked.intersection(numbers)}
+    return relabelled(case, defect_territories=named)
+
+
+def test_territories_alone_calibrate_the_result_for_each_vessel():
+    cases = [*map(by_territory, hospital(3, 100, detail=True))]
+    assert not any(said.abnormal_segments for case in cases for said in case.labels.maps)
+    bundle = adapted(cases).bundle
+    [report] = reports(bundle, hospital(2, 300)[:1])
+    assert {vessel.defect.evidence for vessel in report.vessels.values()} == {"site-calibrated"}
+    assert {view.segments_evidence for view in report.maps} == {"simulated"}
+    lcx = bundle.manifest.validation["defect_lcx"]
+    assert lcx.adapted.brier < 0.5 * lcx.starter.brier

@@ -6,12 +6,9 @@ import numpy as np
 import pydicom
 import pytest
 
-from myopolar.domain.errors import RefusedError
 from myopolar.intake import perfusion
 from myopolar.intake.paths import read_paths
-from myopolar_train.site.cohort.building import read_sheet
 from myopolar_train.site.cohort.loading import load_cases
-from myopolar_train.site.cohort.pacs_export import as_in_a_spreadsheet
 from tests.inference.hearts import analyser
 from tests.sites import SAMPLES
 from tests.training.hospital import train
@@ -68,7 +65,9 @@ def built(tmp_path_factory):
         "--out",
         folder / "c.csv",
     )
-    assert "Wrote 2 studies" in train(*arguments).output
+    output = train(*arguments).output
+    assert "Wrote 2 studies" in output
+    assert "leading zeros:\n  42 as 00042" in output
     assert "exists" in train(*arguments).output
     return folder
 
@@ -106,7 +105,7 @@ def test_all_that_did_not_match_is_listed(built):
         "<UNREAD>": "unlabelled",
     }
     assert "differ in the patient's id" in rows["WRONG"]["reason"]
-    assert "line 11" in rows["TYPO"]["reason"]
+    assert '`Abnormal` in row 11 is "maybe"' in rows["TYPO"]["reason"]
 
 
 def test_the_contact_sheet_shows_every_fit_with_the_failures_first(built):
@@ -116,15 +115,6 @@ def test_the_contact_sheet_shows_every_fit_with_the_failures_first(built):
     assert "<UNREAD>" not in page
 
 
-def test_labels_of_maps_need_their_phase(tmp_path):
-    (path := tmp_path / "labels.csv").write_text("accession,abnormal_segments\n1,4 10\n")
-    with pytest.raises(RefusedError, match="needs `phase`"):
-        read_sheet(path)
-    path.write_text("accession,phase,abnormal,cad\n1,stress,1,\n1,rest,0,\n1,,,1\n")
-    [read] = read_sheet(path)[0].labels.reads
-    assert ([said.abnormal for _, said in read.maps], read.study.cad) == ([True, False], True)
-
-
 def test_a_read_of_a_phase_that_is_missing_is_not_given_to_the_other(built, tmp_path):
     (labels := tmp_path / "labels.csv").write_text("accession,phase,abnormal\nR1,stress,1\n")
     result = train("cohort", built / "export", "--labels", labels, "--out", tmp_path / "c.csv")
@@ -132,5 +122,22 @@ def test_a_read_of_a_phase_that_is_missing_is_not_given_to_the_other(built, tmp_
     assert "R1: refused. It has a stress row and no such image" in result.output
 
 
-def test_an_accession_survives_a_spreadsheet():
-    assert {as_in_a_spreadsheet(n) for n in ("007780", "7780.0", "7,780", "7\xa0780")} == {"7780"}
+def test_a_labs_own_log_gives_labels_once_its_drafted_mapping_is_checked(built, tmp_path):
+    log = "Acc #,Read by,Result,SSS,LVEF,Territory,Room\n00042,Ann,Abnormal,9,48%,LAD,2\n"
+    (labels := tmp_path / "log.csv").write_text(log)
+    command = ("cohort", built / "export", "--labels", labels, "--out", tmp_path / "c.csv")
+    first, second = train(*command), train(*command)
+    assert (first.exit_code, second.exit_code) == (1, 0)
+    assert "log.mapping.toml" in first.output
+    assert "The column `Room`" in second.output
+    [read] = load_cases(tmp_path / "c.csv").cases[0].reads
+    assert (read.study.study_abnormal, read.study.defect_territories) == (True, {"LAD"})
+    assert (read.workstation.sss, read.workstation.stress_ef) == (9, 48)
+
+
+def test_no_cohort_is_written_without_a_label(built, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("accession,abnormal\nR1,\n404,1\n")
+    result = train("cohort", built / "export", "--labels", labels, "--out", tmp_path / "c.csv")
+    assert result.exit_code == 1
+    assert "No label of labels.csv is left" in result.output
+    assert not (tmp_path / "c.csv").exists()

@@ -1,5 +1,6 @@
 import json
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from myopolar.cohorts.rows import MapLabels, StudyLabels
 from myopolar.cohorts.study import Read
 from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.errors import RefusedError
+from myopolar.domain.read import Workstation
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar_train.core.cases import Cohort
 from myopolar_train.core.labels import Labels
@@ -136,3 +138,45 @@ def test_only_what_follows_from_a_label_is_filled_in():
     assert Labels.of([read(low_likelihood=True)], VIEWS).cad_vessels == (False,) * 3
     with pytest.raises(RefusedError, match="a vessel is obstructed"):
         Labels.of([read(cad=False, cad_lad=True)], VIEWS)
+
+
+def in_a_log(case, read, form="volume", **figures):
+    """With our EF at 60%."""
+    view = {"edv_ml": 100, "esv_ml": 40}
+    maps = [
+        replace(m, form=form, acquisition=m.acquisition.model_copy(update=view))
+        for m in case.study.maps
+    ]
+    said = {"study_equivocal": True} if read == "equivocal" else {"study_abnormal": read}
+    reads = (Read(None, StudyLabels(**said), (), Workstation(**figures)),)
+    return replace(case, study=replace(case.study, maps=tuple(maps)), reads=reads)
+
+
+def test_verdicts_are_counted_by_the_read_and_figures_compared_with_the_workstation(tmp_path):
+    cases = hospital(2, 300)[:24]
+    served = [o.report for o in PerfusionAnalyser(starter()).analyse([c.study for c in cases])]
+    reads = [True, False, "equivocal", None] * 6
+    lab = [
+        {"sss": report.sss + row % 3, "srs": report.srs, "stress_ef": 50 + row}
+        for row, report in enumerate(served)
+    ]
+    lab[0]["rest_edv_ml"] = 90
+    forms = ["volume"] * 20 + ["grid"] * 4
+    logged = [in_a_log(c, *each, **f) for c, f, *each in zip(cases, lab, reads, forms, strict=True)]
+    result = train("evaluate", "starter", write(tmp_path / "c.csv", logged), "--out", tmp_path)
+    found = json.loads((tmp_path / "evaluation.json").read_text())
+
+    for row, read in enumerate(("abnormal", "normal", "equivocal")):
+        counts = {verdict: share["count"] for verdict, share in found["verdicts"][read].items()}
+        assert +Counter(counts) == Counter(report.verdict for report in served[row::4])
+    assert found["outputs"]["abnormal"]["overall"]["cases"] == 12
+
+    figures = found["workstation"]
+    assert list(figures) == ["sss", "srs", "sds", "stress_ef", "rest_edv_ml"]
+    assert figures["sss"]["bias"]["value"] == pytest.approx(-1)
+    assert figures["srs"]["correlation"]["low"] < 0.9995 < figures["srs"]["correlation"]["value"]
+    ef = figures["stress_ef"]
+    assert (ef["bias"]["value"], ef["unmeasured"], ef["correlation"]) == (0.5, 4, None)
+    assert figures["rest_edv_ml"]["bias"] is None
+    assert "SSS, ours minus the workstation's, in 24 studies: bias -1.0" in result.output
+    assert (tmp_path / "evaluation.html").read_text().count("Bland–Altman plot") == 4

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from myopolar.cli.reads import SHEET, echo_ignored, mapping_option
 from myopolar.domain.errors import RefusedError
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar_train.cli.mde import evaluate_mde
@@ -15,12 +16,8 @@ _MOST_LISTED = 20
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option(
-    "--labels",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    required=True,
-    help="A CSV or .xlsx with `accession` and the label columns of a cohort file.",
-)
+@click.option("--labels", type=SHEET, required=True, help="The lab's log, as CSV or .xlsx.")
+@mapping_option
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -28,8 +25,10 @@ _MOST_LISTED = 20
     show_default=True,
     help="The maps, the contact sheet and the list of what was left out go beside it.",
 )
-def cohort(folder: Path, labels: Path, out: Path) -> None:
-    """Make a cohort file from a PACS export and a spreadsheet, joined by accession number."""
+def cohort(folder: Path, labels: Path, mapping: Path | None, out: Path) -> None:
+    """Make a cohort file from a PACS export and a lab's log of reads."""
+    from myopolar.cohorts.log.reader import read_log
+    from myopolar.cohorts.log.studies import check_labelled
     from myopolar.cohorts.writer import write_mapped
     from myopolar_train.site.cohort.building import build_cohort
     from myopolar_train.site.cohort.contact_sheet import write_contact_sheet
@@ -37,16 +36,18 @@ def cohort(folder: Path, labels: Path, out: Path) -> None:
 
     if out.exists():
         raise click.UsageError(f"{out} exists and may have been edited. Move it, or give --out.")
-    built = build_cohort(folder, labels)
+    built = build_cohort(folder, log := read_log(labels, mapping))
     out.parent.mkdir(parents=True, exist_ok=True)
     sheet, listed = (out.with_name(f"{out.stem}-{end}") for end in ("fits.html", "left-out.csv"))
     write_contact_sheet(sheet, built.cards, built.left_out)
     write_left_out(listed, built.left_out)
+    echo_ignored(built.matched)
     for entry in built.left_out[:_MOST_LISTED]:
         click.echo(f"{entry.name}: {entry.why}. {entry.reason}")
     click.echo(f"{len(built.left_out)} left out, all listed in {listed}.")
     if not built.studies:
         raise RefusedError("No study has both usable images and a row. Correct what is listed.")
+    check_labelled(log, built.matched, built.used)
     write_mapped(out, built.studies)
     click.echo(f"Wrote {len(built.studies)} studies to {out}. Check their fits in {sheet}.")
 
@@ -143,6 +144,7 @@ def evaluate(
         from myopolar.cohorts.measures import interval
         from myopolar_train.site.cohort.loading import load_cases, write_left_out
         from myopolar_train.site.evaluation import page, perfusion
+        from myopolar_train.site.evaluation.workstation import describe_comparison
 
     theirs = _read(against or STARTERS["perfusion"])
     loaded = load_cases(cohort)
@@ -159,6 +161,11 @@ def evaluate(
         ends = auc and interval(auc["low"], auc["high"], "{:.3f}")
         area = f"AUC {auc['value']:.3f} ({ends})" if auc else "no AUC"
         click.echo(f"{output.title}: {area}, Brier score {output.overall.brier:.3f}")
+    for read, shares in found.verdicts.items():
+        given = ", ".join(f"{share['count']} {verdict}" for verdict, share in shares.items())
+        click.echo(f"Verdicts on the studies read as {read}: {given}")
+    for figure in found.workstation.values():
+        click.echo(describe_comparison(figure))
     click.echo("\n".join([*found.notes, f"Wrote {out / page.PAGE} and {out / page.DATA}."]))
 
 

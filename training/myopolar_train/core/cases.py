@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from myopolar.cohorts.study import Read, patients_by_label
+from myopolar.domain.anatomy import Vessel
 from myopolar.domain.patient import Origin
+from myopolar.domain.read import Workstation
 from myopolar.domain.study import Study
 from myopolar_train.core.labels import Labels
 
 Why = Literal[
     "refused", "nondiagnostic", "unlabelled", "no images", "simulated", "fitted on", "out of scope"
 ]
+_UNLABELLED = "It has no read as normal or abnormal, and no angiography result."
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,6 +32,11 @@ class Case:
     @property
     def origin(self) -> Origin:
         return self.study.identity.origin
+
+    @property
+    def map_territories(self) -> list[frozenset[Vessel] | None]:
+        """Beside `study.maps`: the territories that have a defect in each."""
+        return self.labels.map_territories([polar.acquisition for polar in self.study.maps])
 
 
 class LeftOut(NamedTuple):
@@ -53,13 +61,18 @@ class Cohort:
 
     def labelled(self) -> "Cohort":
         """Those with a read of the study or of a map, or with an angiography result."""
+        blank = (case for case in self.cases if not case.labels.can_be_fitted)
+        return self.without(blank, "unlabelled", _UNLABELLED)
+
+    def comparable(self) -> "Cohort":
+        """Those, and any with an equivocal read or with figures from the lab's workstation."""
         blank = (
             case
             for case in self.cases
-            if {case.labels.abnormal, case.labels.cad, *(m.abnormal for m in case.labels.maps)}
-            == {None}
+            if not (case.labels.can_be_fitted or case.labels.read)
+            and case.labels.workstation == Workstation()
         )
-        return self.without(blank, "unlabelled", "It has no read and no angiography result.")
+        return self.without(blank, "unlabelled", _UNLABELLED)
 
     def of_one_origin(self) -> "Cohort":
         """Simulated studies are never counted with patients."""

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from myopolar.domain.anatomy import SEGMENTS
+from myopolar.domain.anatomy import SEGMENTS, VESSELS
 from myopolar.domain.study import Floats
-from myopolar.imaging.segments import Flags, territory_maxima
+from myopolar.imaging.segments import Flags
 from myopolar_train.core.cases import Case
 from myopolar_train.core.splits import Rows
 
@@ -31,13 +31,18 @@ class LabelArrays:
         for row, numbers in enumerate(of_map.abnormal_segments for of_map in said):
             if numbers is not None:
                 segments[row] = [number in numbers for number in range(1, SEGMENTS + 1)]
+        territories = [
+            [np.nan if marked is None else vessel in marked for vessel in VESSELS]
+            for case in cases
+            for marked in case.map_territories
+        ]
         of_maps = np.array([of_map.abnormal for of_map in said], float)
         return cls(
             np.array([each.abnormal for each in labels], float),
             np.array([[each.cad, *each.cad_vessels] for each in labels], float),
             np.repeat(np.arange(len(cases)), [len(each.maps) for each in labels]),
             np.array([m.acquisition.phase == "stress" for c in cases for m in c.study.maps]),
-            np.column_stack([of_maps, territory_maxima(segments), segments]),
+            np.column_stack([of_maps, np.array(territories, float), segments]),
         )
 
     @property

@@ -82,14 +82,16 @@ def _labels(cases: Sequence[Case]) -> dict[str, CaseLabels]:
     }
     for phase in get_args(Phase):
         maps = [
-            (case, said)
+            (case, said, territories)
             for case in cases
-            for polar, said in zip(case.study.maps, case.labels.maps, strict=True)
+            for polar, said, territories in zip(
+                case.study.maps, case.labels.maps, case.map_territories, strict=True
+            )
             if polar.acquisition.phase == phase
         ]
-        marked = [
-            (case, said.abnormal) for case, said in maps if said.abnormal_segments is not None
+        found[f"{phase} map"] = [(case, said.abnormal) for case, said, _ in maps]
+        found[f"{phase} vessels"] = [(c, said.abnormal) for c, said, t in maps if t is not None]
+        found[f"{phase} segments"] = [
+            (case, said.abnormal) for case, said, _ in maps if said.abnormal_segments is not None
         ]
-        found[f"{phase} map"] = [(case, said.abnormal) for case, said in maps]
-        found[f"{phase} vessels"] = found[f"{phase} segments"] = marked
     return found

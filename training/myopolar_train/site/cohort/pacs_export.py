@@ -1,6 +1,5 @@
 """The DICOM files of a PACS export, by accession number."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -9,12 +8,14 @@ from pathlib import Path
 from pydicom.uid import MediaStorageDirectoryStorage
 from tqdm import tqdm
 
+from myopolar.cohorts.log.matching import Known
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.submission import Upload
 from myopolar.intake import limits
 from myopolar.intake.archives import ZIP_MAGIC, Member, is_system_file, unpack
 from myopolar.intake.dicom.header import read_header, text
+from myopolar.intake.dicom.patient import identity_of
 from myopolar.intake.file_types import file_type
 from myopolar_train.core.cases import LeftOut
 
@@ -28,6 +29,7 @@ class PacsExport:
         self._folder = folder
         self._members = lru_cache(1)(self._open)
         self.places: dict[str, list[tuple[Path, int]]] = defaultdict(list)
+        self.known: dict[Known, None] = {}
         self.unreadable: list[LeftOut] = []
         paths = (p.relative_to(folder) for p in sorted(folder.rglob("*")) if p.is_file())
         files = [path for path in paths if not is_system_file(path.as_posix())]
@@ -38,16 +40,6 @@ class PacsExport:
                 self.unreadable.append(LeftOut(path.as_posix(), "refused", str(fault)))
         if not self.places:
             raise RefusedError(f"{folder} holds no readable DICOM. Give the export's folder.")
-        self._by_key: dict[str, list[str]] = defaultdict(list)
-        for accession in self.places:
-            self._by_key[as_in_a_spreadsheet(accession)].append(accession)
-
-    def match(self, written: str) -> str | None:
-        """The export's accession for one in a spreadsheet, if there is exactly one."""
-        alike = [written] if written in self.places else self._by_key[as_in_a_spreadsheet(written)]
-        if len(alike) > 1:
-            raise RefusedError(f"{written} could be {' or '.join(alike)}. Write it in full.")
-        return alike[0] if alike else None
 
     def uploads(self, accession: str, phase: Phase | None = None) -> list[Upload]:
         """One accession's files."""
@@ -67,6 +59,11 @@ class PacsExport:
                     study = f"(no accession: {text(header.dataset, 'StudyInstanceUID')})"
                     accession = text(header.dataset, "AccessionNumber") or study
                     self.places[accession].append((path, number))
+                    identity = identity_of(header.dataset)
+                    # Without a date, the patient's CT of the same day is not taken for the study.
+                    if text(header.dataset, "Modality") not in ("NM", "PT"):
+                        identity = identity.model_copy(update={"study_date": None})
+                    self.known[Known(accession, identity)] = None
 
     def _open(self, path: Path) -> list[Member]:
         file, name = self._folder / path, path.as_posix()
@@ -81,8 +78,3 @@ class PacsExport:
         if whole.size > limits.UNZIPPED_BYTES.most:
             raise TooLargeError(f"{name} is too large to read as a zip. Unzip it first.")
         return unpack([Upload(name, head(whole.size))])
-
-
-def as_in_a_spreadsheet(number: str) -> str:
-    """Spreadsheets drop leading zeros, and may add a decimal or group the digits."""
-    return re.sub(r"[,\s]", "", number.casefold()).removesuffix(".0").lstrip("0")

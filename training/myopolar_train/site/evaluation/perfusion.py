@@ -2,22 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from tqdm import tqdm
 
+from myopolar.cohorts.measures import proportion
 from myopolar.domain.anatomy import TERRITORIES
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.findings import FindingCode
-from myopolar.domain.report import MapReport, ModelInfo, Opinion, Report
+from myopolar.domain.report import MapReport, ModelInfo, Opinion, Report, Verdict
 from myopolar.imaging.segments import Flags
 from myopolar.inference.bundle import Bundle
 from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.intake.errors import listing
 from myopolar_train.core.cases import Case, Cohort
-from myopolar_train.site.evaluation.outputs import LabelledOutput, measure
+from myopolar_train.site.evaluation.outputs import Estimate, LabelledOutput, measure
 from myopolar_train.site.evaluation.page import Evaluation
+from myopolar_train.site.evaluation.workstation import compare_figures, our_figures
 from myopolar_train.site.provenance import fitted_on
 
 _BATCH = 128
@@ -46,6 +48,8 @@ class CohortOpinions(NamedTuple):
     model: ModelInfo
     by_output: dict[str, dict[Case, LabelledOpinion]]
     outside_scope: int
+    verdicts: dict[Case, Verdict | None]
+    figures: dict[Case, dict[str, float | None]]
 
 
 def evaluate(
@@ -53,7 +57,7 @@ def evaluate(
 ) -> Evaluation:
     """From the reports that the service would give."""
     cohort = _unseen(cohort, [bundle, against] if against else [bundle], skip_fitted)
-    cohort = cohort.labelled().of_one_origin()
+    cohort = cohort.comparable().of_one_origin()
     if not (cases := cohort.cases):
         raise RefusedError(
             f"The cohort has nothing to evaluate ({cohort.summary()}). {cohort.left_out[0].reason}"
@@ -74,25 +78,40 @@ def evaluate(
         ]
         * bool(ours.outside_scope),
         outputs={name: measure(output) for name, output in outputs.items() if output},
+        verdicts=_verdicts(ours.verdicts),
+        workstation=compare_figures([(c.labels.workstation, ours.figures[c]) for c in cases]),
     )
 
 
 def cohort_opinions(analyser: PerfusionAnalyser, cases: Sequence[Case]) -> CohortOpinions:
     """Reports are dropped as they come, being large."""
     by_output: dict[str, dict[Case, LabelledOpinion]] = defaultdict(dict)
-    outside_scope = 0
+    outside_scope, verdicts, figures = 0, {}, {}
     for start in tqdm(range(0, len(cases), _BATCH), "Analysing", disable=None, delay=2):
         batch = cases[start : start + _BATCH]
         for case, outcome in zip(batch, analyser.analyse([c.study for c in batch]), strict=True):
             report = outcome.report
             assert isinstance(report, Report)
+            verdicts[case], figures[case] = report.verdict, our_figures(report)
             outside_scope += any(
                 finding.code is FindingCode.OUTSIDE_SCOPE for finding in report.quality
             )
             for name, opinion, truth, rules in _opinions(case, report):
                 if opinion and truth is not None:
                     by_output[name][case] = LabelledOpinion(opinion, truth, rules)
-    return CohortOpinions(analyser.model, by_output, outside_scope)
+    return CohortOpinions(analyser.model, by_output, outside_scope, verdicts, figures)
+
+
+def _verdicts(given: dict[Case, Verdict | None]) -> dict[Verdict, dict[Verdict, Estimate]]:
+    table = {}
+    for read in get_args(Verdict):
+        if said := [verdict for case, verdict in given.items() if case.labels.read == read]:
+            table[read] = {
+                verdict: proportion([one == verdict for one in said])._asdict()
+                | {"count": said.count(verdict)}
+                for verdict in get_args(Verdict)
+            }
+    return table
 
 
 def _unseen(cohort: Cohort, bundles: Sequence[Bundle], skip: bool) -> Cohort:
@@ -119,9 +138,12 @@ def _opinions(
     for phase, view in shown.items():
         yield phase, view.abnormal, primary[phase].abnormal, _rules(view, [view])
     yield "cad", report.cad, labels.cad, rules
-    marked = [said.abnormal_segments for said in primary.values()]
-    for (vessel, numbers), cad in zip(TERRITORIES.items(), labels.cad_vessels, strict=True):
-        defect = None if None in marked else any(s and s.intersection(numbers) for s in marked)
+    marked = [t for m, t in zip(report.maps, case.map_territories, strict=True) if m.primary]
+    territories = labels.territories
+    if territories is None and None not in marked:
+        territories = frozenset(vessel for each in marked for vessel in each or ())
+    for vessel, cad in zip(TERRITORIES, labels.cad_vessels, strict=True):
+        defect = None if territories is None else vessel in territories
         yield f"defect_{vessel.lower()}", report.vessels[vessel].defect, defect, {}
         yield f"cad_{vessel.lower()}", report.vessels[vessel].cad, cad, {}
 
