@@ -33,7 +33,8 @@ def unique():
 class Site(Deployment):
     @cached_property
     def database(self):
-        return Database(Settings(**self.settings))
+        flat = {name: value for name, value in self.settings.items() if "__" not in name}
+        return Database(Settings(**flat))
 
     @cached_property
     def admin(self):

@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from platformdirs import user_data_path
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -205,6 +206,50 @@ class ExchangeSettings(BaseModel):
         return json.loads(value) if isinstance(value, str) else value
 
 
+def _provider_url(url: str) -> str:
+    if not re.fullmatch(r"(https://[^\s/@]+|http://(localhost|127\.0\.0\.1)(:\d+)?)(/\S*)?", url):
+        raise ValueError("write it as https://HOST/PATH; plain http is only for localhost")
+    return url
+
+
+def _groups(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        return json.loads(value)
+    if isinstance(value, str) and "=" in value and "," in value:
+        raise ValueError('write names that hold commas as JSON, such as ["CN=Readers,DC=example"]')
+    return _listed(value)
+
+
+ProviderUrl = Annotated[str, AfterValidator(_provider_url)]
+_Groups = Annotated[frozenset[str], NoDecode, BeforeValidator(_groups)]
+
+
+class Provider(_Part):
+    """The hospital's OpenID Connect provider, and what each of its groups may do."""
+
+    issuer: ProviderUrl
+    client_id: str
+    client_secret: SecretStr
+    admin_groups: _Groups = frozenset()
+    read_groups: _Groups = frozenset()
+    submit_groups: _Groups = frozenset()
+    sign_groups: _Groups = frozenset()
+    scopes: str = "openid profile"
+    groups_claim: str = "groups"
+    name_claim: str = "preferred_username"
+    reuse_session: bool = False
+    ca_file: Path | None = Field(None, description="Trusted in place of the system's authorities.")
+    proxy: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not (self.admin_groups or self.read_groups or self.submit_groups):
+            raise ValueError("set ADMIN_GROUPS, READ_GROUPS or SUBMIT_GROUPS, or no one can enter")
+        if self.proxy and not re.fullmatch(r"https?://\S+", self.proxy.get_secret_value()):
+            raise ValueError("write the proxy as http://HOST:PORT")
+        return self
+
+
 Device = Literal["auto", "cpu", "cuda"]
 
 _Meaning = Literal[
@@ -236,6 +281,7 @@ class Settings(BaseSettings, ExchangeSettings):
     # Checked here, so that a wrong one stops the start. Intake reads it through `site_words`.
     label_words: Annotated[LabelWords, NoDecode, BeforeValidator(_glossary)] = {}
 
+    oidc: Provider | None = None
     blind_reads: bool = False
     max_upload_mb: int = Field(512, ge=1, le=900)
     max_queue: int = Field(50_000, ge=1)

@@ -16,11 +16,13 @@ from sqlalchemy.exc import ProgrammingError
 from harness.servers import new_database, program
 from myopolar.cli import main
 from myopolar.domain.caller import OPERATOR
-from myopolar.domain.errors import UnavailableError
+from myopolar.domain.directory import Identity, Person
+from myopolar.domain.errors import ForbiddenError, UnavailableError
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.stored import StudyFilter
 from myopolar.domain.submission import Submission
 from myopolar.jobs.retention import LedgerKeeper
+from myopolar.service import directory
 from myopolar.service.accounts import Accounts
 from myopolar.service.core import Service
 from myopolar.settings import Settings
@@ -374,3 +376,24 @@ def test_a_worker_of_the_first_release_can_take_no_work_after_the_upgrade(instal
         site.start()
         with pytest.raises((UnavailableError, ProgrammingError)), database.write() as connection:
             connection.exec_driver_sql(claim)
+
+
+def test_a_person_of_the_directory_stays_disabled_even_if_the_backup_lacks_them(install, tmp_path):
+    old, new, back = (
+        Person(Identity("https://provider.invalid", name), name, "read", None)
+        for name in ("old", "new", "back")
+    )
+    database = (site := install()).start().database
+    directory.sign_in(database, old)
+    backup = site.back_up(tmp_path / "backup")
+    for person in (old, new, back):
+        directory.sign_in(database, person)
+        Accounts(database).disable(f"sso/{person.name}")
+    assert site.run("users", "enable", "sso/back").exit_code == 0
+    site.restore(backup)
+    database = site.start().database
+    for person in (old, new):
+        with pytest.raises(ForbiddenError, match="disabled"):
+            directory.sign_in(database, person)
+    assert directory.sign_in(database, back)
+    assert "disabled\tsubject new of https://provider.invalid" in site.run("users", "list").stdout

@@ -13,6 +13,7 @@ from tests.web.rooms import COOKIE, PASSWORD, new_account, person, text_of
 EVERYONE, READERS = {"submit", "read", "admin"}, {"read", "admin"}
 SHOWN = ("all", "unread", "abnormal", "equivocal")
 OPEN = {"GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /static/{stamp}/sans.ttf"}
+OPEN |= {"GET /sign-in/oidc", "GET /sign-in/oidc/callback"}
 ROLES = {
     "GET /": EVERYONE,
     "GET /rows": EVERYONE,

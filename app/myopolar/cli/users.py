@@ -47,10 +47,11 @@ def create(name: str, role: Role, signs_as: str | None) -> None:
 
 @users.command("list")
 def list_users() -> None:
-    """Show each account's name, role, state and signer."""
+    """Show each account's name, role, state, signer and identity in the directory."""
     for account in _accounts().every():
-        state = "enabled" if account.password_hash else "disabled"
+        state: str = account.state
         state += f"\tsigns as {account.signs_as}" if account.signs_as else ""
+        state += f"\tsubject {account.subject} of {account.issuer}" if account.identity else ""
         click.echo(f"{account.name}\t{account.role}\tmade {account.created_at:%Y-%m-%d}\t{state}")
 
 
@@ -89,3 +90,11 @@ def disable(name: str) -> None:
     """Sign NAME out and keep them out. Their reads stay."""
     _accounts().disable(name)
     click.echo(f"{name} is disabled.")
+
+
+@users.command()
+@click.argument("name")
+def enable(name: str) -> None:
+    """Let NAME, who was disabled, sign in through the hospital's directory again."""
+    _accounts().enable(name)
+    click.echo(f"{name} is enabled.")

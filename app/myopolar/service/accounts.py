@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from myopolar.domain.caller import OPERATOR, Caller, Role
-from myopolar.domain.errors import ConflictError, NotFoundError
+from myopolar.domain.errors import ConflictError, NotFoundError, RefusedError
 from myopolar.service import passwords
 from myopolar.service.access import checked_signer
 from myopolar.service.keys import check_name, digest
@@ -68,10 +68,23 @@ class Accounts:
         """Takes effect with the next request, on every replica."""
         name = account_name(name)
         with ledger.recording(self._database) as (connection, changes):
+            bar = {"barred": "disabled"} if _existing(connection, name).identity else {}
             changes.append(
-                _change(connection, OPERATOR, "disable account", name, password_hash=None)
+                _change(connection, OPERATOR, "disable account", name, password_hash=None, **bar)
             )
             sessions.end_all(connection, name)
+
+    def enable(self, name: str) -> None:
+        """Let a person of the directory sign in again, if their groups allow it."""
+        name = account_name(name)
+        with ledger.recording(self._database) as (connection, changes):
+            if not _existing(connection, name).identity:
+                raise RefusedError("`myopolar users password` enables a local account.")
+            changes.append(_change(connection, OPERATOR, "enable account", name, barred=None))
+
+    def is_local(self, caller: Caller) -> bool:
+        with self._database.read() as connection:
+            return not _existing(connection, caller.name.removeprefix(actor(""))).identity
 
 
 def _existing(connection: Connection, name: str) -> accounts.Account:
@@ -84,12 +97,18 @@ def _change(
     connection: Connection, by: Caller, action: ledger.Action, name: str, **values: Any
 ) -> ledger.Change:
     account = _existing(connection, name)
+    if account.identity and "barred" not in values:
+        raise RefusedError(
+            f"The directory decides the password, role and right to sign of {name}. "
+            "Here you can only disable and enable the account."
+        )
     accounts.change(connection, name, **values)
     return ledger.Change(
         actor=by.name,
         action=action,
         subject=actor(name),
         account_made=account.created_at,
+        identity=account.identity,
         role=values.get("role"),
         signs_as=values.get("signs_as"),
     )

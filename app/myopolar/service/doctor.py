@@ -1,5 +1,6 @@
 """Each part of an installation, checked without changing it. No message quotes a secret."""
 
+import asyncio
 import os
 import socket
 import struct
@@ -19,9 +20,10 @@ from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.perfusion.scope import lacks_cameras
 from myopolar.jobs.broker import Broker
 from myopolar.jobs.delivery.probe import probe
+from myopolar.service import oidc
 from myopolar.service.models import verify
-from myopolar.settings import Device, Settings
-from myopolar.store import bundles, deliveries, schema, workers
+from myopolar.settings import Device, Provider, Settings
+from myopolar.store import accounts, bundles, deliveries, schema, workers
 from myopolar.store.database import Database
 
 ROUTES = Path("/proc/net/route")
@@ -49,6 +51,8 @@ def examine(settings: Settings) -> Iterator[Check]:
         yield Check("database", "fault", _cause_of_outage(error))
         yield Check("schema, workers, bundles", "skipped", "They need the database.")
     yield _broker(settings)
+    if settings.oidc:
+        yield _provider(settings.oidc)
     for kind, bundle in in_use.items():
         yield _gpu(f"{kind} on GPU", bundle, settings.device)
     for name, destination in settings.destinations.items():
@@ -75,6 +79,8 @@ def _store(settings: Settings, database: Database, in_use: dict[Kind, Bundle]) -
         yield Check("schema", "ok", version)
         yield _ledger(database.ledger_file)
         yield _workers(settings, connection)
+        if settings.oidc:
+            yield _local_accounts(connection)
         for kind in STARTERS:
             yield _bundle(connection, kind, in_use)
         for (name, status), count in deliveries.backlog(connection).items():
@@ -134,6 +140,22 @@ def _broker(settings: Settings) -> Check:
     if fault := Broker(settings).fault():
         return Check("broker", "fault", fault)
     return Check("broker", "ok", "It answers.")
+
+
+def _provider(provider: Provider) -> Check:
+    try:
+        return Check("sign-in provider", "ok", asyncio.run(oidc.probe(provider)))
+    except MyopolarError as error:
+        return Check("sign-in provider", "fault", str(error))
+
+
+def _local_accounts(connection: Connection) -> Check:
+    if count := sum(
+        bool(a.password_hash) and a.role != "submit" for a in accounts.every(connection)
+    ):
+        return Check("local accounts", "ok", f"{count} can read while the provider is down.")
+    cure = "Make one with `myopolar users create`."
+    return Check("local accounts", "warning", f"None can read while the provider is down. {cure}")
 
 
 def _gpu(part: str, bundle: Bundle, device: Device) -> Check:

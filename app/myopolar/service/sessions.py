@@ -4,6 +4,8 @@ import secrets
 from datetime import timedelta
 from typing import Final
 
+from sqlalchemy import Connection
+
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import BusyError, UnauthenticatedError
 from myopolar.service import passwords
@@ -31,6 +33,15 @@ def new_token() -> str:
     return secrets.token_urlsafe(32)
 
 
+def begin(connection: Connection, name: str) -> str:
+    """The token of a new session, for one who has proved that the account is theirs."""
+    token = new_token()
+    sessions.end_all(connection, name, begun_before=now() - LIFETIME)
+    sessions.add(connection, digest(token), name)
+    audit.record(connection, _entry(name, "sign in"))
+    return token
+
+
 class Sessions:
     """A session lives in the database, so any replica honours it and any replica can end it."""
 
@@ -40,14 +51,10 @@ class Sessions:
     def sign_in(self, name: str, password: str, address: str) -> str:
         """Returns the new session's token."""
         account = self._verified(account_name(name), password, address)
-        token = new_token()
         with self._database.write() as connection:
             if accounts.one(connection, account.name) != account:  # changed during the slow check
                 raise UnauthenticatedError(_WRONG)
-            sessions.end_all(connection, account.name, begun_before=now() - LIFETIME)
-            sessions.add(connection, digest(token), account.name)
-            audit.record(connection, _entry(account.name, "sign in"))
-        return token
+            return begin(connection, account.name)
 
     def caller(self, token: str, active: bool = True) -> Caller:
         """Whose session it is. A page that only refreshes itself is not `active`."""

@@ -15,6 +15,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from sqlalchemy import Connection, func, select
 
 from myopolar.domain.caller import Role
+from myopolar.domain.directory import Identity
 from myopolar.store import audit
 from myopolar.store.columns import now
 from myopolar.store.database import Database, upsert
@@ -22,7 +23,15 @@ from myopolar.store.tables import ledger, ledger_files
 
 log = logging.getLogger(__name__)
 
-Action = Literal["erase", "revoke key", "disable account", "set password", "set role", "set signer"]
+Action = Literal[
+    "erase",
+    "revoke key",
+    "disable account",
+    "enable account",
+    "set password",
+    "set role",
+    "set signer",
+]
 
 
 class Change(BaseModel):
@@ -35,6 +44,7 @@ class Change(BaseModel):
     # These tell a key or an account from another of the same name.
     key_digest: str | None = None
     account_made: AwareDatetime | None = None
+    identity: Identity | None = None
     role: Role | None = None
     signs_as: str | None = None
 

@@ -93,6 +93,8 @@ def _make(connection: Connection, change: Change) -> bool:
         return bool(erasure.erase_alone(connection, change.subject))
     if change.action == "revoke key":
         return keys.revoke_again(connection, change.key_digest, change.at)
+    if change.identity:
+        return _bar_again(connection, change)
     account = accounts.one(connection, change.subject.partition(":")[2])
     if account is None or account.created_at != change.account_made:
         return False
@@ -107,3 +109,17 @@ def _make(connection: Connection, change: Change) -> bool:
     accounts.change(connection, account.name, password_hash=None)
     sessions.end_all(connection, account.name)
     return True
+
+
+def _bar_again(connection: Connection, change: Change) -> bool:
+    """The account is made if the backup lacks it, or the person's next sign-in would make it."""
+    assert change.identity
+    name = change.subject.partition(":")[2]
+    account = accounts.add_identity(connection, name, "submit", change.identity)
+    change.subject = f"user:{account.name}"  # it differs if another person has the name by now
+    later = audit.actions_since(connection, change.subject, change.at)
+    if later & {"disable account", "enable account"}:
+        return False
+    sessions.end_all(connection, account.name)
+    barred = "disabled" if change.action == "disable account" else None
+    return accounts.change(connection, account.name, barred=barred)

@@ -244,6 +244,11 @@ accounts = Table(
     Column("password_hash", Text),  # none once disabled; the name stays taken by its reads
     Column("created_at", Instant, nullable=False),
     Column("signs_as", Text),
+    # Only the account of a person in the hospital's directory has these, and it has no password.
+    Column("issuer", Key),
+    Column("subject", Key),
+    Column("barred", Text),  # why they are kept out
+    Index(None, "issuer", "subject", unique=True),
 )
 
 sessions = Table(

@@ -1,25 +1,61 @@
-"""Signing in and out, and changing one's password."""
+"""Signing in, with a password or through the provider; signing out; changing one's password."""
+
+import hmac
+import logging
+from urllib.parse import urlencode
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from myopolar.api.dependencies import service_of
-from myopolar.domain.errors import BusyError, RefusedError, UnauthenticatedError
+from myopolar.domain.errors import (
+    BusyError,
+    ForbiddenError,
+    MyopolarError,
+    NotFoundError,
+    RefusedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from myopolar.domain.final import spoken
 from myopolar.service import passwords
 from myopolar.service.accounts import Accounts
 from myopolar.service.sessions import Sessions, new_token
-from myopolar.web.cookies import check_origin, give_token, proof_for, token_of
+from myopolar.settings import Provider
+from myopolar.web.cookies import (
+    attempt_of,
+    check_origin,
+    end_attempt,
+    give_attempt,
+    give_token,
+    proof_for,
+    token_of,
+)
 from myopolar.web.rendering import go_to, render
 from myopolar.web.routing import PageRequest, posted, route
 
+log = logging.getLogger(__name__)
 
-def _form(request: Request, status: int = 200, name: str = "", error: str = "") -> Response:
+_CALLBACK = "/sign-in/oidc/callback"
+
+
+def _form(
+    request: Request, status: int = 200, name: str = "", error: str = "", page: str = ""
+) -> Response:
     # The form's proof needs a token before there is a session. Signing in replaces it.
-    token = token_of(request) or new_token()
-    empty = not Accounts(service_of(request).database).every()
-    context = {"csrf": proof_for(token), "name": name, "error": error, "no_accounts": empty}
+    token, service = token_of(request) or new_token(), service_of(request)
+    page = page or _wanted(request)
+    context = {
+        "csrf": proof_for(token),
+        "name": name,
+        "error": error,
+        "no_accounts": not Accounts(service.database).every(),
+        "provider": bool(service.settings.oidc),
+        "provider_down": status == UnavailableError.status,
+        "onward": f"?{urlencode({'next': page})}" if page else "",
+    }
     return give_token(request, render(request, "sign_in.html", status, **context), token)
 
 
@@ -31,9 +67,63 @@ async def _sign_in(request: Request) -> Response:
         token = await run_in_threadpool(sessions.sign_in, name, password, _address(request))
     except (UnauthenticatedError, BusyError) as error:
         return await run_in_threadpool(_form, request, _status(error), name, str(error))
-    # Whatever this holds, it is put after our own prefix and so cannot name another host.
-    wanted = request.query_params.get("next", "").lstrip("/")
-    return give_token(request, go_to(request, f"/{wanted}"), token)
+    return _enter(request, token, _wanted(request))
+
+
+async def _go_to_provider(request: Request) -> Response:
+    from myopolar.service import oidc  # Authlib is slow to import, and many sites have no provider
+
+    attempt = oidc.Attempt(new_token(), _return_url(request))
+    try:
+        response = RedirectResponse(await oidc.authorization_url(_provider(request), attempt), 303)
+    except UnavailableError as error:
+        return await _turned_back(request, error)
+    state = attempt.derived("state")
+    return give_attempt(request, response, state, attempt.secret, _wanted(request))
+
+
+async def _back_from_provider(request: Request) -> Response:
+    from myopolar.service import directory, oidc
+
+    provider, state = _provider(request), request.query_params.get("state", "")
+    secret, page = attempt_of(request, state)
+    attempt = oidc.Attempt(secret, _return_url(request))
+    if not (secret and hmac.compare_digest(state.encode(), attempt.derived("state").encode())):
+        stale = (
+            "That sign-in is too old or began in another browser, or cookies are off. Try again."
+        )
+        return await _turned_back(request, ForbiddenError(stale))
+    try:
+        person = await directory.identify(provider, attempt, request.query_params)
+        token = await run_in_threadpool(directory.sign_in, service_of(request).database, person)
+    except (ForbiddenError, UnavailableError) as error:
+        return end_attempt(request, await _turned_back(request, error, page), state)
+    return end_attempt(request, _enter(request, token, page), state)
+
+
+async def _turned_back(request: Request, error: MyopolarError, page: str = "") -> Response:
+    log.warning("sign-in through the provider failed", extra={"facts": {"cause": str(error)}})
+    return await run_in_threadpool(_form, request, error.status, "", str(error), page)
+
+
+def _provider(request: Request) -> Provider:
+    if provider := service_of(request).settings.oidc:
+        return provider
+    raise NotFoundError("No provider is set.")
+
+
+def _return_url(request: Request) -> str:
+    """The provider accepts only those that are registered, so a false `Host` gains nothing."""
+    return str(request.url.replace(path=request.scope["root_path"] + _CALLBACK, query=""))
+
+
+def _wanted(request: Request) -> str:
+    return request.query_params.get("next", "")
+
+
+def _enter(request: Request, token: str, page: str) -> Response:
+    # Whatever `page` holds, it is put after our own prefix and so cannot name another host.
+    return give_token(request, go_to(request, f"/{page.lstrip('/')}"), token)
 
 
 def _sign_out(request: Request) -> Response:
@@ -46,6 +136,9 @@ def _sign_out(request: Request) -> Response:
 
 
 def _account(asked: PageRequest, status: int = 200, error: str = "") -> Response:
+    if not Accounts(asked.service.database).is_local(asked.caller):
+        signer = spoken(asked.caller.signs_as or "")
+        return render(asked.request, "directory_account.html", status, signer=signer)
     context = {"error": error, "changed": "changed" in asked.fields, "shortest": passwords.SHORTEST}
     return render(asked.request, "account.html", status, **context)
 
@@ -79,6 +172,8 @@ def _status(error: UnauthenticatedError | BusyError) -> int:
 ROUTES = [
     Route("/sign-in", _form),
     Route("/sign-in", _sign_in, methods=["POST"]),
+    Route("/sign-in/oidc", _go_to_provider),
+    Route(_CALLBACK, _back_from_provider),
     Route("/sign-out", _sign_out, methods=["POST"]),
     route("GET", "/account", _account),
     route("POST", "/account", _change_password),
