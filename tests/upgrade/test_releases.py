@@ -238,6 +238,7 @@ def check_work_in_hand(admin, destinations, then):
     # The result that is made now is not the one that the release made, and has ids of its own.
     for name, made_now in {"pacs": 3, "ehr": 1, "hook": 1}.items():
         ids, ids_then = set(destinations.ids()[name]), set(then["delivered"][name])
+        ids_then |= replaced_by_pending(then) if name == "ehr" else set()
         assert len(ids - ids_then) == len(ids_then - ids) == made_now, name
     assert all(webhook_id.startswith(then["received"]["id"]) for webhook_id in ids ^ ids_then)
     now = {delivery["id"]: delivery for delivery in get(admin, "/deliveries?limit=1000")}
@@ -246,6 +247,16 @@ def check_work_in_hand(admin, destinations, then):
             same = ("id", "study_id", "revision", "destination", "created_at")
             delivery = {field: delivery[field] for field in same} | {"status": "sent"}
         assert_holds(now[delivery["id"]], delivery, "delivery")
+
+
+def replaced_by_pending(then):
+    """The FHIR reports that a pending revision retires, which the release would have left live."""
+    pending = {d["study_id"]: d["revision"] for d in then["deliveries"] if d["status"] == "pending"}
+    return {
+        stored["documents"]["fhir"][0]
+        for stored in then["revisions"]
+        if stored["study"]["revision"] < pending.get(stored["study"]["id"], 0)
+    }
 
 
 def check_records(site, callers, then):
