@@ -43,6 +43,7 @@ class FhirServer(_Peer):
         super().__init__("fhir.mjs", folder, CLIENT_SECRET)
         root = f"http://127.0.0.1:{self.port}"
         self.destination = {"kind": "fhir", "url": f"{root}/fhir"}
+        self._client = httpx.Client(trust_env=False, timeout=60, headers={"connection": "close"})
         self.guarded = {
             "kind": "fhir",
             "url": f"{root}/guarded",
@@ -68,8 +69,7 @@ class FhirServer(_Peer):
 
     def ask(self, method: str, path: str, **more: Any) -> Any:
         url = f"{self.destination['url']}/{path}"
-        answer = httpx.request(method, url, trust_env=False, timeout=60, **more)
-        return answer.raise_for_status().json()
+        return self._client.request(method, url, **more).raise_for_status().json()
 
 
 class Hl7Receiver(_Peer):

@@ -114,7 +114,7 @@ class _Recorder(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         self.wfile.write(
-            json.dumps({"type": "searchset", "entry": [{"resource": patient}]}).encode()
+            json.dumps({"resourceType": "Bundle", "entry": [{"resource": patient}]}).encode()
         )
 
     def log_message(self, *_):

@@ -212,17 +212,17 @@ def test_a_clinical_server_gets_only_what_the_site_has_fitted(fhir, sending):
 
 
 def test_an_entry_that_fails_under_200_is_not_sent(sending):
-    refused = {"status": "422", "outcome": {"issue": [{"diagnostics": "No such code."}]}}
+    refused = {"status": "422", "outcome": {"issue": [{"diagnostics": "No such code, T0K."}]}}
     entries = [{"response": {"status": "201 Created"}}, {"response": refused}]
     with Hook() as hook:
         hook.answers = [
-            (200, {}, json.dumps({"type": "batch-response", "entry": entries}).encode())
+            (200, {}, json.dumps({"resourceType": "Bundle", "entry": entries}).encode())
         ]
         desk = sending({"kind": "fhir", "url": hook.url, "authorization": "Bearer T0K"})
         desk.done(volume("Stress"), report=site_report())
         assert work(desk) == ["failed"]
     assert hook.requests[0].headers["authorization"] == "Bearer T0K"
-    assert "No such code." in desk.deliveries()[0].answer
+    assert "No such code, ***." in desk.deliveries()[0].answer
 
 
 def test_client_credentials_open_a_guarded_server(fhir, sending):

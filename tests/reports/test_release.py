@@ -26,6 +26,7 @@ from myopolar.reports.dicom.capture_and_pdf import encapsulated_pdf, secondary_c
 from myopolar.reports.dicom.dicom_header import as_file
 from myopolar.reports.dicom.structured_report import structured_report
 from myopolar.reports.fhir import fhir_bundle
+from myopolar.reports.hl7 import hl7_message
 from myopolar.reports.webhook import webhook_body
 from tests.exchange.desk import sample_report, volume
 from tests.exchange.evidence import (
@@ -59,7 +60,8 @@ def released(report, research=False, revision=1, replaces=(), **identity):
 
 
 def as_json(given):
-    return orjson.dumps([fhir_bundle(given), webhook_body(given.study, given)])
+    message = hl7_message(given, "N1").decode()
+    return orjson.dumps([fhir_bundle(given), message, webhook_body(given.study, given)])
 
 
 def objects(given):

@@ -1,6 +1,7 @@
 """Talking to a FHIR R4 server: finding a patient there, and posting a transaction."""
 
 import re
+from typing import Literal
 from urllib.parse import quote, urlencode
 
 import orjson
@@ -59,7 +60,7 @@ class _Record(BaseModel):
 
 
 class _Outcome(BaseModel):
-    status: str = Field("200", pattern=r"^[0-9]{3}")
+    status: str = ""
     outcome: Json = {}
 
 
@@ -69,7 +70,7 @@ class _Entry(BaseModel):
 
 
 class _Bundle(BaseModel):
-    type: str
+    kind: Literal["Bundle"] = Field(alias="resourceType")
     entry: list[_Entry] = []
     link: list[_Link] = []
 
@@ -151,9 +152,10 @@ def transact(destination: Destination, bundle: Json) -> None:
     except ValidationError:  # an interface engine may answer with its status alone
         return
     for response in (entry.response for entry in entries):
-        if (status := int(response.status[:3])) >= 400:
-            said = excerpt(orjson.dumps(response.outcome).decode(), destination)
-            error = refusal(status, said)
+        if status := re.match("[45][0-9][0-9]", response.status):
+            words = orjson.dumps(response.outcome).decode()
+            said = excerpt(words, destination, oauth.last_token(destination))
+            error = refusal(int(status[0]), said)
             raise UndeliveredError(f"Part of the bundle failed. {error}", said, error.final)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from functools import cache
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import httpx
 
@@ -108,11 +108,15 @@ def _without_secrets(words: str, destination: Destination, credential: str) -> s
     """Each secret whole, and its long runs of letters and digits, which no escaping alters."""
     keys = destination.secret, destination.client_secret
     secrets: set[str | None] = {credential, *(key.get_secret_value() for key in keys if key)}
+    if destination.authorization:
+        secrets.add(destination.authorization.get_secret_value().rpartition(" ")[2])
     for url in filter(None, (destination.url, destination.token_url)):
         address = urlsplit(url.get_secret_value())
         secrets |= {address.netloc, address.hostname, address.path, address.password}
         secrets |= {pair.split("=", 1)[-1] for pair in address.query.split("&")}
-    wholes = {form for s in secrets if s and len(s) > 2 for form in (s, unquote(s))}
+    wholes = {
+        form for s in secrets if s and len(s) > 2 for form in (s, unquote(s), quote(s, safe=""))
+    }
     runs = {run for whole in wholes for run in re.findall(r"[A-Za-z0-9]{8,}", whole)}
     for secret in sorted(wholes | runs, key=len, reverse=True):
         words = words.replace(secret, "*" * len(secret))

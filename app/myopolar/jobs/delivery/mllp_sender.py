@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-from contextlib import closing
 
 import hl7
 from hl7.mllp import InvalidBlockError, open_hl7_connection
@@ -50,11 +49,14 @@ async def _exchange(destination: Destination, message: bytes, timeout_s: float) 
         reader, writer = await open_hl7_connection(
             address.hostname, address.port, ssl=tls, limit=_LONGEST_ACKNOWLEDGEMENT
         )
-        with closing(writer):
+        try:
             writer.writeblock(message)
             await writer.drain()
             answer: bytes = await reader.readblock()
             return answer
+        finally:
+            writer.close()
+            writer.transport.abort()  # or TLS would wait for a farewell that may never come
 
 
 def _acknowledgement(answer: bytes) -> tuple[str, str, str]:

@@ -32,6 +32,11 @@ def bearer(destination: Destination, timeout_s: float) -> dict[str, str]:
     return {"authorization": f"Bearer {token}"}
 
 
+def last_token(destination: Destination) -> str:
+    """To star it out of an answer."""
+    return _tokens.get(_client(destination), ("", 0))[0]
+
+
 def forget(destination: Destination) -> None:
     """After a refusal, since a token can be revoked before it ends."""
     _tokens.pop(_client(destination), None)
