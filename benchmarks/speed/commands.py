@@ -75,9 +75,8 @@ def _through_http(exports: dict[int, Path]) -> Iterator[tuple[str, float]]:
             times = [seconds("POST", "/classify?wait=60", path) for _ in range(3)]
             yield f"POST /classify, a {megabytes} MB export", median(times)
             study_id = client.get("/studies").json()["items"][0]["id"]
-            for document in ("report.dcm", "report.fhir"):
-                times = [seconds("GET", f"/studies/{study_id}/{document}") for _ in range(9)]
-                yield f"  its {document}", median(times)
+            times = [seconds("GET", f"/studies/{study_id}/report.dcm") for _ in range(9)]
+            yield "  its report.dcm", median(times)
 
 
 def main() -> None:

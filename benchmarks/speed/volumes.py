@@ -34,7 +34,8 @@ _CASES = (
 )
 
 
-def _write(case: int, folder: Path) -> None:
+def write_case(case: int, folder: Path) -> None:
+    """As DICOM files."""
     _, shape, voxel_mm, gates, phases, _ = _CASES[case]
     rng = generator("development", case)
     heart, _ = random_subject(rng, diseased=False)
@@ -68,7 +69,7 @@ def main() -> None:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for case, (name, *_, target_s) in enumerate(_CASES):
             with TemporaryDirectory() as folder:
-                pool.submit(_write, case, Path(folder)).result()
+                pool.submit(write_case, case, Path(folder)).result()
                 seconds, peak_mib = pool.submit(_measure, Path(folder)).result()
             print(f"| {name} | {seconds:.2f} | {target_s} | {peak_mib:.0f} |", flush=True)
 
