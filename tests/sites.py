@@ -12,6 +12,7 @@ from myopolar.settings import Settings
 from myopolar.store.database import Database
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+NEVER_OLD = 100_000  # days. The samples' dates are fixed, and the tests' day is not
 
 NORMAL = [75, 72, 69, 67, 75, 77, 87, 87, 84, 79, 85, 89, 85, 88, 82, 87, 84]
 LAD_DEFECT = [u * (0.5 if n in (7, 8, 13, 14, 17) else 1) for n, u in enumerate(NORMAL, 1)]
@@ -31,6 +32,9 @@ def unique():
 
 
 class Site(Deployment):
+    def __init__(self, folder, workers=1, **settings):
+        super().__init__(folder, workers, **{"old_after_days": NEVER_OLD} | settings)
+
     @cached_property
     def database(self):
         flat = {name: value for name, value in self.settings.items() if "__" not in name}

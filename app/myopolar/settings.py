@@ -198,6 +198,7 @@ class ExchangeSettings(BaseModel):
     dicom_senders: Annotated[tuple[Sender, ...], NoDecode, BeforeValidator(_listed)] = ()
     quiet_s: float = Field(30, gt=0, le=86_400)
     pairing_days: float = Field(7, ge=0, le=365)
+    old_after_days: int = Field(30, ge=1, le=100_000)
     destinations: dict[_Name, Destination] = {}
 
     @field_validator("destinations", mode="before")

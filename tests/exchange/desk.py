@@ -24,7 +24,7 @@ from myopolar.settings import Settings
 from myopolar.store import deliveries, queue, studies
 from myopolar.store.bundles import install_starters
 from tests.intake.exports import COUNTS, encoded, image, spect
-from tests.sites import SAMPLES
+from tests.sites import NEVER_OLD, SAMPLES
 
 PACS = Caller("key:pacs", "submit")
 QUIET_S = 0.001
@@ -88,8 +88,8 @@ class Desk:
                 jobs.append(Work(job.study_id, job.revision, submission))
         return jobs
 
-    def done(self, *datasets, **ending):
-        study_id = self.send(*datasets)
+    def done(self, *datasets, caller=PACS, **ending):
+        study_id = self.send(*datasets, caller=caller)
         self.finish(**ending)
         return study_id
 
@@ -127,9 +127,8 @@ _one_database = cache(new_database)  # emptied for each test, which is far quick
 @contextmanager
 def open_desk(folder, postgres=None, **settings):
     url = postgres and _one_database(postgres)
-    service = Service(
-        Settings(data_dir=folder, database_url=url, **{"quiet_s": QUIET_S} | settings)
-    )
+    usual = {"quiet_s": QUIET_S, "old_after_days": NEVER_OLD}
+    service = Service(Settings(data_dir=folder, database_url=url, **usual | settings))
     install_starters(service.database)
     with service.database.write() as connection:
         if postgres:

@@ -29,6 +29,7 @@ class StudySummary(StudyIdentity):
     abnormal: bool | None = Field(description="The call on perfusion, or on enhancement, alone.")
     opinion_hidden: bool = Field(description="Until this reader has recorded their own read.")
     paired_into: str | None = Field(description="The study that has this one as a half.")
+    imported: bool = Field(description="From an archive: never delivered and never unread.")
     final: FinalSummary | None = Field(description="The last signed report, if there is one.")
     created_at: datetime
     updated_at: datetime

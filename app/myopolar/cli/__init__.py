@@ -8,6 +8,7 @@ from myopolar.cli.demo import demo
 from myopolar.cli.doctor import doctor
 from myopolar.cli.exchange import deliveries, listen, pairs
 from myopolar.cli.group import Commands
+from myopolar.cli.importing import import_studies
 from myopolar.cli.keys import keys
 from myopolar.cli.models import models
 from myopolar.cli.serve import serve, worker
@@ -23,6 +24,6 @@ def main() -> None:
 for _command in (
     *(demo, classify, serve, worker, listen, doctor),
     *(keys, users, models, reanalyse, deliveries, pairs),
-    *(export, migrate, backup, ledger, audit),
+    *(import_studies, export, migrate, backup, ledger, audit),
 ):
     main.add_command(_command)

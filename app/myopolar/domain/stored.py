@@ -61,6 +61,7 @@ class StoredStudy:
     opinion_hidden: bool = False
     paired_into: str | None = None  # the study that holds this one as one of its halves
     images: Images | None = None  # in place of the report, when the opinion is hidden
+    imported: bool = False
     verdict: Verdict | None = None
     final: FinalSummary | None = None  # the last signed version, as `Studies` gives it
 

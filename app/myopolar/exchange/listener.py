@@ -4,13 +4,15 @@ import logging
 import socket
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from ipaddress import ip_address, ip_network
 from typing import Any
 
 from pydicom import Dataset, uid
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, _config, evt
+from pynetdicom.presentation import PresentationContext
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
@@ -19,13 +21,10 @@ from myopolar.domain.errors import MyopolarError, RefusedError, UnavailableError
 from myopolar.exchange.dicom_status import PROCESSING_FAILURE, SUCCESS, comment_on, status_of
 from myopolar.intake import limits
 from myopolar.service.core import Service
-from myopolar.service.receiving import check_instance, receive
+from myopolar.service.receiving import DICOM_OWNER, check_instance, receive
 from myopolar.settings import Sender
 
 log = logging.getLogger(__name__)
-
-# A camera may send the stress and the PACS the rest, or both the same image.
-OWNER = "dicom"
 
 # Of what a sender offers the first is taken, so nothing is compressed with loss for our sake.
 _FIRST = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.RLELossless]
@@ -47,6 +46,19 @@ def admits(sender: Sender, peer: str) -> bool:
     with suppress(OSError, UnicodeError):
         return any(ip_address(x[4][0]) == address for x in socket.getaddrinfo(sender.host, None))
     return False
+
+
+def acknowledge_promptly(connection: socket.socket) -> None:
+    """After each send, or a peer that uses Nagle's algorithm idles 40 ms in its answer."""
+    if sys.platform == "linux":
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+class _Shared(list[PresentationContext]):
+    """Negotiation changes none, and pynetdicom's copy of them would cost 60 ms an association."""
+
+    def __deepcopy__(self, _memo: object) -> list[PresentationContext]:
+        return list(self)
 
 
 class _Metered(socket.socket):
@@ -81,8 +93,7 @@ class _Metered(socket.socket):
         self._unanswered = 0
         self._end_turn()
         sent = super().send(data, flags)
-        if sys.platform == "linux":  # or a sender that uses Nagle's algorithm idles 40 ms a file
-            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        acknowledge_promptly(self)
         return sent
 
     def shutdown(self, how: int) -> None:
@@ -112,30 +123,42 @@ class _Server(ThreadedAssociationServer):
         return listed
 
 
-@contextmanager
-def listening(service: Service, host: str, port: int) -> Iterator[ThreadedAssociationServer]:
-    """A bound server, for the caller to `serve_forever`."""
+def listening(
+    service: Service, host: str, port: int
+) -> AbstractContextManager[ThreadedAssociationServer]:
+    """A bound server that commits what it is sent, for the caller to `serve_forever`."""
     settings = service.settings
     if not settings.dicom_senders:
         raise RefusedError("No one may send yet. Set MYOPOLAR_DICOM_SENDERS, as in PACS@10.0.0.5.")
+    store = partial(_store, service=service, checks=threading.Semaphore(_LARGE_AT_ONCE))
+    return storage_server(settings.dicom_ae_title, settings.dicom_senders, host, port, store)
+
+
+@contextmanager
+def storage_server(
+    ae_title: str,
+    senders: Sequence[Sender],
+    host: str,
+    port: int,
+    store: Callable[[evt.Event], Dataset | int],
+) -> Iterator[ThreadedAssociationServer]:
+    """A bound server whose answer to each C-STORE is `store`'s."""
     _config.LOG_HANDLER_LEVEL = "none"  # its own handlers would describe every message
-    entity = AE(settings.dicom_ae_title)
+    entity = AE(ae_title)
     entity.require_called_aet = True
     entity.maximum_associations = _ASSOCIATIONS
     entity.maximum_pdu_size = _PDU_BYTES
     entity.network_timeout = _IDLE_S
     for sop_class in (Verification, *(c.abstract_syntax for c in AllStoragePresentationContexts)):
         entity.add_supported_context(str(sop_class), _SYNTAXES)
-    handlers: list[Any] = [
-        (evt.EVT_REQUESTED, _check_sender, [settings.dicom_senders]),
-        (evt.EVT_C_STORE, _store, [service, threading.Semaphore(_LARGE_AT_ONCE)]),
-    ]
+    handlers: list[Any] = [(evt.EVT_REQUESTED, _check_sender, [senders]), (evt.EVT_C_STORE, store)]
     try:
         server = entity.make_server((host, port), evt_handlers=handlers, server_class=_Server)
     except OSError as error:
         raise UnavailableError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
     assert isinstance(server, _Server)
-    server.senders, server.turns = settings.dicom_senders, threading.Semaphore(_LARGE_AT_ONCE)
+    server.contexts = _Shared(server.contexts)
+    server.senders, server.turns = senders, threading.Semaphore(_LARGE_AT_ONCE)
     try:
         yield server
     finally:
@@ -154,13 +177,13 @@ def _check_sender(event: evt.Event, senders: Sequence[Sender]) -> None:
 
 
 def _store(event: evt.Event, service: Service, checks: threading.Semaphore) -> Dataset:
-    caller = Caller(f"{OWNER}:{event.assoc.requestor.ae_title.strip()}", "submit")
+    caller = Caller(f"{DICOM_OWNER}:{event.assoc.requestor.ae_title.strip()}", "submit")
     answer = Dataset()
     try:
         data = event.encoded_dataset()
         with checks:  # a small deflated file can be a large one
             instance = check_instance(data)
-        receive(service, caller, instance, data, OWNER)
+        receive(service, caller, instance, data, DICOM_OWNER)
     except MyopolarError as error:
         answer.Status, answer.ErrorComment = status_of(error), comment_on(error)
         log.warning("instance refused", exc_info=error, extra={"facts": {"sender": caller.name}})

@@ -22,7 +22,7 @@ _ENTRY_MAGIC = b"PK\x01\x02"
 _ENTRY_LENGTHS = re.compile(_ENTRY_MAGIC + b"(?=.{24}(.{4}))", re.DOTALL)  # of name and extra
 _SYSTEM_NAMES = {"__macosx", ".ds_store", "thumbs.db", "desktop.ini", ".git"}
 _PROGRAM_SUFFIXES = {".jar", ".apk"}  # a disc's viewer, which is a zip of thousands of files
-_LEADING_BYTES = 132  # enough for any format's signature
+LEADING_BYTES = 132  # enough for any format's signature
 _LONGEST_NAME = 1000
 _INFLATE_STEP_BYTES = 4096  # inflates to at most about 4 MB
 _UNZIP_STEP_BYTES = 4 * limits.MB
@@ -65,7 +65,7 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
 
     def expand(member: Member, depth: int) -> Iterator[Member]:
         nonlocal listed, inner_bytes
-        if not _is_archive(member):
+        if not is_archive(member):
             yield member
             return
         limits.NESTING.check(depth + 1, member.name)
@@ -86,7 +86,7 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
             name = _printable(f"{member.name}/{entry.filename}")
             if not is_system_file(name):
                 head = partial(_unzip, archive, entry, name)
-                inner = Member(name, entry.file_size, member.phase, head(_LEADING_BYTES), head)
+                inner = Member(name, entry.file_size, member.phase, head(LEADING_BYTES), head)
                 yield from expand(inner, depth + 1)
 
     outer = [as_member(upload) for upload in uploads if not is_system_file(upload.name)]
@@ -150,11 +150,12 @@ def as_member(upload: Upload) -> Member:
     data = upload.data
     name = _printable(upload.name) or "unnamed file"
     return Member(
-        name, len(data), upload.phase, data[:_LEADING_BYTES], lambda n: data[:n], upload.arrival
+        name, len(data), upload.phase, data[:LEADING_BYTES], lambda n: data[:n], upload.arrival
     )
 
 
-def _is_archive(member: Member) -> bool:
+def is_archive(member: Member) -> bool:
+    """Whether it is a zip that may hold a study."""
     return member.leading.startswith(ZIP_MAGIC) and member.suffix not in _PROGRAM_SUFFIXES
 
 

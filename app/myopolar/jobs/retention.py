@@ -6,7 +6,6 @@ from datetime import timedelta
 from myopolar.store import erasure, ledger
 from myopolar.store.columns import now
 from myopolar.store.database import Database
-from myopolar.store.ledger import Change
 from myopolar.store.restoring import keep_ledger
 
 _AT_A_TIME = 200  # keeps each transaction short, so that new studies do not wait for it
@@ -17,8 +16,8 @@ def erase_expired(database: Database, retention_days: int) -> None:
     """Erase some of the studies last analysed and signed more than this many days ago."""
     with ledger.recording(database) as (connection, changes):
         expired = erasure.expired(connection, now() - timedelta(retention_days), _AT_A_TIME)
-        erased = [gone for study_id in expired for gone in erasure.erase(connection, study_id)]
-        changes += (Change(actor="retention", action="erase", subject=s) for s in erased)
+        for study_id in expired:
+            changes += ledger.erasures("retention", erasure.erase(connection, study_id))
 
 
 class LedgerKeeper:

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 from sqlalchemy import Connection
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError, RefusedError
 from myopolar.domain.instance import Instance
+from myopolar.domain.study_age import day_of, is_old
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import limits
 from myopolar.intake.archives import as_member
@@ -19,20 +20,23 @@ from myopolar.jobs.assembly.revisions import NO_HEART
 from myopolar.reports.dicom.dicom_header import MAKER
 from myopolar.service.access import authorize
 from myopolar.service.core import Service
-from myopolar.store import audit, images, incoming_studies, studies
+from myopolar.store import audit, images, imports, incoming_studies, studies
 from myopolar.store.columns import now
 from myopolar.store.images import StoredImage
-from myopolar.store.studies import Draft, NewStudy
+from myopolar.store.studies import Draft, NewStudy, new_study_id
+
+# A camera may send the stress and the PACS the rest, or both the same image.
+DICOM_OWNER = "dicom"
 
 _SUBJECT = "The instance"
 
 
-def check_instance(data: bytes) -> Instance:
+def check_instance(data: bytes, name: str = _SUBJECT) -> Instance:
     """Refuse, while the sender can still hear it, a file that would spoil its whole study."""
-    limits.FILE_BYTES.check(len(data), _SUBJECT)
-    instance = describe_instance(data, _SUBJECT)
+    limits.FILE_BYTES.check(len(data), name)
+    instance = describe_instance(data, name)
     if not instance.study_uid:
-        raise RefusedError("The instance has no Study Instance UID. Export it again.")
+        raise RefusedError(f"{name} has no Study Instance UID. Export it again.")
     return instance
 
 
@@ -46,15 +50,28 @@ def receive(
     authorize(caller, "submit")
     if _is_our_result(instance, data):
         return None
-    owner = owner or caller.name
-    file = Upload(re.sub(r"^\.|[^\w.]", "-", instance.sop_instance_uid) + ".dcm", data)
-    digest = images.digest_of(file)
     with service.database.write() as connection:
         incoming_studies.lock(connection)
-        earlier = _earlier_versions(connection, owner, instance)
-        if earlier and earlier[-1].digest == digest:
-            return earlier[-1].study_id
-        study_id = _study_for(service, connection, caller, owner, instance)
+        return keep(service, connection, caller, owner or caller.name, instance, data)
+
+
+def keep(
+    service: Service,
+    connection: Connection,
+    caller: Caller,
+    owner: str,
+    instance: Instance,
+    data: bytes,
+    imported: bool = False,
+) -> str:
+    """For this layer only: `receive`, in a transaction that holds `incoming_studies.lock`."""
+    file = Upload(re.sub(r"^\.|[^\w.]", "-", instance.sop_instance_uid) + ".dcm", data)
+    digest = images.digest_of(file)
+    earlier = _earlier_versions(connection, owner, instance)
+    if earlier and earlier[-1].digest == digest:
+        study_id = earlier[-1].study_id
+    else:
+        study_id = _study_for(service, connection, caller, owner, instance, imported)
         count, size = images.count_and_size(connection, study_id)
         limits.FILES.check(count + 1, "The study")
         limits.UNZIPPED_BYTES.check(size + len(data), "The study")
@@ -65,7 +82,26 @@ def receive(
         incoming_studies.update(connection, [study_id], arrived_at=now())
         quiet_at = now() + timedelta(0, service.settings.quiet_s)
         incoming_studies.assemble_at(connection, touched, quiet_at)
+    if not imported and instance.role == "perfusion" and _is_recent(service, instance):
+        _unmark(connection, caller, {study_id, *(image.study_id for image in earlier)})
     return study_id
+
+
+def _is_recent(service: Service, instance: Instance) -> bool:
+    return not is_old(_day(instance), now(), service.settings.old_after_days)
+
+
+def _day(instance: Instance) -> date:
+    return day_of([instance.acquired_on], instance.identity.study_date, now())
+
+
+def _unmark(connection: Connection, caller: Caller, study_ids: set[str]) -> None:
+    """An import that got to one of today's patients first must not keep them from being read."""
+    for study in incoming_studies.some(connection, study_ids):
+        if study.imported:
+            audit.record(connection, audit.Entry(caller.name, "send after import", study.id))
+            for study_id in filter(None, (study.id, study.paired_into)):
+                imports.unmark(connection, study_id)
 
 
 def _is_our_result(instance: Instance, data: bytes) -> bool:
@@ -98,7 +134,12 @@ def _earlier_versions(connection: Connection, owner: str, instance: Instance) ->
 
 
 def _study_for(
-    service: Service, connection: Connection, caller: Caller, owner: str, instance: Instance
+    service: Service,
+    connection: Connection,
+    caller: Caller,
+    owner: str,
+    instance: Instance,
+    imported: bool,
 ) -> str:
     """A new study is `receiving`, and so in the worklist, from its first image of a heart."""
     draft = Draft(Submission(), instance.identity, alone=True, status="receiving")
@@ -106,14 +147,18 @@ def _study_for(
         draft = replace(draft, status="ignored", reason=NO_HEART)
     found = incoming_studies.of_visit(connection, owner, visit_of(instance))
     if found is None:
-        [new] = studies.add(connection, [NewStudy(owner, draft)])
-        incoming_studies.begin(connection, study_id := new.id, visit_of(instance))
+        # Lists go by id, and an archive must not push today's patients down them.
+        study_id = new_study_id(_day(instance) if imported else None)
+        studies.add(connection, [NewStudy(owner, draft, id=study_id, imported=imported)])
+        incoming_studies.begin(connection, study_id, visit_of(instance))
     else:
         study_id = found.id
         if found.never_analysed and (found.status, draft.status) == ("ignored", "receiving"):
             studies.fill_in(connection, study_id, 1, draft)
             incoming_studies.update(connection, [study_id], fingerprint=None)
     if not (found and found.quiet_at):
-        service.submissions.admit(connection, 1)
-        audit.record(connection, audit.Entry(caller.name, "send", study_id))
+        if not imported:
+            service.submissions.admit(connection, 1)
+        action = "import" if imported else "send"
+        audit.record(connection, audit.Entry(caller.name, action, study_id))
     return study_id

@@ -116,8 +116,7 @@ class Studies:
                     "A study is erased whole, and this one has a later revision. "
                     "To erase them all, leave out `revision`."
                 )
-            erased = erasure.erase(connection, study.id)
-            changes += (ledger.Change(actor=caller.name, action="erase", subject=s) for s in erased)
+            changes += ledger.erasures(caller.name, erasure.erase(connection, study.id))
 
     def measurements(self, caller: Caller, study_id: str, revision: int | None) -> StoredStudy:
         """A revision without its opinion, for a page that asks often. It is audited once."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from myopolar.domain.caller import Caller
+from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.display import Display
 from myopolar.domain.errors import BusyError, ConflictError, RefusedError
 from myopolar.domain.outcome import CLOSED
@@ -155,6 +155,8 @@ class Submissions:
         """For this layer only. `also` gets the transaction and the new revision's number."""
         revised = replace(draft(submission), submission=replace(submission, uploads=()))
         revised = replace(revised, images=held, made_by=caller.name, cause=cause, note=note)
+        # The command line may ask for a whole archive; a person at a page waits for one study.
+        revised = replace(revised, background=study.imported and caller is OPERATOR)
         number = study.revision + 1
         with self._database.write() as connection:
             self.admit(connection, 1)

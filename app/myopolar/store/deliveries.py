@@ -32,7 +32,7 @@ from myopolar.domain.outcome import ENDED
 from myopolar.domain.report import Part
 from myopolar.store.columns import Instant, now
 from myopolar.store.database import upsert
-from myopolar.store.tables import deliveries, destinations, revisions
+from myopolar.store.tables import deliveries, destinations, revisions, studies
 
 DeliveryStatus = Literal["pending", "sent", "withheld", "skipped", "failed"]
 DeliveryId = Annotated[int, Field(ge=1, lt=2**63)]
@@ -97,7 +97,10 @@ def set_destinations(connection: Connection, names: Collection[str]) -> None:
 
 
 def owe(connection: Connection, revision_ids: Sequence[int]) -> None:
-    """Add a delivery to every destination for those of the revisions that have ended."""
+    """Add a delivery to every destination for those of the revisions that have ended.
+
+    Nothing is owed of an imported study.
+    """
     connection.execute(_owing(connection.dialect.name), {"ids": revision_ids, "now": now()})
 
 
@@ -253,6 +256,7 @@ def _owing(dialect: str) -> Executable:
         .add_columns(*(moment.label(name) for name in ("due_at", "created_at", "updated_at")))
         .join_from(destinations, revisions, true())
         .where(_r.id.in_(bindparam("ids", expanding=True)), _r.status.in_(sorted(ENDED)))
+        .where(~exists().where(studies.c.id == _r.study_id, studies.c.imported))
     )
     insert = sqlite.insert(deliveries) if dialect == "sqlite" else postgresql.insert(deliveries)
     columns = ["revision_id", "destination", "status", "due_at", "created_at", "updated_at"]

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, exists, or_, select, tuple_
 
 from myopolar.domain.outcome import ENDED
 from myopolar.intake.versions import versions_of
-from myopolar.store import images, incoming_studies
+from myopolar.store import images, imports, incoming_studies
 from myopolar.store.columns import now
 from myopolar.store.tables import (
     deliveries,
@@ -23,23 +23,30 @@ _s, _r = studies.c, revisions.c
 _IMAGES_ERASED = "The images of this revision were erased with another study."
 
 
-def erase(connection: Connection, study_id: str) -> list[str]:
-    """Returns the ids of the studies that went: none, this one, or both halves of its pair."""
+def erase(connection: Connection, study_id: str) -> dict[str, list[str]]:
+    """Returns the studies that went: none, this one, or both halves of its pair.
+
+    Each comes with the digests of its UIDs, which stay so that no import brings it back.
+    """
     incoming_studies.lock(connection)
     paired_into = connection.scalar(select(_s.paired_into).where(_s.id == study_id))
     whole = paired_into or study_id
     erased = list(
         connection.scalars(select(_s.id).where(or_(_s.id == whole, _s.paired_into == whole)))
     )
+    digests = {
+        one: sorted(map(imports.digest_of, imports.uids_of(connection, [one]))) for one in erased
+    }
+    imports.note_erased(connection, {digest for own in digests.values() for digest in own})
     others = {s.id for s in incoming_studies.related(connection, study_id, hold=True)} - {*erased}
     if others:
         _erase_traces(connection, erased, others)
         incoming_studies.assemble_at(connection, others, now())
     connection.execute(studies.delete().where(_s.id.in_(erased)))
-    return erased
+    return digests
 
 
-def erase_alone(connection: Connection, study_id: str) -> list[str]:
+def erase_alone(connection: Connection, study_id: str) -> dict[str, list[str]]:
     """Spares the other half: a restored database may hold a pair that has since been parted."""
     incoming_studies.lock(connection)
     linked = studies.update().where(or_(_s.id == study_id, _s.paired_into == study_id))

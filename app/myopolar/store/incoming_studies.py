@@ -44,6 +44,7 @@ class IncomingStudy:
     revision: int = 0  # until it is stored
     status: Status = field(default="receiving", compare=False)  # workers move it without the lock
     paired_into: str | None = None
+    imported: bool = False
     is_pair: bool = False
     lone_phase: Phase | None = None
     fingerprint: str | None = None
@@ -190,7 +191,7 @@ def _sharing_images(connection: Connection, study_ids: Collection[str]) -> set[s
 def _load(connection: Connection, *which: ColumnElement[bool]) -> list[IncomingStudy]:
     query = (
         select(_s.id, _s.owner, *_i["patient_id", "study_uid"])
-        .add_columns(_s.revision, revisions.c.status, _s.paired_into)
+        .add_columns(_s.revision, revisions.c.status, _s.paired_into, _s.imported)
         .add_columns(
             *_i["is_pair", "lone_phase", "fingerprint", "examined", "arrived_at", "quiet_at"]
         )

@@ -6,7 +6,7 @@ So a line that only the file has is a change that the database has lost.
 
 import logging
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -47,6 +47,7 @@ class Change(BaseModel):
     identity: Identity | None = None
     role: Role | None = None
     signs_as: str | None = None
+    uid_digests: list[str] | None = None  # of an erased study, which no import is to bring back
 
     @property
     def line(self) -> str:
@@ -57,6 +58,14 @@ class Change(BaseModel):
         to = (self.signs_as or "none") if self.action == "set signer" else self.role
         action = f"{self.action} {to}" if to else self.action
         return audit.Entry(self.actor, action, self.subject, at=self.at)
+
+
+def erasures(actor: str, erased: Mapping[str, list[str]]) -> list[Change]:
+    """For what `erasure.erase` returns."""
+    return [
+        Change(actor=actor, action="erase", subject=study_id, uid_digests=digests or None)
+        for study_id, digests in erased.items()
+    ]
 
 
 @contextmanager

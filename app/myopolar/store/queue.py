@@ -4,7 +4,8 @@
        ▲               │
        └─── lose ──────┴──▶ failed, after MAX_ATTEMPTS lone attempts
 
-Each move is one statement, conditional on the status that it leaves.
+Each move is one statement, conditional on the status that it leaves. Imported studies wait in
+the `background`: they are claimed only when nothing else waits.
 """
 
 import secrets
@@ -69,7 +70,7 @@ def _claiming(alone: bool, but: frozenset[Kind]) -> Update:
     oldest = (
         select(_r.id)
         .where(_QUEUED, _r.alone == literal_column(str(alone)), *(_r.kind != kind for kind in but))
-        .order_by(_r.updated_at)
+        .order_by(_r.background, _r.updated_at)
         .limit(literal_column(str(1 if alone else BATCH_SIZE)))
         .with_for_update(skip_locked=True)
         .cte()
@@ -153,11 +154,22 @@ def recover(connection: Connection) -> int:
     return _lose(connection, _unless_busy(_RUNNING, _r.held_until <= now()))
 
 
-def backlog(connection: Connection) -> tuple[int, datetime | None]:
-    """How many revisions are waiting, and since when the oldest has been."""
-    query = select(func.count(), func.min(_r.updated_at)).where(_QUEUED)
+def backlog(connection: Connection, background: bool = False) -> tuple[int, datetime | None]:
+    """How many revisions are waiting, and since when the oldest has been.
+
+    The background is counted apart, so that an import neither fills the queue nor sets off alerts.
+    """
+    # Naming both values of `alone` lets the index pass over the other part of the queue.
+    which = _QUEUED, _r.alone.in_((False, True)), _r.background == background
+    query = select(func.count(), func.min(_r.updated_at)).where(*which)
     count, since = connection.execute(query).one()
     return count, since
+
+
+def unfinished_background(connection: Connection) -> int:
+    """How many revisions of the background are waiting or running."""
+    running = select(func.count()).where(_RUNNING, _r.background)
+    return backlog(connection, background=True)[0] + connection.execute(running).scalar_one()
 
 
 def _unless_busy(*which: ColumnElement[bool]) -> Update:

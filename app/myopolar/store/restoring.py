@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from myopolar.store import accounts, audit, erasure, keys, ledger, sessions
+from myopolar.store import accounts, audit, erasure, imports, keys, ledger, sessions
 from myopolar.store.database import Database
 from myopolar.store.ledger import Change
 
@@ -90,6 +90,7 @@ def _files_in(folder: Path) -> list[Path]:
 def _make(connection: Connection, change: Change) -> bool:
     """False if the database never had the subject, or has had a later word on it."""
     if change.action == "erase":
+        imports.note_erased(connection, change.uid_digests or ())  # the backup may be older than it
         return bool(erasure.erase_alone(connection, change.subject))
     if change.action == "revoke key":
         return keys.revoke_again(connection, change.key_digest, change.at)

@@ -42,7 +42,7 @@ _SUMMARY = select(
     studies.c.created_at,
     revisions.c.updated_at,
     revisions.c.identity.label("identity_json"),
-    studies.c.paired_into,
+    *studies.c["paired_into", "imported"],
 ).join_from(studies, revisions)
 _WHOLE = _SUMMARY.add_columns(revisions.c.report.label("report_json"), revisions.c.plain_ids)
 _BY_IDS = _WHOLE.where(studies.c.id.in_(bindparam("ids", expanding=True)), _LATEST)
@@ -90,7 +90,7 @@ def page(
     if owner:
         query = query.where(studies.c.owner == owner)
     if wanted.unread:
-        query = query.where(~read, revisions.c.status.not_in(sorted(CLOSED)))
+        query = query.where(~read, ~studies.c.imported, revisions.c.status.not_in(sorted(CLOSED)))
     if wanted.sign_again:
         query = query.where(studies.c.id.in_(outdated()), revisions.c.status.not_in(sorted(CLOSED)))
     if wanted.finding and blinded_reader:

@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache
 from typing import Any
 from uuid import UUID
@@ -26,9 +26,10 @@ _IDENTITY_FIELDS = set(StudyIdentity.model_fields)
 _INSERT_REVISION = revisions.insert().inline()
 
 
-def new_study_id() -> str:
-    """A UUID (version 8) that sorts by time and cannot be guessed."""
-    high, low = divmod(time.time_ns() // 1000, 1 << 12)
+def new_study_id(as_of: date | None = None) -> str:
+    """A UUID (version 8) that sorts by time, now or as of an earlier day, and cannot be guessed."""
+    earlier_s = max((now().date() - as_of).days, 0) * 86_400 if as_of else 0
+    high, low = divmod(max(time.time_ns() // 1000 - earlier_s * 10**6, 0), 1 << 12)
     return str(UUID(int=high << 80 | 8 << 76 | low << 64 | 2 << 62 | secrets.randbits(62)))
 
 
@@ -42,6 +43,7 @@ class Draft:
     status: Status = "queued"
     reason: str | None = None
     images: Held = field(default_factory=dict)
+    background: bool = False
     # Of any revision but the first:
     made_by: str | None = None
     cause: Cause | None = None
@@ -62,6 +64,7 @@ class NewStudy:
     content_digest: str | None = None
     id: str = field(default_factory=new_study_id)
     created_at: datetime = field(default_factory=now)
+    imported: bool = False
 
     def as_stored(self) -> StoredStudy:
         """The study as it stands once `add` has committed it."""
@@ -91,6 +94,7 @@ def add(connection: Connection, news: Sequence[NewStudy]) -> list[NewStudy]:
             "idempotency_key": new.idempotency_key,
             "content_digest": new.content_digest,
             "day": new.created_at.date(),
+            "imported": new.imported,
             **searchable(new.draft.identity),
         }
         # Replicas that take keys in one order cannot deadlock.
@@ -248,6 +252,7 @@ def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draf
             "created_at": moment,
             "updated_at": moment,
             "alone": draft.alone,
+            "background": draft.background,
             "identity": draft.identity_json,
             "request": draft.submission.request,
             "made_by": draft.made_by,

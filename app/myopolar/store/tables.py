@@ -58,7 +58,7 @@ api_keys = Table(
 studies = Table(
     "studies",
     metadata,
-    Column("id", Key, primary_key=True),  # sorts by time of arrival
+    Column("id", Key, primary_key=True),  # sorts by time of arrival; if imported, by its day
     Column("owner", Key, nullable=False),
     Column("revision", Integer, nullable=False),  # the latest
     Column("created_at", Instant, nullable=False),
@@ -74,6 +74,8 @@ studies = Table(
     Column("paired_into", Key),  # the study that lists show in its place
     # The last revision in which the images changed. An earlier read is not of these images.
     Column("images_revision", Integer, nullable=False, server_default="1"),
+    # It came from an archive, by `myopolar import`: it is never delivered and never unread.
+    Column("imported", Boolean, nullable=False, server_default=false()),
     Index(None, "owner", "id"),
     Index(None, "day", "id"),
     partial_index("idempotency_key", "owner", where="idempotency_key IS NOT NULL", unique=True),
@@ -124,11 +126,12 @@ revisions = Table(
     Column("made_by", Text),  # null for the service itself
     Column("cause", Text),
     Column("note", Text),
+    Column("background", Boolean, nullable=False, server_default=false()),  # queued behind the rest
     UniqueConstraint("study_id", "revision"),
     Index(None, "status", "study_id"),
     Index(None, "updated_at"),
     partial_index("verdict", "study_id", where="verdict IS NOT NULL"),
-    partial_index("alone", "updated_at", where="status = 'queued'"),
+    partial_index("alone", "background", "updated_at", where="status = 'queued'"),
     sqlite_autoincrement=True,  # never reuse the id of an erased revision
 )
 
@@ -336,6 +339,15 @@ pair_questions = Table(
     Column("other_id", Key, ForeignKey("studies.id", ondelete="CASCADE"), nullable=False),
     PrimaryKeyConstraint("study_id", "other_id"),
     Index(None, "other_id"),
+)
+
+# What spares an import from fetching a study again, or from bringing back one that was erased.
+import_notes = Table(
+    "import_notes",
+    metadata,
+    Column("uid_digest", Key, primary_key=True),  # of a study's UID, or of an erased series'
+    Column("listing", Text),  # a digest of what the PACS had of it
+    Column("fate", Text, nullable=False),
 )
 
 # The settings of `myopolar serve` that workers follow.

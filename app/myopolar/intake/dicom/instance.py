@@ -70,7 +70,7 @@ def describe_instance(data: bytes, name: str = _SUBJECT) -> Instance:
         nuclear = header.sop_class in NUCLEAR_CLASSES or role == "perfusion"
         syntax = text(dataset.file_meta, "TransferSyntaxUID")
         encoding = None if syntax in _PLAIN_SYNTAXES else syntax
-        acquired_on, pixels = _acquired_on(dataset), _pixels(header, role)
+        acquired_on, pixels = acquisition_date(dataset), _pixels(header, role)
         time = (text(dataset, "AcquisitionTime") or text(dataset, "AcquisitionDateTime")[8:])[:6]
         return Instance(
             sop_class_uid=header.sop_class,
@@ -105,6 +105,15 @@ def with_decoded_pixels(instance: Instance, data: bytes) -> Instance:
     return instance.model_copy(update={"pixels": _digest(stored), "encoding": None})
 
 
+def why_not_analysed(header: Header) -> str | None:
+    """Why a file is no reconstruction of perfusion, worded to follow its name."""
+    with refusing(damaged(header.member.name)):
+        if reason := why_not_perfusion(header):
+            return reason
+        tracer = conditions_of(header).get("tracer")
+    return why_not_tracer(tracer) and f"was made with {tracer}, not a perfusion tracer"
+
+
 def _role(header: Header, tracer: str | None) -> Role:
     if why_not_tracer(tracer):
         return "other"
@@ -115,7 +124,8 @@ def _role(header: Header, tracer: str | None) -> Role:
     )
 
 
-def _acquired_on(dataset: Dataset) -> OptionalDate:
+def acquisition_date(dataset: Dataset) -> OptionalDate:
+    """The image's own date, or else its series'."""
     stated = (
         text(dataset, k)[:8] for k in ("AcquisitionDate", "AcquisitionDateTime", "SeriesDate")
     )

@@ -171,18 +171,40 @@ def _body_part(dataset: Dataset) -> str:
     return text(dataset, "BodyPartExamined") or _meaning(dataset, "AnatomicRegionSequence")
 
 
-def why_not_heart(header: Header) -> str | None:
-    """Why a nuclear image, reconstructed or not, is no part of a myocardial perfusion study."""
-    dataset = header.dataset
+def is_typed_unreconstructed(dataset: Dataset) -> bool:
+    """Whether its Image Type alone, as a PACS lists it, shows a nuclear image to be no volume."""
+    stated = [value.upper() for value in texts(dataset, "ImageType")]
+    return len(stated) > 2 and stated[2] not in _RECONSTRUCTIONS
+
+
+def why_another_kind(dataset: Dataset) -> str | None:
+    """As `why_not_heart`, from only the descriptions and the body part, which a PACS can list."""
     label = words(label_of(dataset))
-    context = words(f"{text(dataset, 'StudyDescription')} {text(dataset, 'ProtocolName')}")
-    is_heart = bool(_HEART.search(f"{label} {context} {words(_body_part(dataset))}"))
+    context = "" if _names_the_heart(dataset) else _context(dataset)
     if match := _NOT_PERFUSION.search(label):
         return f"is not a perfusion image ({match[0]})"
     if part := other_body_part(dataset):
         return f"shows another body part ({part}), not the heart"
-    if match := _ELSEWHERE.search(label) or _ELSEWHERE.search("" if is_heart else context):
+    if match := _ELSEWHERE.search(label) or _ELSEWHERE.search(context):
         return f"is a study of another body part ({match[0]}), not the heart"
+    return None
+
+
+def _context(dataset: Dataset) -> str:
+    return words(f"{text(dataset, 'StudyDescription')} {text(dataset, 'ProtocolName')}")
+
+
+def _names_the_heart(dataset: Dataset) -> bool:
+    said = words(label_of(dataset)), _context(dataset), words(_body_part(dataset))
+    return bool(_HEART.search(" ".join(said)))
+
+
+def why_not_heart(header: Header) -> str | None:
+    """Why a nuclear image, reconstructed or not, is no part of a myocardial perfusion study."""
+    dataset = header.dataset
+    if reason := why_another_kind(dataset):
+        return reason
+    is_heart = _names_the_heart(dataset)
     if "WHOLE BODY" in texts(dataset, "ImageType") and not (is_heart or is_pet(header)):
         return "is a scan of the whole body, not the heart"
     tracer = tracer_of(dataset)

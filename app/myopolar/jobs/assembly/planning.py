@@ -125,7 +125,8 @@ def _studies_of(assembly: Assembly, held: Holdings) -> dict[Visit, IncomingStudy
             for study in free.values()
             if study.key == visit.key or (study.id in own and study.key not in keys)
         ]
-        new = IncomingStudy(new_study_id(), held.studies[0].owner, visit.key)
+        imported = all(study.imported for study in held.studies if study.id in own)
+        new = IncomingStudy(new_study_id(), held.studies[0].owner, visit.key, imported=imported)
         study_of[visit] = free.pop(min(suited)[-1]) if suited else new
     return study_of
 
@@ -133,10 +134,15 @@ def _studies_of(assembly: Assembly, held: Holdings) -> dict[Visit, IncomingStudy
 def _whole_first(
     pair: Pair, study_of: Mapping[Visit, IncomingStudy], chosen_id: str | None
 ) -> Sequence[tuple[IncomingStudy, Visit]]:
-    """The pair goes on under the id that a person chose, that it has, or that callers know best."""
+    """The pair goes on under the id that a person chose, that it has, or that callers know best.
+
+    They do not know an imported study's.
+    """
     halves = [(study_of[visit], visit) for visit in pair]
     holding = {study.paired_into for study, _ in halves}
-    return sorted(
-        halves,
-        key=lambda h: (h[0].id != chosen_id, h[0].id not in holding, h[0].never_analysed, h[0].id),
-    )
+
+    def rank(half: tuple[IncomingStudy, Visit]) -> tuple[object, ...]:
+        one = half[0]
+        return one.id != chosen_id, one.id not in holding, one.imported, one.never_analysed, one.id
+
+    return sorted(halves, key=rank)

@@ -16,7 +16,16 @@ from myopolar.domain.revision import Cause
 from myopolar.jobs.assembly.planning import Holdings, Plan, Ruling, plan_for
 from myopolar.jobs.assembly.revisions import NewRevision
 from myopolar.settings import Settings
-from myopolar.store import audit, deliveries, finals, images, incoming_studies, reads, studies
+from myopolar.store import (
+    audit,
+    deliveries,
+    finals,
+    images,
+    imports,
+    incoming_studies,
+    reads,
+    studies,
+)
 from myopolar.store.columns import now
 from myopolar.store.database import Database
 from myopolar.store.images import StoredImage
@@ -129,11 +138,16 @@ def _describe(database: Database, image: StoredImage) -> None:
 
 def _store_studies(connection: Connection, plan: Plan, held: Holdings, actor: str) -> None:
     every = {study.id: study for study in (*held.studies, *plan.study_of.values())}
+    # A pair is imported only if both its halves are.
+    sent = {w.id for half, w in plan.whole_of.items() if w.imported and not every[half].imported}
     for study_id, revision in plan.revisions.items():
         if revision:
             study, made_by = every[study_id], None if actor == _AUTOMATIC else actor
             draft = replace(revision.draft, made_by=made_by, cause=_cause(plan, study, revision))
+            draft = replace(draft, background=study.imported and not made_by)
             _store_revision(connection, study, replace(revision, draft=draft), actor)
+    for study_id in sent:
+        imports.unmark(connection, study_id)
     visit_of = {study.id: visit for visit, study in plan.study_of.items()}
     for study in every.values():
         visit, whole = visit_of.get(study.id), plan.whole_of.get(study.id)
@@ -167,7 +181,9 @@ def _store_revision(
 ) -> None:
     draft, number = revision.draft, max(study.revision, 1)
     if not study.revision:
-        studies.add(connection, [NewStudy(study.owner, draft, id=study.id)])
+        studies.add(
+            connection, [NewStudy(study.owner, draft, id=study.id, imported=study.imported)]
+        )
         incoming_studies.begin(connection, study.id, study.key)
     elif study.never_analysed or study.status == "receiving":
         studies.fill_in(connection, study.id, number, draft)

@@ -10,8 +10,10 @@ from myopolar.domain.final import Final
 from myopolar.domain.final_release import final_edition, final_release
 from myopolar.domain.release import Edition, Release, release
 from myopolar.domain.stored import StoredStudy
+from myopolar.domain.study_age import day_of, is_old
 from myopolar.intake.archives import unpack
 from myopolar.intake.dicom.header import read_header, text
+from myopolar.intake.dicom.instance import acquisition_date
 from myopolar.intake.file_types import file_type
 from myopolar.store import deliveries, finals, search, studies
 from myopolar.store.database import Database
@@ -25,6 +27,21 @@ def release_of(database: Database, study: StoredStudy, research: bool) -> Releas
         earlier = [search.one(connection, study.id, n) for n in range(1, study.revision)]
     released = filter(None, (release(revision, research) for revision in earlier if revision))
     return release(study, research, [r.edition for r in released if r.has_opinion])
+
+
+def why_too_old(database: Database, study: StoredStudy, old_after_days: int) -> str | None:
+    """Why an opinion must not reach a chart as a new result.
+
+    The age is that at the analysis, so a destination that was down for long loses nothing.
+    """
+    acquired = map(acquisition_date, sources_of(database, study))
+    day = day_of(acquired, study.identity.study_date, study.created_at)
+    if not is_old(day, study.updated_at, old_after_days):
+        return None
+    return (
+        f"It is an old study, acquired more than {old_after_days} days before this analysis "
+        "(MYOPOLAR_OLD_AFTER_DAYS). A clinical destination gets only a signed report of it."
+    )
 
 
 def recalled_by(database: Database, study: StoredStudy, name: str) -> list[StoredStudy]:

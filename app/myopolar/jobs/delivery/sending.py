@@ -1,6 +1,7 @@
 """One delivery: what this destination gets of a revision or of a signed version."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from myopolar.domain.errors import NotFoundError
 from myopolar.domain.final import Final
@@ -10,7 +11,7 @@ from myopolar.domain.stored import StoredStudy
 from myopolar.jobs.delivery.finals import deliver_final, standing_over
 from myopolar.jobs.delivery.forms import Receipt, file_documents, lacks, post_webhook
 from myopolar.jobs.delivery.holdings import Holding, holdings
-from myopolar.jobs.delivery.releases import release_of, signed_release
+from myopolar.jobs.delivery.releases import release_of, signed_release, why_too_old
 from myopolar.reports.webhook import new_images_body, webhook_body
 from myopolar.settings import Destination, Settings
 from myopolar.store import audit, deliveries, finals, search, studies
@@ -23,6 +24,8 @@ def deliver(settings: Settings, database: Database, name: str, attempt: Attempt)
     with database.write() as connection:
         if (study := search.one(connection, attempt.study_id, attempt.revision)) is None:
             raise NotFoundError
+        if study.imported:  # only a signature gets this far
+            return Receipt("withheld", "The study was imported, and nothing of it is delivered.")
         actor = f"destination:{name}"
         if attempt.final_version:
             audit.record(connection, audit.Entry(actor, "view final", study.id, study.revision))
@@ -42,6 +45,7 @@ def _deliver_revision(
         signed = standing_over(connection, study, by_patient=destination.kind != "webhook")
     released = release_of(database, study, destination.research)
     unsent = _why_unsent(study, released, destination, recalls.get(study.revision))
+    unsent = _unless_old(settings, database, destination, study, unsent)
     if signed:
         unsent = Receipt("skipped", "A signed report stands, and no opinion is sent over it.")
     if destination.kind == "webhook":
@@ -105,6 +109,22 @@ def _why_unsent(
         why = "Every opinion rests on simulation, and this destination is not marked as research."
         return Receipt("withheld", _scope_note(release) or why, release.withheld)
     return lacks(study.identity, destination)
+
+
+def _unless_old(
+    settings: Settings,
+    database: Database,
+    destination: Destination,
+    study: StoredStudy,
+    unsent: Receipt | None,
+) -> Receipt | None:
+    """An old study is withheld from the clinic, and says so beside any other reason."""
+    files_results = not destination.research and destination.kind != "webhook"
+    if not files_results or (unsent and unsent.status != "withheld"):
+        return unsent
+    if not (why := why_too_old(database, study, settings.old_after_days)):
+        return unsent
+    return replace(unsent, detail=f"{why} {unsent.detail}") if unsent else Receipt("withheld", why)
 
 
 def _brings_new_images(database: Database, study: StoredStudy, signed: Final) -> bool:
