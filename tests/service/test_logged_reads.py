@@ -4,8 +4,7 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import func, select
 
-from myopolar.cli.group import Commands
-from myopolar.cli.reads import reads
+from myopolar.cli import main
 from myopolar.cohorts.log.reader import read_log
 from myopolar.cohorts.reader import read_cohort
 from myopolar.domain.caller import OPERATOR, Caller
@@ -108,7 +107,6 @@ def test_the_command_drafts_a_mapping_then_says_what_it_did(tmp_path):
     with open_desk(tmp_path) as desk:
         desk.done(scan(1))
     (log := tmp_path / "log.csv").write_text(HEADINGS + "A1,P1,,Ann,Normal,0,>70\nA1x,,,,Normal\n")
-    main = Commands(commands=[reads])
     runner = CliRunner(env={"MYOPOLAR_DATA_DIR": str(tmp_path)})
     first, second = (runner.invoke(main, ["reads", "load", str(log)]) for _ in range(2))
     assert (first.exit_code, second.exit_code) == (1, 0)

@@ -11,6 +11,7 @@ from myopolar.cli.group import Commands
 from myopolar.cli.importing import import_studies
 from myopolar.cli.keys import keys
 from myopolar.cli.models import models
+from myopolar.cli.reads import reads
 from myopolar.cli.serve import serve, worker
 from myopolar.cli.users import users
 
@@ -24,6 +25,6 @@ def main() -> None:
 for _command in (
     *(demo, classify, serve, worker, listen, doctor),
     *(keys, users, models, reanalyse, deliveries, pairs),
-    *(import_studies, export, migrate, backup, ledger, audit),
+    *(import_studies, reads, export, migrate, backup, ledger, audit),
 ):
     main.add_command(_command)
