@@ -101,13 +101,14 @@ def test_maps_are_submitted_listed_read_signed_and_downloaded(api):
     assert api.get_study(study_id, client=sender).parsed.final.version == 1
 
     for name in ("report", "final"):
-        pdf, dicom, fhir = (
+        pdf, dicom, fhir, hl7 = (
             api.operations[f"get_{name}_{form}"](study_id, client=physician).parsed
-            for form in ("pdf", "dicom", "fhir")
+            for form in ("pdf", "dicom", "fhir", "hl7")
         )
         assert pdf.payload.read(5) == b"%PDF-"
         assert pydicom.dcmread(dicom.payload).PatientID == patient
         assert fhir["resourceType"] == "Bundle"
+        assert hl7.payload.read(4) == b"MSH|"
     assert api.erase_study(study_id, client=api.client("admin")).status_code == 204
 
 
