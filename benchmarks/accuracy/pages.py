@@ -7,7 +7,7 @@ from typing import Final
 
 import click
 
-from benchmarks.accuracy import cad, gates, mde, priors, site, spier, validation
+from benchmarks.accuracy import cad, drift, gates, mde, priors, site, spier, validation
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.ventricle.tables import tables as ventricle_tables
 
@@ -24,6 +24,7 @@ PAGES: Final[dict[str, Regenerator]] = {
     "gates": gates.tables,
     "cad": cad.tables,
     "spier": spier.tables,
+    "operating": drift.tables,
 }
 _MARKED = re.compile(r"<!-- ([\w-]+) -->\n(.*?)<!-- end -->", re.DOTALL)
 

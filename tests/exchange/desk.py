@@ -132,7 +132,8 @@ def open_desk(folder, postgres=None, **settings):
     install_starters(service.database)
     with service.database.write() as connection:
         if postgres:
-            connection.exec_driver_sql("DELETE FROM studies; DELETE FROM shared_settings")
+            for table in ("studies", "drift_totals", "drift_marks", "shared_settings"):
+                connection.exec_driver_sql(f"DELETE FROM {table}")
         deliveries.set_destinations(connection, service.settings.destinations.keys())
     try:
         yield Desk(service)

@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import select
 
 from harness.deployment import Deployment
+from harness.processes import eventually
 from myopolar.domain.submission import Submission
 from myopolar.imaging.logistic import logit
 from myopolar.inference.bundle import Bundle
@@ -20,7 +21,7 @@ from myopolar.settings import Settings
 from myopolar.store import audit, deliveries
 from myopolar.store.database import Database
 from myopolar.store.tables import deliveries as table
-from myopolar.store.tables import studies, uploads
+from myopolar.store.tables import drift_entries, studies, uploads
 from tests.signing import FIRST, NORMAL
 from tests.upgrade import databases, outside
 from tests.upgrade.outside import client, ended, get
@@ -56,6 +57,7 @@ def test_a_stored_database_opens_whole_and_work_goes_on(frozen, kind, postgres, 
             check_repeated_requests(callers, frozen / "inputs", then)
             check_a_new_study(callers, frozen / "inputs", then)
             check_as_priors(callers["admin"], then)
+            check_drift(site, callers["admin"])
     # With no destinations, since rendering every new result would double the time.
     with Deployment(tmp_path, **settings) as site:
         admin = client(site, then["keys"]["admin"])
@@ -141,6 +143,22 @@ def check_as_priors(admin, then):
         admin.delete(f"/studies/{new['id']}").raise_for_status()
         compared += 1
     assert compared == 4
+
+
+def check_drift(site, admin):
+    """Every stored perfusion study comes to be counted, and each that has a report by its map."""
+    eventually(lambda: "\nmyopolar_drift_uncounted 0.0" in admin.get("/metrics").text)
+    listed = admin.get("/studies?limit=500").json()["items"]
+    ended = ("done", "nondiagnostic", "failed")
+    expected = {
+        s["id"]: s["status"] == "done"
+        for s in listed
+        if s["kind"] == "perfusion" and s["status"] in ended
+    }
+    with closing(Database(Settings(**site.settings))) as database, database.read() as connection:
+        entries = connection.execute(select(drift_entries)).all()
+    assert {entry.study_id: bool(entry.departure) for entry in entries} == expected
+    assert all(any(getattr(e, name) for e in entries) for name in ("failed_fit", "corrected_fit"))
 
 
 def check_who_revised(admin, then):

@@ -34,6 +34,6 @@ def ready(service: TheService) -> Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(service: TheService, _: Viewer) -> Response:
-    """Prometheus metrics of this replica, the queue and every worker. Any key will do."""
-    return Response(service.metrics.text(), media_type="text/plain; version=0.0.4")
+def metrics(service: TheService, caller: Viewer) -> Response:
+    """Prometheus metrics of this replica, the queue, every worker and drift. Any key will do."""
+    return Response(service.metrics.text(caller), media_type="text/plain; version=0.0.4")

@@ -1,4 +1,4 @@
-"""A worker's engine: assembly, analysis, delivery and retention.
+"""A worker's engine: assembly, analysis, delivery, drift and retention.
 
 There are two analysis loops, so that small studies never wait behind large ones.
 """
@@ -13,6 +13,7 @@ from myopolar.inference.runtime import CPU
 from myopolar.jobs.analysis_loop import AnalysisLoop, Announce
 from myopolar.jobs.assembly.reconciling import assemble_next
 from myopolar.jobs.chores import Chores, delivery_chores
+from myopolar.jobs.drift import DriftCounter
 from myopolar.jobs.retention import LedgerKeeper, Sweeper, erase_expired
 from myopolar.jobs.worker_metrics import WorkerMetrics
 from myopolar.settings import Settings
@@ -63,7 +64,8 @@ class Runner:
         erasing = self._apply_retention, keeper, Sweeper(self._database, self._stopping)
         for chore in (self._keep_house, self._enforce_deadlines, *erasing):
             threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
-        self._chores.start([self._assemble, *delivery_chores(self._settings, self._database)])
+        deliveries = delivery_chores(self._settings, self._database)
+        self._chores.start([self._assemble, *deliveries, DriftCounter(self._database)])
         log.info("worker ready", extra={"facts": {"provider": batch_loop.sandbox.provider}})
 
     def wake(self, alone: bool) -> None:

@@ -6,6 +6,7 @@ from typing import Self
 from myopolar.domain.errors import UnavailableError
 from myopolar.jobs.chores import Chores, delivery_chores
 from myopolar.jobs.dispatch import open_dispatch
+from myopolar.service.drift import Drift
 from myopolar.service.finals import Finals
 from myopolar.service.keys import Keys
 from myopolar.service.metrics import Metrics
@@ -33,9 +34,10 @@ class Service:
         waiters = Waiters(database)
         self.dispatch = open_dispatch(settings, database, waiters.announce)
         self._deliveries = Chores()
-        self.metrics = Metrics(settings, database)
         self.keys = Keys(database)
         self.studies = Studies(settings, database, waiters)
+        self.drift = Drift(database, self.studies)
+        self.metrics = Metrics(settings, database, self.drift)
         self.submissions = Submissions(settings, database, self.dispatch, waiters, self.studies)
         self.reads = Reads(database, self.studies)
         self.finals = Finals(database, self.studies)

@@ -30,6 +30,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from myopolar.domain.fields import Strict, Text
 from myopolar.domain.outcome import ENDED
 from myopolar.domain.report import Part
+from myopolar.store import drift
 from myopolar.store.columns import Instant, now
 from myopolar.store.database import upsert
 from myopolar.store.tables import deliveries, destinations, revisions, studies
@@ -191,6 +192,8 @@ def end(
             updated_at=now(),
         )
     )
+    if status != "pending":
+        drift.mark(connection, [attempt.study_id])
 
 
 def retry(connection: Connection, delivery_id: int) -> Delivery | None:

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, exists, or_, select, tuple_
 
 from myopolar.domain.outcome import ENDED
 from myopolar.intake.versions import versions_of
-from myopolar.store import images, imports, incoming_studies
+from myopolar.store import drift, images, imports, incoming_studies
 from myopolar.store.columns import now
 from myopolar.store.tables import (
     deliveries,
@@ -42,6 +42,7 @@ def erase(connection: Connection, study_id: str) -> dict[str, list[str]]:
     if others:
         _erase_traces(connection, erased, others)
         incoming_studies.assemble_at(connection, others, now())
+    drift.forget(connection, erased)
     connection.execute(studies.delete().where(_s.id.in_(erased)))
     return digests
 
@@ -80,6 +81,8 @@ def _erase_traces(connection: Connection, erased: list[str], others: set[str]) -
     )
     spoilt = connection.execute(resting.where(named.study_id.not_in(erased)).distinct()).all()
     if spoilt:
+        drift.forget(connection, changed := {study_id for study_id, _ in spoilt})
+        drift.mark(connection, changed)
         latest = revisions.alias()
         identity = select(latest.c.identity).where(latest.c.study_id == _r.study_id)
         blank = revisions.update().where(tuple_(_r.study_id, _r.revision).in_(spoilt))

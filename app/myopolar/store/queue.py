@@ -27,7 +27,7 @@ from sqlalchemy import (
 
 from myopolar.domain.outcome import Result
 from myopolar.domain.submission import Kind, Submission
-from myopolar.store import deliveries
+from myopolar.store import deliveries, drift
 from myopolar.store.columns import now
 from myopolar.store.studies import as_submission, uploads_of
 from myopolar.store.tables import activations, revisions
@@ -129,6 +129,7 @@ def save(connection: Connection, held: Claim, results: Sequence[Result]) -> int:
     ]
     saved = connection.execute(_SAVE, rows).rowcount
     deliveries.owe(connection, [job.id for job in held.jobs])
+    drift.mark(connection, [job.study_id for job in held.jobs])
     return saved
 
 
@@ -192,6 +193,7 @@ def _lose(connection: Connection, which: Update) -> int:
         alone=True,
         updated_at=now(),
     )
-    if lost := connection.scalars(change.returning(_r.id)).all():
-        deliveries.owe(connection, lost)
+    if lost := connection.execute(change.returning(_r.id, _r.study_id)).all():
+        deliveries.owe(connection, [row.id for row in lost])
+        drift.mark(connection, [row.study_id for row in lost])
     return len(lost)

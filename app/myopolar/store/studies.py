@@ -12,12 +12,12 @@ from uuid import UUID
 from sqlalchemy import Connection, Executable, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from myopolar.domain.outcome import CLOSED, Status
+from myopolar.domain.outcome import CLOSED, ENDED, Status
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.revision import Cause
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Kind, Submission, Upload
-from myopolar.store import finals, images, search_terms
+from myopolar.store import drift, finals, images, search_terms
 from myopolar.store.columns import now
 from myopolar.store.images import Held
 from myopolar.store.tables import revisions, studies, uploads
@@ -263,6 +263,7 @@ def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draf
     ]
     if rows:
         connection.execute(_INSERT_REVISION, rows)
+    drift.mark(connection, [study_id for study_id, _, draft in drafts if draft.status in ENDED])
     for study_id, revision, draft in drafts:
         own = {"study_id": study_id, "revision": revision}
         if files := draft.submission.uploads:

@@ -1,6 +1,9 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
+from typing import Any
+
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Date,
@@ -19,6 +22,7 @@ from sqlalchemy import (
     true,
 )
 
+from myopolar.domain.drift import Counts
 from myopolar.store.columns import Instant, Key, Serial
 
 metadata = MetaData(
@@ -385,4 +389,41 @@ deliveries = Table(
     Index(None, "status", "id"),
     partial_index("destination", "due_at", where="due_at IS NOT NULL"),
     sqlite_autoincrement=True,
+)
+
+
+def _drift_columns() -> list[Column[Any]]:
+    group: dict[str, Any] = {"origin": Key, "month": Date(), "camera": Key}
+    kinds = group | dict.fromkeys(Counts._fields, Integer())
+    return [Column(name, kind, nullable=False) for name, kind in kinds.items()]
+
+
+drift_marks = Table(
+    "drift_marks",
+    metadata,
+    Column("study_id", Key, primary_key=True),  # not linked: see `deliveries`
+    Column("token", BigInteger, primary_key=True),  # tells one change from the next
+    sqlite_with_rowid=False,
+)
+
+drift_entries = Table(
+    "drift_entries",
+    metadata,
+    study_column(),
+    *_drift_columns(),
+    Column("departure", LargeBinary),
+    PrimaryKeyConstraint("study_id"),
+    sqlite_with_rowid=False,
+)
+
+drift_totals = Table(
+    "drift_totals",
+    metadata,
+    *_drift_columns(),
+    Column("camera_name", Key, nullable=False),  # as it was first spelt
+    # The typical map that the histograms give, once they hold enough maps.
+    Column("segments", LargeBinary),
+    Column("by_chance", Float),
+    Column("histograms", LargeBinary, nullable=False),
+    PrimaryKeyConstraint("origin", "month", "camera"),
 )

@@ -1,16 +1,22 @@
-"""The page that compares the model with the site's own reads."""
+"""The page that compares the model with the site's own reads, and shows drift."""
+
+from datetime import date
 
 from starlette.responses import Response
 
+from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.fields import Strict
 from myopolar.domain.patient import Origin
+from myopolar.imaging.typical_map import LEAST_MAPS, PLAIN_SHIFT
 from myopolar.inference.manifest import MIN_PER_CLASS, SETTLED_PER_CLASS
+from myopolar.service.drift import LEAST_STUDIES
 from myopolar.web.rendering import render
 from myopolar.web.routing import PageRequest, route
 
 
 class _Query(Strict):
     origin: Origin = "patient"
+    until: date | None = None
 
 
 def _performance(asked: PageRequest) -> Response:
@@ -19,15 +25,21 @@ def _performance(asked: PageRequest) -> Response:
         site_performance,
     )
 
-    origin = asked.parsed(_Query).origin
+    query = asked.parsed(_Query)
     return render(
         asked.request,
         "performance.html",
-        origin=origin,
-        site=site_performance(asked.service, asked.caller, origin),
+        origin=query.origin,
+        site=site_performance(asked.service, asked.caller, query.origin),
         most=MOST_STUDIES,
         least=MIN_PER_CLASS,
         settled=SETTLED_PER_CLASS,
+        drift=asked.service.drift.page(asked.caller, query.origin, query.until),
+        until=query.until,
+        least_verdicts=LEAST_STUDIES,
+        least_maps=LEAST_MAPS,
+        plain_shift=PLAIN_SHIFT,
+        segment_names=SEGMENT_NAMES,
     )
 
 
