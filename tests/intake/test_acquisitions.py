@@ -144,6 +144,12 @@ def test_a_wrong_word_stops_the_start(words, monkeypatch):
         load_settings()
 
 
+def test_images_that_differ_in_one_pixel_are_not_the_same():
+    other = COUNTS.copy()
+    other.flat[3] += 1  # between the bytes that are compared first
+    assert len(perfusion.read(submit([spect(), spect("Rest", other)])).volumes) == 2
+
+
 def test_one_image_cannot_be_both_phases():
     with pytest.raises(RefusedError, match=r"IM0.*IM1.*identical pixels"):
         inspect([spect(), spect("Rest", COUNTS)])

@@ -67,7 +67,7 @@ def _whole(candidate: Candidate, found: Contents) -> Series:
         return Series.of(candidate)
     try:
         series = Series.of(candidate)
-        _ = series.fingerprint
+        _ = series.glimpse
     except (RefusedError, TooLargeError) as error:
         raise UnusableError(f"cannot be read: {str(error).rstrip('.')}") from None
     return series

@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from pydicom import Dataset, Sequence
 from pydicom.datadict import dictionary_VR
-from pydicom.dataelem import RawDataElement
+from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.dataset import FileMetaDataset
 from pydicom.filereader import data_element_generator
 from pydicom.multival import MultiValue
@@ -22,7 +22,7 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
 
 from myopolar.intake import limits
 from myopolar.intake.archives import Member, inflate
-from myopolar.intake.dicom.structure import Walk
+from myopolar.intake.dicom.structure import UNDEFINED, Walk
 from myopolar.intake.errors import refusing
 
 _USUAL_HEADER_BYTES = 32_768
@@ -118,11 +118,27 @@ def read_with_pixels(header: Header) -> Dataset:
             data = inflate(data, member.name, limits.FILE_BYTES.most, header.start)[0]
         if walk.reaches_pixels:
             walk.check_pixels(data, header.frames, meta.get("TransferSyntaxUID"))
-            stream = io.BytesIO(data)
-            stream.seek(walk.end)
-            pixels = next(data_element_generator(stream, walk.implicit, walk.little_endian))
+            pixels = _pixels(data, walk)
             dataset[pixels.tag] = pixels
         return dataset
+
+
+def _pixels(data: bytes, walk: Walk) -> DataElement | RawDataElement:
+    """Uncompressed pixels are a view of the file: to copy them takes as long as to decode them."""
+
+    def element(defer_size: int | None) -> DataElement | RawDataElement:
+        stream = io.BytesIO(data)
+        stream.seek(walk.end)
+        syntax = walk.implicit, walk.little_endian
+        return next(data_element_generator(stream, *syntax, defer_size=defer_size))
+
+    found = element(defer_size=0)
+    if not isinstance(found, RawDataElement) or not found.length:
+        return found
+    if found.length == UNDEFINED:
+        return element(defer_size=None)
+    view = memoryview(data)[found.value_tell : found.value_tell + found.length]
+    return found._replace(value=cast(bytes, view))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -44,13 +45,15 @@ def read_whole(header: Header) -> Dataset:
             fault = "it has no pixel data"
         elif syntax in uid.UncompressedTransferSyntaxes:
             expected = get_expected_length(dataset)
-            if len(stored) >= expected and _is_spare(stored[expected:], dataset):
-                dataset[_keyword(dataset)].value = stored[:expected]
+            if len(stored) == expected:
+                return dataset
+            if len(stored) > expected and _is_spare(bytes(stored[expected:]), dataset):
+                dataset[_keyword(dataset)].value = bytes(stored[:expected])
                 return dataset
             fault = f"it has {len(stored):,} bytes of pixels where its header needs {expected:,}"
         elif syntax in _CODECS or syntax == uid.RLELossless:
             frames = frame_count(dataset)
-            if sum(1 for _ in generate_frames(stored, number_of_frames=frames)) == frames:
+            if sum(1 for _ in generate_frames(bytes(stored), number_of_frames=frames)) == frames:
                 return dataset
             fault = "its compressed frames are incomplete"
         else:
@@ -61,9 +64,10 @@ def read_whole(header: Header) -> Dataset:
     raise RefusedError(f"{member.name} is truncated or damaged: {fault}. Export it again.")
 
 
-def fingerprint(header: Header) -> bytes:
-    """A digest of the stored pixels."""
-    return hashlib.sha256(_stored(read_whole(header))).digest()
+def fingerprint(header: Header, step: int = 1) -> bytes:
+    """A digest of the stored pixels, or of one byte in every `step`."""
+    stored = _stored(read_whole(header))
+    return hashlib.sha256(bytes(stored[::step]) if step > 1 else stored).digest()
 
 
 def _is_spare(surplus: bytes, dataset: Dataset) -> bool:
@@ -102,7 +106,7 @@ def _decompress(dataset: Dataset, codec: str) -> NDArray[Any]:
 
     samples = int(dataset.SamplesPerPixel)
     shape = (dataset.Rows, dataset.Columns, *([samples] if samples > 1 else []))
-    frames = generate_frames(dataset.PixelData, number_of_frames=frame_count(dataset))
+    frames = generate_frames(bytes(dataset.PixelData), number_of_frames=frame_count(dataset))
     decoder, dtype = getattr(imagecodecs, codec), pixel_dtype(dataset)
 
     def decoded(frame: bytes) -> NDArray[Any]:
@@ -124,7 +128,7 @@ def read_values(headers: Sequence[Header], geometry: Geometry) -> NDArray[np.flo
     shape = (geometry.rows, geometry.columns)
     values = np.empty((geometry.order.size, *shape), np.float32)
     place = {int(frame): index for index, frame in enumerate(geometry.order.flat)}
-    frame_number = 0
+    frame_numbers = count()
     for header in headers:
         dataset, member = read_whole(header), header.member
         frames = decode(dataset, member.name)
@@ -133,13 +137,14 @@ def read_values(headers: Sequence[Header], geometry: Geometry) -> NDArray[np.flo
             for frame, (slope, intercept) in zip(
                 frames, _scales(dataset, len(frames)), strict=True
             ):
-                if (index := place.get(frame_number)) is not None:
+                if (index := place.get(next(frame_numbers))) is not None:
                     values[index] = frame
+                    if (slope, intercept) == (1, 0) and frame.dtype.kind != "f":
+                        continue
                     values[index] *= slope
                     values[index] += intercept
                     if not np.isfinite(values[index]).all():
                         raise RefusedError(f"{member.name} has NaN pixels. Export it again.")
-                frame_number += 1
     return values.reshape(*geometry.order.shape, *shape)
 
 

@@ -19,6 +19,7 @@ from myopolar.intake.dicom.pixels import fingerprint, read_values
 from myopolar.intake.labels import Remarks, remarks_in, words
 from myopolar.intake.statements import Source
 
+_GLIMPSE_STEP = 251  # bytes; a prime, so that it falls in every column
 _TRANSAXIAL_COSINE = 0.98
 _TRANSAXIAL = 3
 _SHORT_AXIS = re.compile(r"\b(sax?|short)\b")
@@ -134,14 +135,20 @@ class Series(Candidate):
         return bool(abs(self.geometry.normal[2]) > _TRANSAXIAL_COSINE)
 
     @cached_property
-    def fingerprint(self) -> frozenset[bytes]:
-        """Of its stored pixels. Refuses a file that lacks some."""
+    def glimpse(self) -> frozenset[bytes]:
+        """Enough of its stored pixels to tell most series apart. Refuses a file that lacks some."""
+        return frozenset(fingerprint(header, _GLIMPSE_STEP) for header in self.headers)
+
+    @cached_property
+    def _fingerprint(self) -> frozenset[bytes]:
         return frozenset(fingerprint(header) for header in self.headers)
 
     def has_pixels_of(self, other: "Series") -> bool:
         """Whether both store the same frames, however they are labelled."""
         same_shape = self.geometry.order.shape == other.geometry.order.shape
-        return same_shape and self.fingerprint == other.fingerprint
+        return (
+            same_shape and self.glimpse == other.glimpse and self._fingerprint == other._fingerprint
+        )
 
     def voxels(self) -> Voxels:
         """Decode the pixels."""

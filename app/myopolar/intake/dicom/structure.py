@@ -24,7 +24,7 @@ _SHORT_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_16)
 _BYTES_VRS = frozenset(b"OB OD OF OL OV OW UN".split())
 _NUMBER_VRS = frozenset(b"AT FD FL SL SS SV UL US UV".split())
 _SEPARATORS = b"\\=\x1b"  # of values, of a name's groups and of character sets
-_UNDEFINED = 0xFFFFFFFF
+UNDEFINED = 0xFFFFFFFF
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _CHARACTER_SET, _PER_FRAME = 0x00080005, 0x52009230
 _PIXELS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
@@ -71,7 +71,7 @@ class Walk:
         """Raise unless the element at `end` is plain bytes, or a plausible number of fragments."""
         vr = b"" if self.implicit else data[self.end + 4 : self.end + 6]
         at = self.end + (12 if b"AA" <= vr <= b"ZZ" else 8)
-        undefined = self._long.unpack_from(data, at - 4) == (_UNDEFINED,)
+        undefined = self._long.unpack_from(data, at - 4) == (UNDEFINED,)
         if at > self.end + 8 and (vr not in _BYTES_VRS or (undefined and vr == b"UN")):
             raise ValueError("the pixels are not bytes")
         if undefined or (syntax and syntax not in UncompressedTransferSyntaxes):
@@ -91,7 +91,7 @@ class Walk:
             if not self.implicit and data[at + 4 : at + 6] in _SHORT_VRS:
                 length = length >> 16 if self.little_endian else length & 0xFFFF
             elif not self.implicit:
-                length = _UNDEFINED
+                length = UNDEFINED
             if length <= _SHORT_BYTES and tag not in _COUNTED and self.cost < self._allowed:
                 # Most elements are like this one, and `_element` would only count it.
                 self.cost, after = self.cost + 1, at + 8 + length
@@ -127,7 +127,7 @@ class Walk:
         self._charge(1)
         if tag == _ITEM_END:
             return tag, at, at, False
-        if length != _UNDEFINED:
+        if length != UNDEFINED:
             after = at + length
         elif self._is_sequence(tag, vr, at):
             return tag, at, self._items(tag, at, end, implicit, undefined=True), True

@@ -35,7 +35,7 @@ class _View:
         return [series for series in (self.summed, self.gated) if series]
 
     def check(self) -> object:
-        return [series.fingerprint for series in self.series]
+        return [series.glimpse for series in self.series]
 
     def decode(self, decoded: dict[Series, Voxels]) -> Volume:
         """`decoded` is shared by the study's views, to find one image in two encodings."""
