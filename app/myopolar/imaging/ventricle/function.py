@@ -8,14 +8,14 @@ from myopolar.domain.study import Floats, Voxels
 from myopolar.imaging.ventricle.fit import fit_of
 from myopolar.imaging.ventricle.frame import Frame
 from myopolar.imaging.ventricle.interpolation import coarsened, crop, sample
-from myopolar.imaging.ventricle.rays import DEPTHS_MM, Network, directions, profiles
+from myopolar.imaging.ventricle.rays import DEPTHS_MM, LATITUDES, Network, directions, profiles
 from myopolar.imaging.ventricle.wall import Wall
 
 MOMENTS = np.arange(8) / 8  # shares of the cycle, at which the wall is read
 
 _FEWEST_GATES = 6
 _LEAST_COUNTS = 0.4  # of a full gate's
-_CLEAR_LATITUDES = 11
+_CLEAR_LATITUDES = 11  # of the base
 _LEAST_LOGIT = -2.0
 # Blur hides thickening, so the endocardium that is seen reads EF low. Two signs of it survive: the
 # muscle keeps its volume, and a thicker wall is brighter. Their weights were set on phantoms.
@@ -23,7 +23,9 @@ _STEADINESS = 0.5
 _THICKENING = 0.5
 _LEAST_EF = 5.0  # below this the gates are alike, as when the trigger failed
 _LEAST_BEAT_TO_NOISE = 6.0  # a ratio of variances, which noise alone seldom reaches
-_INSIDE_MM = np.array([5.0, 10.0])  # from the mid-wall
+# Distances inside the mid-wall, and the weight of each in systole: counts arrive within the wall
+# and leave from around it.
+_INSIDE_MM, _ARRIVING = np.array([10.0, 5.0, -10.0]), np.array([1, 1, -0.5])
 _SIDES = 5  # few enough that blur does not carry noise from one to the next
 
 
@@ -109,8 +111,11 @@ def smoothly(at_moments: Floats, times: Floats) -> Floats:
 
 
 def _beats(gates: Gates, wall: Wall) -> bool:
-    """Whether counts enter the cavity once a cycle from all sides together, as noise does not."""
-    inside = _wall_counts(gates.voxels, wall, _INSIDE_MM)
+    """Whether counts enter the cavity once a cycle from all sides together, as noise does not.
+
+    The base counts too: in a small heart, or one with a still apex, it is most of what moves.
+    """
+    inside = _ARRIVING @ _wall_counts(gates.voxels, wall, _INSIDE_MM, LATITUDES)
     sides = inside.reshape(len(inside), _SIDES, -1).mean(axis=-1)
     waves = _waves(gates.times)[:, :3]
     once = waves @ np.linalg.pinv(waves) @ sides
@@ -132,14 +137,14 @@ def _waves(times: Floats) -> Floats:
     return np.column_stack([np.ones(len(times)), *waves])
 
 
-def _wall_counts(voxels: Voxels, wall: Wall, inside_mm: Floats) -> Floats:
-    """Each sector's mean counts at some distances inside the mid-wall, clear of the base."""
-    rays = directions()[:_CLEAR_LATITUDES]
-    depths_mm = wall.mid_mm[:_CLEAR_LATITUDES] - inside_mm[:, None, None]
-    counts = sample(voxels, wall.frame.to_patient(depths_mm[..., None] * rays)).mean(axis=-3)
+def _wall_counts(voxels: Voxels, wall: Wall, inside_mm: Floats, latitudes: int) -> Floats:
+    """(..., distances, sectors): mean counts inside the mid-wall, over the apical latitudes."""
+    rays = directions()[:latitudes]
+    depths_mm = wall.mid_mm[:latitudes] - inside_mm[:, None, None]
+    counts = sample(voxels, wall.frame.to_patient(depths_mm[..., None] * rays))
     means: Floats = np.average(counts, axis=-2, weights=np.hypot(*rays[:, 0, :2].T))
     return means
 
 
 def _brightness(voxels: Voxels, wall: Wall) -> float:
-    return float(_wall_counts(voxels, wall, np.zeros(1)).mean())
+    return float(_wall_counts(voxels, wall, np.zeros(1), _CLEAR_LATITUDES).mean())
