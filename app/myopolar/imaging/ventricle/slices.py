@@ -1,5 +1,6 @@
 """Slices of a stored view in the standard display orientations, with their contours."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,20 +38,27 @@ class Slice:
 
 def cut(view: VentricleView, plane: Plane, index: int) -> Slice:
     """The `index`th of a plane's `view.side` slices. `view.side // 2` is the middle one."""
+    return next(cuts(view, plane, [index]))
+
+
+def cuts(view: VentricleView, plane: Plane, indices: Iterable[int]) -> Iterator[Slice]:
+    """Several slices of one plane."""
     order, mirrored = _LAYOUTS[plane]
-    cube = np.frombuffer(view.counts, np.uint8).reshape((view.side,) * 3)
-    pixels = cube.transpose(order)[index]
+    cube = np.frombuffer(view.counts, np.uint8).reshape((view.side,) * 3).transpose(order)
     through, down, across = np.array(view.steps_mm)[order]
-    origin_mm = view.origin_mm + index * through
-    mesh = np.array(view.wall)[..., order] - [index + 1e-3, 0, 0]  # no node lies on the slice
+    origin_mm, mesh = np.array(view.origin_mm), np.array(view.wall)[..., order]
     if mirrored:
-        pixels, mesh[..., 2] = pixels[:, ::-1], view.side - 1 - mesh[..., 2]
+        cube, mesh[..., 2] = cube[..., ::-1], view.side - 1 - mesh[..., 2]
         origin_mm, across = origin_mm + (view.side - 1) * across, -across
     beside = np.roll(mesh, -1, axis=1)
     halves = (mesh[:-1], mesh[1:], beside[1:]), (mesh[:-1], beside[:-1], beside[1:])
     triangles = np.concatenate([np.stack(half, axis=2).reshape(-1, 3, 3) for half in halves])
-    wall = _crossings(triangles).reshape(-1, 2, 2)
-    return Slice(pixels, wall, _crossings(mesh[-1])[:2], origin_mm, np.array([across, down]))
+    near, far = triangles[..., 0].min(axis=1), triangles[..., 0].max(axis=1)
+    for index in indices:
+        depth = index + 1e-3  # no node lies on the slice
+        wall = _crossings(triangles[(near <= depth) & (depth < far)], depth).reshape(-1, 2, 2)
+        valve = _crossings(mesh[-1], depth)[:2]
+        yield Slice(cube[index], wall, valve, origin_mm + index * through, np.array([across, down]))
 
 
 def span(view: VentricleView, plane: Plane) -> range:
@@ -59,10 +67,10 @@ def span(view: VentricleView, plane: Plane) -> range:
     return range(max(int(depths.min()), 0), min(int(depths.max()) + 2, view.side))
 
 
-def _crossings(polygons: Floats) -> Floats:
-    """(x, y) wherever an edge of closed polygons passes through depth 0."""
+def _crossings(polygons: Floats, depth: float) -> Floats:
+    """(x, y) wherever an edge of closed polygons passes through a depth."""
     ends = np.roll(polygons, -1, axis=-2)
-    crosses = (polygons[..., 0] > 0) != (ends[..., 0] > 0)
+    crosses = (polygons[..., 0] > depth) != (ends[..., 0] > depth)
     start, end = polygons[crosses], ends[crosses]
-    points: Floats = start + (end - start) * start[:, :1] / (start[:, :1] - end[:, :1])
+    points: Floats = start + (end - start) * (start[:, :1] - depth) / (start[:, :1] - end[:, :1])
     return points[:, [2, 1]]

@@ -142,7 +142,9 @@ def _curve(n: int, title: str, beat: BeatView, top_ml: int) -> Curve:
 def _eye(quantity: str, view: str, values: list[list[float]], scale: str) -> Bullseye:
     top, unit, shown = _QUANTITIES[quantity]
     texts = [*map(shown, reported(np.array(values)))]
-    picture = coloured(disc.painted(values) / top, scale)
+    # These maps are smooth, and a page enlarges a grey picture before it colours it.
+    step = 3 if scale == "grey" else 1
+    picture = coloured(disc.painted(values)[step // 2 :: step, step // 2 :: step] / top, scale)
     return Bullseye(
         f"{quantity}: {view.lower()}", picture, None, top, labels={"values": texts}, unit=unit
     )

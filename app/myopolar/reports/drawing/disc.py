@@ -1,5 +1,6 @@
 """The geometry of the standard bull's-eye: anterior at the top and the septum on the left."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Final, NamedTuple
 
@@ -44,6 +45,16 @@ def painted(values: ArrayLike) -> Floats:
     size = (padded.shape[1] * _FINE, padded.shape[0] * _FINE)
     fine = np.asarray(Image.fromarray(padded).resize(size, Image.Resampling.BICUBIC))
     return fine[_samples()]
+
+
+def pills(texts: Sequence[str], size: float, faint: bool) -> str:
+    """Lines to stroke thickly, with round ends, under the segments' texts. A 0's are faint."""
+    lines = []
+    for shape, text in zip(SEGMENT_SHAPES, texts, strict=True):
+        if text and (text in ("0", "<1")) == faint:
+            half = max(2.4 + size * (2.6 * len(text) - 5), 0.01)
+            lines.append(f"M{shape.x - half:.1f} {shape.y}h{2 * half:.2f}")
+    return "".join(lines)
 
 
 def painted_segments(values: ArrayLike) -> Floats:
@@ -117,4 +128,5 @@ def _borders() -> str:
 
 
 SEGMENT_SHAPES: Final = tuple(map(_segment, range(1, len(SEGMENT_BOUNDS) + 1)))
+SEGMENT_BORDERS: Final = "".join(shape.path for shape in SEGMENT_SHAPES)
 TERRITORY_BORDERS: Final = _borders()

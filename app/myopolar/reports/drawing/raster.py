@@ -3,6 +3,7 @@
 from base64 import b64encode
 from io import BytesIO
 from typing import Final
+from zlib import Z_RLE
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,5 +45,7 @@ def ramp_uri(scale: str = "grey") -> str:
 
 def _encoded(picture: Image.Image) -> str:
     buffer = BytesIO()
-    picture.save(buffer, "png", compress_level=2)
+    picture.save(
+        buffer, "png", compress_type=Z_RLE
+    )  # smaller and quicker, for smooth or noisy counts
     return f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from myopolar.domain.display import Display, VentricleView
 from myopolar.domain.wording import view_name
-from myopolar.imaging.ventricle.slices import Plane, cut, span
+from myopolar.imaging.ventricle.slices import Plane, cuts, span
 from myopolar.reports.drawing.raster import data_uri
 
 
@@ -59,7 +59,7 @@ def row_of(
     view: VentricleView, plane: Plane, indices: Sequence[int], scale: str = "grey", zoom: int = 1
 ) -> Row:
     """These slices of one view. A rejected fit gets no contours."""
-    slices = [cut(view, plane, index) for index in indices]
+    slices = list(cuts(view, plane, indices))
     wall, valve = [], []
     for place, one in enumerate(slices if view.found else ()):
         corner = np.array([place * view.side + 0.5, 0.5])

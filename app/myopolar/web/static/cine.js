@@ -8,6 +8,11 @@ const stillness = matchMedia("(prefers-reduced-motion: reduce)");
 
 let timer = null;
 
+function load(moment) {
+  const image = moment.querySelector("image:not([href])");
+  image?.setAttribute("href", image.dataset.href);
+}
+
 function show(gate) {
   const place = (gate + gates) % gates;
   slider.value = place + 1;
@@ -17,8 +22,9 @@ function show(gate) {
     // A gate that had too few counts is not among them, and the one before it stays.
     const reached = (moment) => moment.dataset.gate * gates <= place * cine.dataset.sent;
     const shown = moments.findLast(reached) ?? moments.at(-1);
+    for (const by of [0, 1, -1]) load(moments.at((moments.indexOf(shown) + by) % moments.length));
     for (const moment of moments) {
-      moment.setAttribute("visibility", moment === shown ? "visible" : "hidden");
+      moment.setAttribute("display", moment === shown ? "inline" : "none");
     }
     return (cine.querySelector("span").textContent = shown.dataset.caption);
   });
