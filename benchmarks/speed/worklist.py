@@ -1,8 +1,9 @@
 """The study list and its filters over a million stored studies, through HTTP.
 
 The rows are written straight into the database, without their maps and reports, which a list never
-reads. Four in five have a read; one in ten thousand has failed. Patients share 676 family names
-and 97 given names.
+reads. Four in five have a read and are signed, one in eleven of those against the model. One in
+ten thousand has failed, and as many must be signed again. Patients share 676 family names and 97
+given names.
 """
 
 import sys
@@ -39,8 +40,9 @@ made AS (SELECT n, {id} || '-0000-8000-8000-000000000000' AS id, {moment} AS mom
 """
 _FILL = (
     """INSERT INTO studies
-        (id, owner, revision, created_at, patient_id, accession, day)
-    SELECT id, 'key:site' || (n % 50), 1, moment, 'P' || (n / 3), 'A' || n, date(moment)
+        (id, owner, revision, created_at, patient_id, accession, day, images_revision)
+    SELECT id, 'key:site' || (n % 50), 1, moment, 'P' || (n / 3), 'A' || n, date(moment),
+        CASE WHEN n % 10000 = 2 THEN 2 ELSE 1 END
     FROM made""",
     *(
         f"INSERT INTO search_terms (study_id, term) SELECT id, {term} FROM made"
@@ -61,6 +63,12 @@ _FILL = (
         moment, moment, false, '{{}}', '' FROM made""",
     """INSERT INTO reads (study_id, reader, revision, recorded_at, opinion_shown, perfusion)
     SELECT id, 'user:reader', 1, moment, false, '{{"abnormal": false}}'
+    FROM made WHERE n % 5 > 0""",
+    """INSERT INTO finals
+        (study_id, version, revision, signer, signed_by, signed_at, changed_in, verdict)
+    SELECT id, 1, 1, 'Test^One', 'user:reader', moment, CASE WHEN n % 10000 = 2 THEN 2 END,
+        CASE WHEN n % 97 = 0 THEN 'equivocal' WHEN (n % 3 = 0) <> (n % 11 = 0) THEN 'abnormal'
+            ELSE 'normal' END
     FROM made WHERE n % 5 > 0""",
 )
 
@@ -94,6 +102,10 @@ def queries(count: int) -> dict[str, dict[str, str]]:
         "search, one letter": {"search": "k"},
         "search, no match": {"search": "zzz"},
         "unread": {"unread": "true"},
+        "sign again": {"sign_again": "true"},
+        "abnormal": {"finding": "abnormal"},
+        "equivocal": {"finding": "equivocal"},
+        "abnormal until an old day": {"finding": "abnormal", "date_to": day},
         "abnormal and unread": {"finding": "abnormal", "unread": "true"},
         "patient and abnormal": {"patient": "P77", "finding": "abnormal"},
         "search and done": {"search": "p77", "status": "done"},

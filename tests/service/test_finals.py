@@ -1,13 +1,17 @@
 import pytest
 from pydantic import ValidationError
 
+from myopolar.api.schemas import summary
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import ConflictError, ForbiddenError, RefusedError
 from myopolar.domain.final import signer_name, spoken
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.read import Read
+from myopolar.domain.stored import StudyFilter
 from myopolar.domain.submission import Submission
-from myopolar.store import studies
+from myopolar.store import finals as stored_finals
+from myopolar.store import search, studies, tables
+from myopolar.store.columns import now
 from tests.exchange.desk import ct, open_desk, volume
 from tests.signing import ABNORMAL, FIRST, NORMAL, SECOND, signing
 
@@ -176,3 +180,60 @@ def test_a_pair_is_listed_to_sign_again_for_a_half_that_was_signed_alone(desk):
     assert (listed.id, finals.signed_half(listed)) == (pair, half)
     finals.sign(FIRST, pair, ABNORMAL)
     assert desk.listed(sign_again=True) == []
+
+
+def by_finding(desk, caller=OPERATOR):
+    """The ids under each verdict that has any, oldest first, gathered from pages of one."""
+    found = {}
+    for verdict in ("normal", "equivocal", "abnormal"):
+        wanted = StudyFilter(finding=verdict, limit=1)
+        while wanted:
+            page = desk.service.studies.page(caller, wanted)
+            for study in page.items:
+                found.setdefault(verdict, []).insert(0, study.id)
+            wanted = page.next_cursor and wanted.model_copy(update={"cursor": page.next_cursor})
+    return found
+
+
+def test_the_filters_go_by_the_signed_verdict_while_it_is_in_force(desk):
+    finals = desk.service.finals
+    ids = [desk.done(volume("Stress", f"1.2.{n}", PatientID=f"P{n}")) for n in (3, 4, 5, 6)]
+    with desk.database.write() as connection:
+        connection.execute(tables.revisions.update().values(verdict="normal"))
+    assert by_finding(desk) == {"normal": ids}
+    first, second, third, fourth = ids
+    finals.sign(FIRST, second, NORMAL)
+    finals.sign(FIRST, third, signing("abnormal"))
+    finals.sign(FIRST, fourth, signing("unreadable"))
+    assert by_finding(desk) == {"normal": [first, second], "abnormal": [third]}
+    assert [len(desk.listed(patient="P5", finding=f)) for f in ("normal", "abnormal")] == [0, 1]
+    finals.sign(FIRST, third, signing("equivocal"))
+    assert by_finding(desk) == {"normal": [first, second], "equivocal": [third]}
+    with desk.database.write() as connection:
+        stored_finals.note_new_images(connection, third, 2)
+        stored_finals.withdraw_unless_of(connection, fourth, None, 2)
+    assert by_finding(desk) == {"normal": ids}
+    assert desk.service.studies.count_to_sign_again(OPERATOR) == 2
+
+
+def test_no_filter_gives_away_a_signed_verdict_to_a_blinded_reader(tmp_path):
+    with open_desk(tmp_path, blind_reads=True) as desk:
+        study_id = desk.done(volume("Stress"))
+        desk.service.finals.sign(FIRST, study_id, signing("equivocal"))
+        assert by_finding(desk, SECOND) == {}
+        desk.service.reads.record(SECOND, study_id, Read(perfusion=NORMAL.read))
+        assert by_finding(desk, SECOND) == by_finding(desk, FIRST) == {"equivocal": [study_id]}
+
+
+@pytest.mark.parametrize("few", [3000, 1], ids=["rare", "common"])
+def test_a_signature_is_an_update(desk, monkeypatch, few):
+    monkeypatch.setattr(search, "_FEW", few)
+    study_id = desk.done(volume("Stress"))
+    desk.done(volume("Stress", "1.2.9", PatientID="P9"))
+    since = now()
+    assert desk.listed(updated_since=since) == []
+    signed = desk.service.finals.sign(FIRST, study_id, NORMAL)
+    for also in ({}, {"finding": "normal"}):
+        [listed] = desk.listed(updated_since=since, **also)
+        assert (listed.id, summary(listed)["updated_at"]) == (study_id, signed.signed_at)
+    assert desk.listed(updated_since=now()) == []

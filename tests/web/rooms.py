@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from myopolar.service import passwords
 from myopolar.service.keys import digest
 from myopolar.service.sessions import new_token
-from myopolar.store import accounts, sessions, tables
+from myopolar.store import accounts, finals, sessions
 from myopolar.web.cookies import proof_for
 from tests.sites import unique
 
@@ -68,10 +68,9 @@ def expect_scores(page, digits, phase="stress"):
 def give_new_images(site, study):
     """A revision that is marked as assembly marks one when the stress arrives."""
     site.admin.post(f"/studies/{study['id']}/revisions").raise_for_status()
-    site.admin.get(f"/studies/{study['id']}?wait=60")
+    revision = site.admin.get(f"/studies/{study['id']}?wait=60").json()["revision"]
     with site.database.write() as connection:
-        own = tables.studies.update().where(tables.studies.c.id == study["id"])
-        connection.execute(own.values(images_revision=tables.studies.c.revision))
+        finals.note_new_images(connection, study["id"], revision)
 
 
 def assert_accessible(page):

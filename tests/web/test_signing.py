@@ -74,7 +74,7 @@ def test_a_report_from_blank_follows_the_scores_keeps_edits_and_is_amended(brows
     assert colleague.get(f"/room{path}/final.pdf").status_code == 403
 
     give_new_images(blinded, study)
-    assert "Signed New images" in text_of(admin.get(rows))
+    assert "Signed Images changed" in text_of(admin.get(rows))
     page.reload()
     expect(report).to_contain_text("New images since signing")
     press(page, "Start from version 1")
@@ -181,6 +181,10 @@ def test_the_page_says_what_a_correction_did_to_the_signed_report(embedded):
         return text_of(admin.get(f"/room{path}"))
 
     assert "Details corrected since signing" in corrected(name="Right^Name")
+    assert "Stress and rest were exchanged after signing" in corrected(phases_exchanged="on")
+    assert "Sign again (" in text_of(admin.get("/room/rows?show=failed"))
+    admin.submit(f"/room{path}/final/start", start="signed")
+    assert "Version 1 has stress and rest the other way" in text_of(admin.get(f"/room{path}"))
     withdrawn = corrected(id=unique())
     assert "This study needs a new report" in withdrawn
     assert "Not verified by a physician" in withdrawn

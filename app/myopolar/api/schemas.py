@@ -32,7 +32,7 @@ class StudySummary(StudyIdentity):
     imported: bool = Field(description="From an archive: never delivered and never unread.")
     final: FinalSummary | None = Field(description="The last signed report, if there is one.")
     created_at: datetime
-    updated_at: datetime
+    updated_at: datetime = Field(description="When its status last changed, or it was signed.")
 
 
 class StudyDetail(StudySummary):
@@ -55,8 +55,12 @@ _OWN_FIELDS = tuple(name for name in StudySummary.model_fields if name in Stored
 def summary(study: StoredStudy) -> dict[str, Any]:
     """The fields of a `StudySummary`."""
     identity: dict[str, Any] = orjson.loads(study.identity_json)
-    final = {"final": study.final and study.final.model_dump()}
-    return {name: getattr(study, name) for name in _OWN_FIELDS} | identity | final
+    fields = {name: getattr(study, name) for name in _OWN_FIELDS} | identity
+    if final := study.final:
+        fields["final"] = final.model_dump()
+        if final.revision <= study.revision:
+            fields["updated_at"] = max(study.updated_at, final.signed_at)
+    return fields
 
 
 def json_response(body: object, status: int = 200, location: str | None = None) -> Response:

@@ -95,14 +95,16 @@ class StudyFilter(Strict):
     accession: Text | None = None
     search: Text | None = Field(None, description="An id, an accession, or words of a name.")
     status: Status | None = None
-    finding: Verdict | None = Field(None, description="The verdict.")
+    finding: Verdict | None = Field(None, description="The signed verdict, or else the model's.")
     unread: bool = Field(False, description="Only studies with no clinician's read.")
     sign_again: bool = Field(
         False, description="Only studies whose signed report is withdrawn or lacks new images."
     )
     date_from: date | None = Field(None, description="The study date, or else the day received.")
     date_to: date | None = None
-    updated_since: datetime | None = Field(None, description="UTC unless it has an offset.")
+    updated_since: datetime | None = Field(
+        None, description="Analysed or signed since. UTC unless it has an offset."
+    )
     cursor: str | None = Field(None, pattern=STUDY_ID_PATTERN, description="A `next_cursor`.")
     limit: int = Field(50, ge=1, le=500)
 

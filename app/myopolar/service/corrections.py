@@ -5,12 +5,13 @@ from sqlalchemy import Connection
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.patient import StudyIdentity
+from myopolar.domain.revision import Cause
 from myopolar.domain.stored import StoredStudy
 from myopolar.intake.corrections import corrected_identity, with_correction
 from myopolar.intake.request import Correction
 from myopolar.service.access import authorize
 from myopolar.service.core import Service
-from myopolar.store import incoming_studies, studies
+from myopolar.store import finals, incoming_studies, studies
 
 # All that can be corrected here of a study from a PACS. Who it is and which phase decide how its
 # images are paired and where its results are filed, so the PACS must agree on those.
@@ -40,15 +41,14 @@ def correct(
     patient = corrected_identity(study.identity, change).patient
 
     def take_back(connection: Connection, number: int) -> None:
-        if change.phases_exchanged:  # so a read or a signature was of other images
-            studies.update(connection, study.id, images_revision=number)
+        if change.phases_exchanged:
+            finals.note_new_images(connection, study.id, number)
         if change.phases_exchanged or patient.is_not(study.identity.patient):
             studies.recall(connection, study.id, standing=(), by=number)
 
     corrected = with_correction(submission, change)
-    return service.submissions.revise(
-        caller, study, corrected, held, "details-corrected", note, take_back
-    )
+    cause: Cause = "phases-exchanged" if change.phases_exchanged else "details-corrected"
+    return service.submissions.revise(caller, study, corrected, held, cause, note, take_back)
 
 
 def _what_changes(stated: Correction, now: StudyIdentity) -> Correction:

@@ -105,6 +105,12 @@ class Studies:
                 audit.record(connection, *sightings)
         return Page(items, found.next_cursor)
 
+    def count_to_sign_again(self, caller: Caller) -> int:
+        """It shows no study, so nothing is blinded or audited."""
+        authorize(caller, "view")
+        with self._database.read() as connection:
+            return search.count_to_sign_again(connection, only_owner(caller))
+
     def erase(self, caller: Caller, study_id: str, revision: int | None = None) -> None:
         """Remove the study, its files, revisions and reads. Only our own id stays, in the audit."""
         authorize(caller, "erase")

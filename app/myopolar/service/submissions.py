@@ -37,6 +37,7 @@ _ACTIONS = {
     "fit-corrected": "correct fit",
     "fit-restored": "restore fit",
     "details-corrected": "correct details",
+    "phases-exchanged": "correct details",
 }
 
 

@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    and_,
+    bindparam,
+    exists,
+    func,
+    select,
+    tuple_,
+)
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.final import Final, FinalSummary, Signing
@@ -27,6 +37,10 @@ _BACK_AGAIN = exists().where(
     reads.c.study_id == _f.study_id, reads.c.revision == _f.revision, reads.c.restored
 )
 _NEW_IMAGES = ((_f.revision < studies.c.images_revision) & ~_BACK_AGAIN).label("new_images")
+_later = finals.alias().c
+_IS_LAST = ~exists().where(_later.study_id == _f.study_id, _later.version > _f.version)
+# For a query that joins finals to studies: the version whose verdict is the study's last word.
+IN_FORCE = and_(_f.verdict.is_not(None), _f.withdrawn_in.is_(None), ~_NEW_IMAGES, _IS_LAST)
 _SUMMARIES = (
     select(*_f["study_id", "version", "revision", "signer", "signed_at", "verdict", "withdrawn_in"])
     .add_columns(_NEW_IMAGES)
@@ -55,6 +69,13 @@ def add(
     )
 
 
+def note_new_images(connection: Connection, study_id: str, revision: int) -> None:
+    """From this revision on, earlier reads and signatures were of other images."""
+    own = studies.update().where(studies.c.id == study_id)
+    connection.execute(own.values(images_revision=revision))
+    connection.execute(finals.update().where(_f.study_id == study_id).values(changed_in=revision))
+
+
 def images_revision(connection: Connection, study_id: str) -> int:
     """The last revision in which the study's images changed."""
     query = select(studies.c.images_revision).where(studies.c.id == study_id)
@@ -72,12 +93,11 @@ def outdated() -> Select[str]:
 
     A pair stands for a half that was signed alone.
     """
-    listed, later = func.coalesce(studies.c.paired_into, studies.c.id), finals.alias().c
-    amends = (later.study_id == _f.study_id) & (later.version > _f.version)
-    follows = (later.study_id == studies.c.paired_into) & (later.signed_at > _f.signed_at)
-    lapsed = select(listed).join_from(finals, studies).correlate(None)
-    last = ~exists().where(amends), ~exists().where(follows)
-    return lapsed.where(_f.withdrawn_in.is_not(None) | _NEW_IMAGES, *last)
+    s = studies.c
+    follows = exists().where(_later.study_id == s.paired_into, _later.signed_at > _f.signed_at)
+    listed = select(func.coalesce(s.paired_into, s.id)).join_from(finals, studies)
+    lapsed = _f.withdrawn_in.is_not(None) | _NEW_IMAGES
+    return listed.where(_f.changed_in.is_not(None), lapsed, _IS_LAST, ~follows).correlate(None)
 
 
 def signed_half(connection: Connection, pair_id: str) -> str | None:
@@ -167,7 +187,8 @@ def _standing(study_id: str) -> tuple[ColumnElement[bool], ...]:
 
 
 def _withdraw(connection: Connection, study_id: str, revision: int) -> None:
-    connection.execute(finals.update().where(*_standing(study_id)).values(withdrawn_in=revision))
+    standing = finals.update().where(*_standing(study_id))
+    connection.execute(standing.values(withdrawn_in=revision, changed_in=revision))
     audit.record(connection, audit.Entry("correction", "withdraw final", study_id, revision))
 
 

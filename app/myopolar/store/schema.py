@@ -6,7 +6,7 @@ from sqlalchemy import Connection, inspect, text
 
 from myopolar.domain.errors import UnavailableError
 
-VERSION = "0013"  # the last migration; knowing it spares most commands the import of Alembic
+VERSION = "0014"  # the last migration; knowing it spares most commands the import of Alembic
 _IN_WHEEL = Path(__file__).parents[2] / "myopolar_migrations"
 MIGRATIONS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "migrations"
 

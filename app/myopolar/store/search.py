@@ -6,11 +6,13 @@ which is right for a common match and takes seconds for a rare or an old one.
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from typing import Any
 
 from sqlalchemy import (
-    Column,
     ColumnElement,
+    CompoundSelect,
     Connection,
+    Row,
     Select,
     and_,
     bindparam,
@@ -25,11 +27,12 @@ from sqlalchemy import (
 from myopolar.domain.display import Display
 from myopolar.domain.names import typed_words
 from myopolar.domain.outcome import CLOSED
+from myopolar.domain.report import Verdict
 from myopolar.domain.stored import Page, StoredStudy, StudyFilter
-from myopolar.store.finals import outdated
+from myopolar.store.finals import IN_FORCE, outdated
 from myopolar.store.reads import is_read
 from myopolar.store.search_terms import begins, is_code
-from myopolar.store.tables import revisions, search_terms, studies
+from myopolar.store.tables import finals, revisions, search_terms, studies
 
 _LATEST = revisions.c.revision == studies.c.revision
 _SUMMARY = select(
@@ -45,6 +48,10 @@ _SUMMARY = select(
     *studies.c["paired_into", "imported"],
 ).join_from(studies, revisions)
 _WHOLE = _SUMMARY.add_columns(revisions.c.report.label("report_json"), revisions.c.plain_ids)
+# The physician has the last word, and the model's counts where no signed report is in force.
+_SIGNED_VERDICT = select(finals.c.verdict).where(finals.c.study_id == studies.c.id, IN_FORCE)
+_VERDICT = func.coalesce(_SIGNED_VERDICT.scalar_subquery(), revisions.c.verdict)
+_SIGN_AGAIN = and_(studies.c.id.in_(outdated()), revisions.c.status.not_in(sorted(CLOSED)))
 _BY_IDS = _WHOLE.where(studies.c.id.in_(bindparam("ids", expanding=True)), _LATEST)
 
 
@@ -84,79 +91,121 @@ def page(
     For a blinded reader, "read" means read by them, and a finding matches only what they read.
     """
     read = is_read(blinded_reader)
-    query = _SUMMARY.add_columns(read.label("read")).where(
-        _LATEST, *_conditions(connection, wanted)
-    )
+    conditions, narrowed, newest = _conditions(connection, wanted)
+    query = _SUMMARY.add_columns(read.label("read")).where(_LATEST, *conditions)
+    for study_id in (studies.c.id, revisions.c.study_id):
+        query = query.where(*_bounds(study_id, wanted.cursor, newest))
     if owner:
         query = query.where(studies.c.owner == owner)
     if wanted.unread:
         query = query.where(~read, ~studies.c.imported, revisions.c.status.not_in(sorted(CLOSED)))
     if wanted.sign_again:
-        query = query.where(studies.c.id.in_(outdated()), revisions.c.status.not_in(sorted(CLOSED)))
+        query = query.where(_SIGN_AGAIN)
     if wanted.finding and blinded_reader:
         query = query.where(read)
-    # Ordering by the filtered table's own copy of the id lets its index give the order.
-    study_id = revisions.c.study_id if wanted.status or wanted.finding else studies.c.id
-    rows = connection.execute(query.order_by(study_id.desc()).limit(wanted.limit + 1)).all()
+    query = query.limit(wanted.limit + 1)
+    narrowed = narrowed or wanted.sign_again or wanted.status not in (None, "done")
+    if wanted.finding and not narrowed:
+        rows = _with_verdict(connection, query, wanted.finding, wanted, newest)
+    else:
+        if wanted.finding:
+            query = query.where(_VERDICT.in_([wanted.finding]))
+        # Ordering by the filtered table's own copy of the id lets its index give the order.
+        study_id = revisions.c.study_id if wanted.status else studies.c.id
+        rows = connection.execute(query.order_by(study_id.desc())).all()
     items = [StoredStudy(**row._mapping) for row in rows[: wanted.limit]]
     return Page(items, items[-1].id if len(rows) > wanted.limit else None)
 
 
+def count_to_sign_again(connection: Connection, owner: str | None) -> int:
+    """How many studies `sign_again` lists."""
+    query = select(func.count()).join_from(studies, revisions).where(_LATEST, _SIGN_AGAIN)
+    query = query.where(studies.c.paired_into.is_(None))
+    return connection.scalar(query.where(studies.c.owner == owner) if owner else query) or 0
+
+
+def _with_verdict(
+    connection: Connection,
+    query: Select[*tuple[Any, ...]],
+    verdict: Verdict,
+    wanted: StudyFilter,
+    newest: str | None,
+) -> Sequence[Row[*tuple[Any, ...]]]:
+    """As filtering by `_VERDICT`, but through the index of each of its two parts."""
+    signed = query.join(finals, finals.c.study_id == studies.c.id)
+    signed = signed.where(finals.c.verdict == verdict, IN_FORCE)
+    signed = signed.where(*_bounds(finals.c.study_id, wanted.cursor, newest))
+    signed = signed.order_by(finals.c.study_id.desc())
+    rows = () if wanted.unread else connection.execute(signed).all()  # a signature is a read
+    unsigned = query.where(revisions.c.verdict == verdict, ~_SIGNED_VERDICT.exists())
+    if len(rows) > wanted.limit:  # or a site that signs everything would be searched to its start
+        unsigned = unsigned.where(revisions.c.study_id > rows[-1].id)
+    more = connection.execute(unsigned.order_by(revisions.c.study_id.desc()))
+    # A study that is signed between the two queries can be in both.
+    return sorted(
+        {row.id: row for row in (*more, *rows)}.values(), key=lambda r: r.id, reverse=True
+    )
+
+
 Condition = ColumnElement[bool]
+Ids = Select[str] | CompoundSelect[str]
 
 _FEW = 3000  # matches that are quicker to sort than to come across
 _MOST_WORDS = 8
 
 
-def _conditions(connection: Connection, wanted: StudyFilter) -> Iterator[Condition]:
-    """For a query that joins studies to their latest revisions."""
-    for column, value in (
-        (studies.c.patient_issuer, wanted.issuer),
-        (revisions.c.status, wanted.status),
-        (revisions.c.verdict, wanted.finding),
-    ):
-        if value is not None:
-            yield column == value
+def _conditions(
+    connection: Connection, wanted: StudyFilter
+) -> tuple[list[Condition], bool, str | None]:
+    """For studies joined to their latest revisions. Also whether few match, and the highest id."""
+    equal = (studies.c.patient_issuer, wanted.issuer), (revisions.c.status, wanted.status)
+    found = [column == value for column, value in equal if value is not None]
     # A pair is one study. What shows no heart is found only by asking for it, or for its patient.
     if wanted.status != "paired":
-        yield studies.c.paired_into.is_(None)
+        found.append(studies.c.paired_into.is_(None))
     if not (wanted.status or wanted.patient or wanted.accession or wanted.search):
-        yield revisions.c.status != "ignored"
+        found.append(revisions.c.status != "ignored")
 
     narrowed = False
     if wanted.search:
         condition, narrowed = _searching(connection, wanted.search)
-        yield condition
-    for study_id, condition in _indexed(wanted):
-        yield condition.is_(True)  # wrapped, so that no planner sorts a great many matches
-        matches = select(study_id).where(condition).correlate(None)
+        found.append(condition)
+    for condition, matches in _indexed(wanted):
+        found.append(condition.is_(True))  # wrapped, or a planner sorts a great many matches
         if not narrowed and (narrowed := _are_few(connection, matches)):
-            yield studies.c.id.in_(matches)
+            found.append(studies.c.id.in_(matches))
     last_day = None if narrowed else wanted.date_to
-    newest = _newest_until(connection, last_day) if last_day else None
-    yield from _bounds(wanted.cursor, newest)
+    return found, narrowed, _newest_until(connection, last_day) if last_day else None
 
 
-def _bounds(cursor: str | None, newest: str | None) -> Iterator[Condition]:
+def _bounds(
+    study_id: ColumnElement[str], cursor: str | None, newest: str | None
+) -> Iterator[Condition]:
     """Planners carry equality across a join, but not a bound."""
-    for study_id in (studies.c.id, revisions.c.study_id):
-        if cursor:
-            yield study_id < cursor
-        if newest:
-            yield study_id <= newest
+    if cursor:
+        yield study_id < cursor
+    if newest:
+        yield study_id <= newest
 
 
-def _indexed(wanted: StudyFilter) -> Iterator[tuple[Column[str], Condition]]:
-    """The conditions that an index answers, rarest first, each with its table's study id."""
+def _indexed(wanted: StudyFilter) -> Iterator[tuple[Condition, Ids]]:
+    """The conditions that an index answers, rarest first, each with the ids that it finds."""
     s = studies.c
+
+    def own(condition: Condition) -> tuple[Condition, Ids]:
+        return condition, select(s.id).where(condition).correlate(None)
+
     if wanted.accession is not None:
-        yield s.id, or_(s.accession == wanted.accession, s.other_accession == wanted.accession)
+        yield own(or_(s.accession == wanted.accession, s.other_accession == wanted.accession))
     if wanted.patient is not None:
-        yield s.id, s.patient_id == wanted.patient
-    if wanted.updated_since:
-        yield revisions.c.study_id, revisions.c.updated_at >= wanted.updated_since
+        yield own(s.patient_id == wanted.patient)
+    if since := wanted.updated_since:
+        analysed, f = revisions.c.updated_at >= since, finals.alias().c
+        signed = select(f.study_id).where(f.signed_at >= since)
+        either = union_all(select(revisions.c.study_id).where(analysed).correlate(None), signed)
+        yield analysed | signed.where(f.study_id == s.id).exists(), either
     if wanted.date_from or wanted.date_to:
-        yield s.id, s.day.between(wanted.date_from or date.min, wanted.date_to or date.max)
+        yield own(s.day.between(wanted.date_from or date.min, wanted.date_to or date.max))
 
 
 def _searching(connection: Connection, search: str) -> tuple[Condition, bool]:
@@ -188,7 +237,7 @@ def _in_all(lists: Sequence[Select[str]]) -> Select[str]:
     return select(intersect(*lists).subquery().c.study_id) if len(lists) > 1 else lists[0]
 
 
-def _are_few(connection: Connection, matches: Select[str]) -> bool:
+def _are_few(connection: Connection, matches: Ids) -> bool:
     some = matches.limit(_FEW).subquery()
     return connection.execute(select(func.count()).select_from(some)).scalar_one() < _FEW
 

@@ -193,7 +193,12 @@ finals = Table(
     Column("verdict", Text),
     Column("perfusion", Text),
     Column("impression", Text),
+    # The last revision that withdrew it or changed the images. It narrows the search for such.
+    Column("changed_in", Integer),
     PrimaryKeyConstraint("study_id", "version"),
+    Index(None, "verdict", "study_id"),
+    Index(None, "signed_at"),
+    partial_index("changed_in", where="changed_in IS NOT NULL"),
 )
 
 audit = Table(

@@ -75,6 +75,7 @@ def _listing(asked: PageRequest) -> dict[str, Any]:
         "filters": _FILTERS,
         "link": link,
         "page": asked.service.studies.page(asked.caller, wanted),
+        "to_sign_again": asked.service.studies.count_to_sign_again(asked.caller),
         "blinded": asked.service.studies.blinds(asked.caller),
     }
 

@@ -197,7 +197,7 @@ def _store_revision(
     studies.set_other_accession(connection, study.id, revision.other_accession)
     studies.recall(connection, study.id, revision.standing, by=number)
     if number - 1 not in revision.same_images:
-        studies.update(connection, study.id, images_revision=number)
+        finals.note_new_images(connection, study.id, number)
         reads.restore(connection, study.id, revision.same_images)
     incoming_studies.update(connection, [study.id], fingerprint=revision.fingerprint)
 
