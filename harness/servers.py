@@ -47,8 +47,8 @@ def redis() -> Iterator[Server]:
 
 
 @contextmanager
-def postgres() -> Iterator[Server]:
-    """A PostgreSQL server with its default durability: each commit is synced."""
+def postgres(*options: str) -> Iterator[Server]:
+    """A PostgreSQL server. With no options it has its default durability: each commit is synced."""
     port, user = free_port(), "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
     initdb = Path(program("initdb", "postgresql"))
     with TemporaryDirectory() as folder:
@@ -69,7 +69,7 @@ def postgres() -> Iterator[Server]:
         subprocess.run(create, check=True, capture_output=True, user=user, cwd=folder)
         address = ["-h", "127.0.0.1", "-p", str(port)]
         process = Process(
-            [initdb.with_name("postgres"), "-D", data, "-k", "", *address],
+            [initdb.with_name("postgres"), "-D", data, "-k", "", *address, *options],
             Path(folder, "log"),
             lambda: not subprocess.call([initdb.with_name("pg_isready"), "-q", *address]),
             user=user,

@@ -40,7 +40,9 @@ def mock_gpu(monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with servers.postgres() as server:
+    """No test crashes this one, so it need not wait for the disk, nor tidy old tests' databases."""
+    options = "--fsync=off", "--autovacuum=off", "--default-toast-compression=lz4"
+    with servers.postgres(*options) as server:
         yield server
 
 

@@ -10,6 +10,7 @@ from harness.deployment import Deployment
 from myopolar.service.keys import Keys
 from myopolar.settings import Settings
 from myopolar.store.database import Database
+from tests.databases import migrated
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 NEVER_OLD = 100_000  # days. The samples' dates are fixed, and the tests' day is not
@@ -62,6 +63,11 @@ class Site(Deployment):
         response = (client or self.admin).post("/classify?wait=60", **post)
         assert response.status_code == 200, response.text
         return response.json()
+
+    def __enter__(self):
+        if "database_url" not in self.settings:
+            migrated(self.settings["data_dir"])
+        return super().__enter__()
 
     def __exit__(self, *details):
         self.database.close()

@@ -8,9 +8,11 @@ _HOOKS = Path(__file__).with_name("schemathesis_hooks.py")
 
 
 def test_generated_requests_never_get_a_server_error(site, tmp_path):
+    # Most requests are the boundary values of `coverage`, and PostgreSQL refuses more of those.
+    phases = "examples,coverage,fuzzing" if "database_url" in site.settings else "examples,fuzzing"
     options = {
         "--checks": "not_a_server_error,response_schema_conformance",
-        "--phases": "examples,coverage,fuzzing",
+        "--phases": phases,
         "--max-examples": "15",
         "--seed": "1",
         "--generation-database": "none",

@@ -29,6 +29,7 @@ from myopolar.settings import Settings
 from myopolar.store import audit, schema, studies
 from myopolar.store.bundles import install_starters
 from myopolar.store.database import Database
+from tests.databases import migrated
 from tests.exchange.desk import QUIET_S, Desk, volume
 
 PASSWORD = "the words of a simulated account"
@@ -43,6 +44,8 @@ class Installation:
         self._opened = []
 
     def start(self):
+        if not self.url:
+            migrated(self.folder)
         self._opened.append(service := Service(self.settings))
         LedgerKeeper(service.database)()
         return service
