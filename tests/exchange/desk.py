@@ -23,6 +23,7 @@ from myopolar.service.receiving import check_instance, receive
 from myopolar.settings import Settings
 from myopolar.store import deliveries, queue, studies
 from myopolar.store.bundles import install_starters
+from tests.databases import migrated
 from tests.intake.exports import COUNTS, encoded, image, spect
 from tests.sites import NEVER_OLD, SAMPLES
 
@@ -126,7 +127,7 @@ _one_database = cache(new_database)  # emptied for each test, which is far quick
 
 @contextmanager
 def open_desk(folder, postgres=None, **settings):
-    url = postgres and _one_database(postgres)
+    url = _one_database(postgres) if postgres else migrated(folder)
     usual = {"quiet_s": QUIET_S, "old_after_days": NEVER_OLD}
     service = Service(Settings(data_dir=folder, database_url=url, **usual | settings))
     install_starters(service.database)
