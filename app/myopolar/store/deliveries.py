@@ -59,7 +59,7 @@ class Delivery(Part):
     updated_at: datetime
     detail: str | None = Field(description="The last error, or why nothing was sent.")
     withheld: list[str] = Field(description="What was left out because it rests on simulation.")
-    answer: str | None = Field(description="The start of the destination's last HTTP refusal.")
+    answer: str | None = Field(description="The start of the destination's last refusal.")
 
     @property
     def may_have_arrived(self) -> bool:
@@ -165,7 +165,7 @@ def note_observations(connection: Connection, attempt: Attempt, count: int) -> N
 def observations(
     connection: Connection, study_id: str, destination: str
 ) -> dict[tuple[int, int], int]:
-    """How many FHIR Observations the destination may hold, by revision and signed version."""
+    """By revision and signed version: how many sections, in FHIR Observations, may have gone."""
     query = _ALL.where(_r.study_id == study_id, _d.destination == destination)
     return {(r.revision, r.final_version): r.observations for r in connection.execute(query)}
 

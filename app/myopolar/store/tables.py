@@ -387,7 +387,8 @@ deliveries = Table(
     Column("detail", Text),
     Column("withheld", Text, nullable=False, server_default="[]"),
     Column("answer", Text),  # the destination's words, which may quote the patient and the opinion
-    # The most FHIR Observations that an attempt has sent. It outlasts a report that is erased.
+    # The most sections (FHIR's Observations) that an attempt has sent, and so whether the report
+    # may have gone at all. It outlasts a retry, and a report that is erased.
     Column("observations", Integer, nullable=False, server_default="0"),
     Column("final_version", Integer, nullable=False, server_default="0"),  # 0 for the opinion
     UniqueConstraint("revision_id", "destination", "final_version"),

@@ -15,7 +15,7 @@ from myopolar.intake.archives import unpack
 from myopolar.intake.dicom.header import read_header, text
 from myopolar.intake.dicom.instance import acquisition_date
 from myopolar.intake.file_types import file_type
-from myopolar.store import deliveries, finals, search, studies
+from myopolar.store import finals, search, studies
 from myopolar.store.database import Database
 
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
@@ -42,21 +42,6 @@ def why_too_old(database: Database, study: StoredStudy, old_after_days: int) -> 
         f"It is an old study, acquired more than {old_after_days} days before this analysis "
         "(MYOPOLAR_OLD_AFTER_DAYS). A clinical destination gets only a signed report of it."
     )
-
-
-def recalled_by(database: Database, study: StoredStudy, name: str) -> list[StoredStudy]:
-    """The reports that this revision recalls and that the destination may hold, oldest first."""
-    with database.read() as connection:
-        recalls = studies.recalls(connection, study.id)
-        earlier = [
-            search.one(connection, study.id, delivery.revision)
-            for delivery in reversed(deliveries.of_study(connection, study.id))
-            if (delivery.destination, recalls.get(delivery.revision)) == (name, study.revision)
-            and delivery.may_have_arrived
-            and not delivery.final_version
-        ]
-    # One that is `withdrawn` itself had its report erased with its images.
-    return [one for one in earlier if one and one.status in ("done", "withdrawn")]
 
 
 def sources_of(database: Database, study: StoredStudy) -> list[Dataset]:
