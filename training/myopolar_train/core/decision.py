@@ -1,6 +1,7 @@
 """Fitting the decision model, on simulation for the starter and on reads for a site."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -68,7 +69,16 @@ def fit_decision(
         rest = (rest - others) / _OTHER_PRIORS
         return np.array([*shares.flat, *(strength - 1) / _STRENGTH_PRIOR, *levels, *rest])
 
-    def loss(x: Floats) -> float:
+    # The gradient nudges one parameter at a time. Most are of readings that a site does not have.
+    had = {*signs.readings(), *lone.readings()[~np.isnan(as_lone)]}
+    felt = np.r_[
+        (_HAS * [[row in had] for row in range(len(_HAS))]).ravel() > 0, [True] * len(others)
+    ]
+
+    @lru_cache(len(first))
+    def misfits(*values: float) -> float:
+        x = first.copy()
+        x[felt] = values
         decision = model(x)
         maps = floored(weighed(signs, decision), signs, decision)
         total = misfit(study_logits(maps, signs, decision)[:, 0], of_studies, weights)
@@ -76,7 +86,10 @@ def fit_decision(
         if not np.isnan(as_lone).all():
             alone = floored(weighed(lone, decision), lone, decision)
             total += misfit(alone[:, 0], as_lone, weights[signs.owner]) / 2
-        return total + float(np.square(surprise(x)).sum()) / 2
+        return total
+
+    def loss(x: Floats) -> float:
+        return misfits(*x[felt].tolist()) + float(np.square(surprise(x)).sum()) / 2
 
     return model(np.array(least(loss, first.tolist(), _LOWEST, len(of_studies))))
 

@@ -35,6 +35,10 @@ class Signs(NamedTuple):
         logits = self.network[:, 0], np.nan_to_num(self.change[:, 0])
         return np.column_stack([*logits, self.measures[:, :2], np.ones(len(self.owner))])
 
+    def readings(self) -> NDArray[np.intp]:
+        """(m,): each map's place in `READINGS`."""
+        return np.intp(2) * self.segmental + ~np.isnan(self.change[:, 0])
+
 
 def weighed(signs: Signs, decision: Decision) -> Floats:
     """(m, 21) logits, before each output's calibration."""
@@ -42,7 +46,7 @@ def weighed(signs: Signs, decision: Decision) -> Floats:
         return signs.network.copy()
     compared = ~np.isnan(signs.change[:, :1])
     weights = np.array([[*vars(decision.weights[reading]).values()] for reading in READINGS])
-    of_maps = (signs.features() * weights[2 * signs.segmental + compared[:, 0]]).sum(axis=1)
+    of_maps = (signs.features() * weights[signs.readings()]).sum(axis=1)
     return _moved_to(of_maps, np.where(compared, signs.change, signs.network))
 
 
