@@ -73,6 +73,8 @@ def check_defects(found):
         if defect.pattern == "reversible":
             [rest] = (m.segments for m in found.maps if m.primary and m.phase == "rest")
             assert not any(rest[number - 1].score for number in defect.segments)
+    undetermined = "undetermined" in {defect.pattern for defect in found.defects}
+    assert ("undetermined pattern" in found.impression) == (undetermined and found.sds is not None)
     said = " ".join(s for s in found.impression.split(". ") if "consistent" in s)
     assert "ischaemia" not in said or found.sds
     assert "scar" not in said or found.srs

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Final
 
 from myopolar.domain.acquisition import Phase
-from myopolar.domain.anatomy import SEGMENT_NAMES, VESSELS
+from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.read import SUM_NAMES, Call
 from myopolar.domain.report import Defect, VentricleReport
 from myopolar.domain.scores import Scored, per_cent
@@ -22,14 +22,18 @@ def has_abnormal_ef(ventricles: Ventricles) -> bool:
 
 
 def bottom_line(
-    verdict: Call, scored: Scored, ventricles: Ventricles, doubtful: bool = False
+    verdict: Call,
+    scored: Scored,
+    defects: Iterable[Defect],
+    ventricles: Ventricles,
+    doubtful: bool = False,
 ) -> Iterator[str]:
     """The verdict, how much is ischaemic and fixed (some of it maybe `doubtful`), and the EF."""
     yield headline(verdict)
     if scored.pair:
         shares = [whole(per_cent(part)) for part in scored.reversible_and_fixed()]
         within = ", within normal limits" * (verdict == "normal" and any(shares))
-        if "undetermined" in (scored.pattern(scored.in_territory(name)) for name in VESSELS):
+        if any(defect.pattern == "undetermined" for defect in defects):
             within = ", beside a defect of undetermined pattern"
         elif doubtful and any(shares):
             within = ", including what may be artefact"

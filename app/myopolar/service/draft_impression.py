@@ -31,8 +31,10 @@ def draft_impression(study: StoredStudy, verdict: Call, read: RecordedPerfusion)
         }
         scores = {phase: said.scores or [0] * SEGMENTS for phase, said in known.items()}
     scored = _scored(read, scores)
-    said = [*impression.bottom_line(verdict, scored, ventricles_of(study))]
-    said += _findings(read, scores, scored)
+    defects = scored.defects(connected)
+    said = [*impression.bottom_line(verdict, scored, defects, ventricles_of(study))]
+    said += (impression.defect_sentence(defect, scored) for defect in defects)
+    said += _beside_defects(read, scores, scored)
     if scores:
         sums = {phase: sum(given) for phase, given in scores.items()}
         said.append(impression.summed_scores(sums, scored))
@@ -58,10 +60,9 @@ def _scored(read: RecordedPerfusion, scores: Mapping[Phase, Sequence[int]]) -> S
     return Scored(in_defects, pair, worse_at_rest)
 
 
-def _findings(
+def _beside_defects(
     read: RecordedPerfusion, scores: Mapping[Phase, Sequence[int]], scored: Scored
 ) -> Iterator[str]:
-    yield from (impression.defect_sentence(defect, scored) for defect in scored.defects(connected))
     if unscored := [p for p, said in read.phases.items() if said.abnormal and p not in scores]:
         yield f"Perfusion is abnormal at {' and '.join(unscored)}."
     elif read.call == "normal" and read.phases:

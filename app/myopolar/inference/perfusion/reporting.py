@@ -57,7 +57,7 @@ def build_report(
     )
     seen = [impression.defect_sentence(defect, scored) for defect in defects]
     sentences = (
-        *impression.bottom_line(verdict, scored, study.ventricles, shadowed),
+        *impression.bottom_line(verdict, scored, defects, study.ventricles, shadowed),
         *(seen or [doubt or impression.no_defect(dict(study.ventricles))]),
         impression.summed_scores({"stress": sss, "rest": srs}, scored),
         *(finding.message for finding in told if finding.code is not FindingCode.CAD_DISAGREEMENT),
