@@ -158,7 +158,10 @@ def check_drift(site, admin):
     with closing(Database(Settings(**site.settings))) as database, database.read() as connection:
         entries = connection.execute(select(drift_entries)).all()
     assert {entry.study_id: bool(entry.departure) for entry in entries} == expected
-    assert all(any(getattr(e, name) for e in entries) for name in ("failed_fit", "corrected_fit"))
+    # The one study that was nondiagnostic came as a map, so no fit failed.
+    assert [
+        (e.failed_fit, e.corrected_fit) for e in entries if e.failed_fit or e.corrected_fit
+    ] == [(0, 1)]
 
 
 def check_who_revised(admin, then):
