@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -105,6 +106,7 @@ def nested(cells: Mapping[str, object]) -> dict[str, Any]:
     return fields
 
 
+@lru_cache(256)
 def reader_key(name: str | None) -> str | None:
     """`Ann`, `ANN` and `ann.` are one reader."""
     return name and (" ".join(typed_words(name)) or name)

@@ -225,7 +225,6 @@ def _figures(cases: Sequence[_Case]) -> Figures:
     truth = [case.truth for case in cases]
     opinions = [case.opinion for case in cases]
     probabilities = [opinion.probability for opinion in opinions]
-    # With fewer, DeLong's interval is often a confident point.
     enough = min(truth.count(True), truth.count(False)) >= MIN_PER_CLASS
     return Figures(
         len(cases),

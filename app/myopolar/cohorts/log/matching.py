@@ -44,7 +44,7 @@ class Matcher:
     """By accession, or else by patient and date. Whatever else the row says must agree."""
 
     def __init__(self, log: Log, known: Iterable[Known]) -> None:
-        self._zeros_dropped = log.zeros_dropped
+        self._may_lack_zeros = log.may_lack_zeros
         self._index: dict[tuple[str, str], list[Known]] = defaultdict(list)
         for study in known:
             for meaning, number in _ids(study).items():
@@ -79,7 +79,7 @@ class Matcher:
             raise RefusedError(f"{said}, which fits several studies. {cure}")
         if not any(study in exact for study in fitting):
             whole = _ids(fitting[0])[by] or ""
-            if not self._zeros_dropped:
+            if by not in self._may_lack_zeros:
                 raise RefusedError(
                     f"{said}, and there is only {whole}. If a spreadsheet has dropped the zeros, "
                     "write it in full, or set `zeros_dropped = true` in the mapping."

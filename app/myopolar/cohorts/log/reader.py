@@ -46,7 +46,7 @@ class Log:
 
     name: str
     mapped: bool  # by a file, and not by the cohort file's own names
-    zeros_dropped: bool
+    may_lack_zeros: tuple[str, ...]  # of "accession" and "patient"
     rows: list[LogRow] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
 
@@ -72,7 +72,7 @@ def read_log(sheet: Path, mapping_file: Path | None = None) -> Log:
                 f"Drafted {path}, which says how to read {sheet.name}. Check it{asks}, and run "
                 "this command again."
             )
-    log = Log(sheet.name, mapped, mapping.zeros_dropped)
+    log = Log(sheet.name, mapped, ("accession", "patient") * mapping.zeros_dropped)
     usable = [(table, columns) for table in tables if (columns := _columns(table, mapping, log))]
     if not usable:
         raise RefusedError(

@@ -39,8 +39,9 @@ class BuiltCohort:
 def build_cohort(folder: Path, log: Log) -> BuiltCohort:
     """Ventricles are fitted here, once, so the cohort holds maps and no DICOM."""
     export = PacsExport(folder)
-    # A sheet in the cohort file's own words has always been allowed to lack its zeros.
-    matched = match_log(log if log.mapped else replace(log, zeros_dropped=True), export.known)
+    if not log.mapped:  # as in release 0.1.0, which had no mapping in which to say so
+        log = replace(log, may_lack_zeros=("accession",))
+    matched = match_log(log, export.known)
     analyser = PerfusionAnalyser(Bundle.read(STARTERS["perfusion"]), "cpu")
     built = BuiltCohort(matched, [*export.unreadable, *map(LeftOut._make, matched.unused)])
     for entry in tqdm(matched.studies, "Fitting ventricles", unit="study", disable=None):
