@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from myopolar.cohorts.measures import interval
 from myopolar.domain import wording
 from myopolar.domain.anatomy import VESSELS
 from myopolar.domain.report import NOTICE
@@ -63,6 +64,7 @@ _templates.filters |= {
 _templates.globals |= {
     "captions": captions,
     "wording": wording,
+    "interval": interval,
     "deed": deed,
     "disc": disc,
     "draw": DRAW,
