@@ -2,6 +2,8 @@
 
 import gc
 
+import pytest
+
 # xdist would start with the files that have most tests, and end with one core on a long one.
 LONGEST_FIRST = (
     "tests/training/site/test_adaptation.py",
@@ -22,16 +24,15 @@ LONGEST_FIRST = (
 )
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    gc.disable()
+    """This imports PyTorch and all else, which the garbage collector need never scan."""
+    gc.set_threshold(20_000)
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
 
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [*map(item.nodeid.startswith, LONGEST_FIRST)].index(True))
-
-
-def pytest_collection_finish():
-    """By now PyTorch and all else is imported, and each full collection would scan it again."""
-    gc.freeze()
-    gc.set_threshold(20_000)
-    gc.enable()
