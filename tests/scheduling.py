@@ -8,7 +8,7 @@ import pytest
 LONGEST_FIRST = (
     "tests/training/site/test_adaptation.py",
     "tests/training/models/",
-    "tests/test_loop.py",
+    "tests/test_going_live.py",
     "tests/jobs/",
     "tests/inference/",
     "tests/upgrade/",

@@ -4,46 +4,16 @@ import json
 import re
 import subprocess
 import threading
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-import httpx
-
-from harness.processes import Process, free_port, listens
 from harness.servers import program
 
 _SUMMARY = "Error - Dicom dataset contains invalid data values for Value Representations"
 _TOO_LONG = re.compile(
     r"(?P<vr>PN|LO|SH) \[1\] = <(?P<value>.*)> - Length invalid .* expected <= (?P<most>\d+)$"
 )
-
-
-@contextmanager
-def orthanc(folder, our_port):
-    """Yields its REST client and its DICOM port. It knows us as the modality `myopolar`."""
-    http_port, dicom_port = free_port(), free_port()
-    settings = {
-        "DicomAet": "PACS",
-        "DicomPort": dicom_port,
-        "DicomCheckCalledAet": True,
-        "DicomAlwaysAllowStore": False,
-        "DicomModalities": {"myopolar": ["MYOPOLAR", "127.0.0.1", our_port]},
-        "HttpPort": http_port,
-        "RemoteAccessAllowed": False,
-        "StorageDirectory": str(folder / "orthanc"),
-        "SyncStorageArea": False,
-    }
-    (path := folder / "orthanc.json").write_text(json.dumps(settings))
-    debian = Path("/usr/sbin/Orthanc")
-    command = [debian if debian.exists() else program("Orthanc", "orthanc"), path]
-    process = Process(command, folder / "orthanc.log", lambda: listens(http_port)).start()
-    try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{http_port}", trust_env=False) as client:
-            yield client, dicom_port
-    finally:
-        process.stop()
 
 
 def dcmtk(tool, *arguments):

@@ -13,10 +13,11 @@ from dicomweb_client import DICOMwebClient
 from pydicom.uid import generate_uid
 
 from harness.deployment import PROGRAMS
+from harness.pacs import orthanc
 from harness.processes import Process, eventually, free_port, listens
 from tests.exchange.desk import ct, volume
 from tests.exchange.evidence import LONG_NAMES
-from tests.exchange.peers import Hook, dcmtk, errors_in, orthanc
+from tests.exchange.peers import Hook, dcmtk, errors_in
 from tests.intake.exports import encoded
 from tests.sites import SAMPLES, Site, request_of, unique
 

@@ -9,6 +9,7 @@ from fhir.resources.R4B.bundle import Bundle
 from pypdfium2 import PdfDocument
 from sqlalchemy import select
 
+from harness.pacs import orthanc
 from harness.processes import free_port
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import ConflictError
@@ -18,7 +19,7 @@ from myopolar.service.deliveries import retry
 from myopolar.store import tables
 from tests.exchange.desk import open_desk, volume
 from tests.exchange.evidence import CAD_PROBABILITY, PARTS, fitted
-from tests.exchange.peers import Hook, errors_in, orthanc
+from tests.exchange.peers import Hook, errors_in
 from tests.exchange.test_delivery import let_time_pass, webhook, work
 from tests.reports.test_pdf import words
 from tests.signing import ABNORMAL, FIRST, NORMAL, SECOND, signing

@@ -1,4 +1,4 @@
-"""A site's whole path, on the running service: post, read, export, adapt, switch, and back."""
+"""The cohort that the service's reads make."""
 
 import io
 import json
@@ -9,65 +9,7 @@ import pytest
 from myopolar.cohorts.reader import read_cohort
 from myopolar.domain.caller import OPERATOR
 from myopolar.service.export import EXPORTED, UNBLINDED, export_cohort
-from tests.sites import NORMAL, SAMPLES, Site, request_of, unique
-from tests.training.hospital import CONDITIONS, hospital, train
-from tests.web.rooms import person, text_of
-
-
-def body_of(case, patient):
-    maps = [
-        {"phase": m.acquisition.phase, "values": m.values.tolist(), **CONDITIONS}
-        for m in case.study.maps
-    ]
-    return {"patient": {"id": patient}, "maps": maps}
-
-
-def test_the_loop(tmp_path):
-    *cases, new = hospital(1, 90)[:46]
-    with Site(tmp_path / "site") as site:
-        sender, reader = site.client("submit"), site.client("read")
-        old = [site.analysed(body_of(case, case.name), sender) for case in cases]
-        for study, case in zip(old, cases, strict=True):
-            read = {"perfusion": {"abnormal": case.labels.abnormal}}
-            assert reader.put(f"/studies/{study['id']}/read", json=read).is_success
-        cohort, bundle = tmp_path / "reads.csv", tmp_path / "bundle"
-        assert "45 exported" in site.run("export", "--out", cohort)
-        assert "site-calibrated, provisional" in train("adapt", cohort, "--out", bundle).output
-        site.run("models", "use", bundle)
-
-        report = site.analysed(body_of(new, "new"))["report"]
-        assert (report["model"]["name"], report["abnormal"]["evidence"]) == (
-            "site",
-            "site-calibrated",
-        )
-        other_kind = site.analysed(request_of())["report"]
-        assert other_kind["abnormal"]["evidence"] == "simulated"
-        assert other_kind["quality"][0]["code"] == "outside-scope"
-        other_camera = body_of(new, "new")
-        other_camera["maps"][0]["camera"] = "Another maker's"
-        assert site.analysed(other_camera)["report"]["model"] == old[0]["report"]["model"]
-
-        first = f"/studies/{old[0]['id']}"
-        site.admin.post(f"{first}/revisions").raise_for_status()
-        again = site.admin.get(f"{first}?wait=60").json()
-        assert (again["revision"], again["report"]["abnormal"]["evidence"]) == (
-            2,
-            "site-calibrated",
-        )
-        page = text_of(person(site, "admin").get("/room/performance"))
-        assert "All 45" in page
-        assert "site-calibrated" not in page  # that bundle was fitted on the read of this study
-        for study in old:
-            stored = site.admin.get(f"/studies/{study['id']}?revision=1").json()["report"]
-            assert stored == study["report"]
-            assert stored["abnormal"]["evidence"] == "simulated"
-
-        export_cohort(site.database, OPERATOR, tmp_path / "later.csv")
-        refused = train("evaluate", bundle, tmp_path / "later.csv", "--out", tmp_path / "out")
-        assert "45 of these studies" in refused.output
-
-        site.run("models", "back")
-        assert site.analysed(body_of(new, "new"))["report"]["model"] == old[0]["report"]["model"]
+from tests.sites import NORMAL, SAMPLES, request_of, unique
 
 
 @pytest.fixture
