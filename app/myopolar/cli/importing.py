@@ -1,17 +1,21 @@
 """`myopolar import`."""
 
+import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from myopolar.cli.group import open_service
 
 if TYPE_CHECKING:
+    from tqdm import tqdm
+
     from myopolar.service.core import Service
     from myopolar.service.importing import Summary
     from myopolar.settings import Destination
@@ -50,8 +54,6 @@ def import_studies(
     They serve as priors and as a cohort, and are never delivered and never unread. They are
     queued behind today's patients. Run the same command again to go on after a stop.
     """
-    from tqdm import tqdm
-
     from myopolar.exchange.archive.folder import studies_in
     from myopolar.logs import configure_logs
     from myopolar.service.importing import Importer, Summary
@@ -61,9 +63,10 @@ def import_studies(
     if since and since > (until or date.max):
         raise click.UsageError("--from is later than --to.")
     configure_logs(quiet=True)
+    logging.getLogger("pynetdicom").setLevel(logging.CRITICAL)  # the summary says it better
     service, summary = open_service(create=True), Summary()
     with ExitStack() as stack:
-        with tqdm(desc="Looking", unit=" queries" if peer else " files", leave=False) as looking:
+        with _progress("Looking", "queries" if peer else "files") as looking:
             if peer and since:
                 from myopolar.exchange.archive.pacs import studies_at
                 from myopolar.exchange.archive.retrieval import connected
@@ -79,9 +82,9 @@ def import_studies(
             listed, found = found, [s for s in found if s.day and span[0] <= s.day <= span[1]]
             summary.passed_over["study", "has no date in the range"] += len(listed) - len(found)
         stack.callback(lambda: click.echo("\n".join(_told(summary, len(found)))))
-        fates = Importer(service, summary, again, erased).run(found)
-        for _ in tqdm(fates, "Importing", len(found), unit=" studies", leave=False):
-            pass
+        with _progress("Importing", "studies", len(found)) as importing:
+            for _ in Importer(service, summary, again, erased).run(found):
+                importing.update()
     if wait:
         _wait(service)
     click.echo("\n".join(_what_follows(service)))
@@ -126,14 +129,23 @@ def _told(summary: "Summary", found: int) -> Iterator[str]:
     yield from (f"  {problem}" for problem in summary.problems)
 
 
-def _wait(service: "Service") -> None:
+def _progress(doing: str, unit: str, total: int | None = None) -> "tqdm[NoReturn]":
     from tqdm import tqdm
 
+    every_s = 0.1 if sys.stderr.isatty() else 30  # an import of hours is often run into a file
+    return tqdm(desc=doing, unit=f" {unit}", total=total, leave=False, mininterval=every_s)
+
+
+def _wait(service: "Service") -> None:
+    """The service may also stop meanwhile."""
     from myopolar.service.importing import analysing, unanalysed
 
-    left = unanalysed(service)
-    with analysing(service), tqdm(None, "Analysing", left, unit=" studies", leave=False) as bar:
+    left, working = unanalysed(service), False
+    with ExitStack() as stack, _progress("Analysing", "studies", left) as bar:
         while left:
+            if not (working or service.readiness()["workers"]):
+                stack.enter_context(analysing(service))
+                working = True
             time.sleep(_POLL_S)
             before, left = left, unanalysed(service)
             bar.update(before - left)

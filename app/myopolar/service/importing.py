@@ -203,10 +203,7 @@ def unanalysed(service: Service) -> int:
 
 @contextmanager
 def analysing(service: Service) -> Iterator[None]:
-    """Be a worker for the while, unless there is one. It delivers nothing and erases nothing."""
-    if service.readiness()["workers"] or not unanalysed(service):
-        yield
-        return
+    """Be a worker for the while. It delivers nothing and erases nothing."""
     settings = service.settings.model_copy(update={"destinations": {}, "retention_days": None})
     runner = Runner(settings, service.database, announce=lambda _: None)
     runner.start()
