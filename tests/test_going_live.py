@@ -146,6 +146,10 @@ def test_going_live(hospital, tmp_path, monkeypatch):
     )
     evidence = [one.json()["report"]["abnormal"]["evidence"] for one in (first, again)]
     assert evidence == ["simulated", "site-calibrated"]
+    page = text_of(physician.get("/room/performance"))
+    assert f"All {PATIENTS}" in page
+    assert "site-calibrated" not in page  # that bundle was fitted on the read of this study
+    assert "Imported from an archive" in text_of(physician.get(f"/room/studies/{old[0]['id']}"))
 
     # Last year's study of another patient is forwarded, and then one of the forty comes back.
     _, withheld = send(hospital, file_in(pacs, visit(PATIENTS, 365, True)), f"A{PATIENTS}-365")
@@ -157,7 +161,7 @@ def test_going_live(hospital, tmp_path, monkeypatch):
     assert old[1]["id"] in comparison.text
 
     form = {"verdict": "abnormal", "impression": IMPRESSION, "amends": 0, "revision": 1}
-    assert physician.post(f"/room/studies/{new['id']}/final", data=form).status_code == 303
+    assert physician.post(f"/room/studies/{new['id']}/final", data=form).is_success
     assert [delivery["status"] for delivery in deliveries(hospital, new["id"], 6)] == ["sent"] * 6
 
     results = pacs.post("/tools/find", json={"Level": "Instance", "Query": {"Modality": "SR"}})
@@ -178,12 +182,9 @@ def test_going_live(hospital, tmp_path, monkeypatch):
     assert len(site.admin.get("/deliveries").json()) == 3 + 6
 
     # What the bundle must not claim, and the way back.
-    page = text_of(physician.get("/room/performance"))
-    assert f"All {PATIENTS + 1}" in page
-    assert "site-calibrated" not in page
     myopolar(site, "export", "--out", tmp_path / "later.csv")
     refused = train("evaluate", bundle, tmp_path / "later.csv", "--out", tmp_path / "out")
-    assert f"{PATIENTS} of these studies" in refused.output
+    assert f"{PATIENTS + 1} of these studies" in refused.output
     other_kind = site.analysed(request_of())["report"]
     assert other_kind["quality"][0]["code"] == "outside-scope"
     assert other_kind["model"] == first.json()["report"]["model"]

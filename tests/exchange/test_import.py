@@ -110,6 +110,7 @@ def test_imports_wait_behind_today_and_are_never_unread_or_delivered(desk, tmp_p
     desk.close()
     with desk.database.read() as connection:
         assert (queue.backlog(connection)[0], queue.backlog(connection, True)[0]) == (1, 2)
+    assert b"myopolar_import_queue_depth 2.0" in desk.service.metrics.text()
     assert desk.finish()[0].study_id == today
     old, recent, _ = desk.listed()
     assert [(s.imported, s.status) for s in (old, recent)] == [(True, "done")] * 2

@@ -45,11 +45,13 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         with self._database.read() as connection:
             waiting, since = queue.backlog(connection)
+            imported, _ = queue.backlog(connection, background=True)
             unsent = deliveries.backlog(connection)
             alive = workers.alive(connection, self._lease_s)
         age_s = (now() - since).total_seconds() if since else 0
         yield GaugeMetricFamily("myopolar_queue_depth", "Studies waiting.", waiting)
         yield GaugeMetricFamily("myopolar_queue_age_seconds", "The longest present wait.", age_s)
+        yield GaugeMetricFamily("myopolar_import_queue_depth", "Imported ones waiting.", imported)
         owed = GaugeMetricFamily(
             "myopolar_deliveries", "Results not yet sent.", labels=("destination", "status")
         )
