@@ -8,7 +8,7 @@ import click
 
 from myopolar.inference.bundle import STARTERS, Bundle
 from myopolar.inference.manifest import Architecture
-from myopolar_train.cli.options import for_a_bundle, train_extra
+from myopolar_train.cli.options import epochs_option, for_a_bundle, train_extra
 from myopolar_train.core.builds import stamped, this_build
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -26,19 +26,33 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
     show_default=True,
     help="The compact one is fine-tuned from the starter; the paper's start from random weights.",
 )
-@click.option("--epochs", type=click.IntRange(1), help="By default 10, or the paper's number.")
+@click.option(
+    "--as-published",
+    is_flag=True,
+    help="Train one of the paper's networks by the paper's own recipe, which needs a GPU.",
+)
+@epochs_option
 @click.option("--folds", type=click.IntRange(2), default=3, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 def mde(
-    folder: Path, out: Path, network: Architecture, epochs: int | None, folds: int, seed: int
+    folder: Path,
+    out: Path,
+    network: Architecture,
+    as_published: bool,
+    epochs: int | None,
+    folds: int,
+    seed: int,
 ) -> None:
     """Train the MRI classifier on an EMIDEC download, or on slices as PATTERN/PATIENT/FILE.
 
     Writes the bundle, with its cross-validated figures and confusion matrix. It takes minutes on
-    a CPU, and the paper's networks need a GPU. If it is interrupted, the same command goes on.
+    a CPU, or longer for the paper's networks. If it is interrupted, the same command goes on.
     """
+    if as_published and network == "compact":
+        raise click.UsageError("--as-published needs one of the paper's networks as --network.")
     with train_extra():
         from myopolar_train.models.mde.training import MdeRecipe
+        from myopolar_train.papers.ohta.short import ShortRecipe
         from myopolar_train.papers.ohta.training import PublishedRecipe
         from myopolar_train.site.adaptation.mde import train
         from myopolar_train.site.cohort.mri_folders import read_folder
@@ -48,7 +62,8 @@ def mde(
     out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail at once
     recipe = MdeRecipe(epochs, folds, seed)
     if network != "compact":
-        recipe = PublishedRecipe(epochs, folds, seed, architecture=network)
+        kind = PublishedRecipe if as_published else ShortRecipe
+        recipe = kind(epochs, folds, seed, architecture=network)
     trained = train(labelled, recipe, checkpoints := out / ".checkpoints")
     trained.bundle.write(out)
     click.echo(write_summary(out, trained.evaluation))
