@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import time
 import zipfile
 from datetime import date, timedelta
 from functools import partial
@@ -110,7 +111,7 @@ def test_imports_wait_behind_today_and_are_never_unread_or_delivered(desk, tmp_p
     desk.close()
     with desk.database.read() as connection:
         assert (queue.backlog(connection)[0], queue.backlog(connection, True)[0]) == (1, 2)
-    assert b"myopolar_import_queue_depth 2.0" in desk.service.metrics.text()
+    assert b"myopolar_import_queue_depth 2.0" in desk.service.metrics.text(OPERATOR)
     assert desk.finish()[0].study_id == today
     old, recent, _ = desk.listed()
     assert [(s.imported, s.status) for s in (old, recent)] == [(True, "done")] * 2
@@ -325,6 +326,19 @@ def test_no_cap_loses_a_study_unmentioned(moments, cap, status):
     assert all(days.count(day) > cap for day in lost | census.cut_short)
 
 
+def answers_on_a_busy_machine(pacs):
+    """pynetdicom's own thread is held up just after it wakes, and the asker before it reads."""
+    association, counts = pacs.association(), []
+    checkpoint, inbox = association._reactor_checkpoint, association.dimse.msg_queue
+    wait, get = checkpoint.wait, inbox.get
+    checkpoint.wait = lambda: (wait(), time.sleep(0.02))
+    inbox.get = lambda block=True, timeout=None: (time.sleep(0.08 * block), get(block, timeout))[1]
+    for _ in range(6):
+        counts.append(len(pacs.find("STUDY", StudyInstanceUID="1.2.1").found))
+        time.sleep(0.003)
+    return counts
+
+
 def test_orthanc_with_a_cap_gives_every_study_and_only_series_that_matter(
     desk, tmp_path, monkeypatch
 ):
@@ -372,6 +386,7 @@ def test_orthanc_with_a_cap_gives_every_study_and_only_series_that_matter(
         with connected(peer, "MYOPOLAR", port, ()) as pacs:
             days = (date.fromisoformat(ago(n)) for n in (403, 401))
             found = studies_at(pacs, *days, summary := Summary(), lambda: None)
+            assert answers_on_a_busy_machine(pacs) == [1] * 6
         assert {study.uid for study in found} == {f"1.2.{n}" for n in (6, 7, 8, 10)}
     assert len(desk.finish()) == 7
 

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Sequence
+from typing import Any
 
 from pydicom import Dataset
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
@@ -53,6 +54,7 @@ def associate(
         )
     if not association.is_established and not association.rejected_contexts:
         raise UndeliveredError("The PACS does not answer. Check that it is up, and the url.")
+    _keep_answers_for_the_asker(association)
     return association
 
 
@@ -61,6 +63,17 @@ def refusal_of_class(association: Association, sop_class: UID) -> str | None:
     if any(c.abstract_syntax == sop_class for c in association.accepted_contexts):
         return None
     return f"The PACS does not take {sop_class.name}; leave it out of the destination's `objects`."
+
+
+def _keep_answers_for_the_asker(association: Association) -> None:
+    """pynetdicom's own thread polls for requests, and on a busy machine takes and drops answers.
+
+    It is meant to be paused meanwhile, but counts as paused for a moment after it has woken. No
+    request is served on our associations, so it is given nothing.
+    """
+    dimse: Any = association.dimse
+    get = dimse.get_msg
+    dimse.get_msg = lambda block=False: get(block=True) if block else (None, None)
 
 
 def _send_promptly(event: evt.Event) -> None:
