@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from benchmarks.accuracy import spier
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.pages import PAGES, update_page
+from myopolar_train.papers.spier.published import Family
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -33,18 +35,26 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
     type=click.Path(file_okay=False, path_type=Path),
     help="Where the spier page keeps its networks, to go on after an interruption.",
 )
+@click.option(
+    "--network",
+    "networks",
+    type=click.Choice(get_args(Family)),
+    multiple=True,
+    help="For the spier page. By default, all four.",
+)
 def main(
     pages: Sequence[str],
     docs: Path,
     data: Path | None,
     bundle: Path | None,
     checkpoints: Path | None,
+    networks: Sequence[Family],
 ) -> None:
     """Measure again and rewrite the tables of these pages of the docs. By default, of all."""
     if bundle:
         click.echo("\n\n".join(model_tables(data, bundle).values()))
         return
-    measures = PAGES | {"spier": partial(spier.tables, checkpoints=checkpoints)}
+    measures = PAGES | {"spier": partial(spier.tables, checkpoints=checkpoints, networks=networks)}
     chosen = {docs / f"{name}.md": measures[name] for name in pages or PAGES}
     if absent := [page for page in chosen if not page.is_file()]:
         raise click.UsageError(f"There is no {absent[0]}. Run this in a checkout, or give --docs.")

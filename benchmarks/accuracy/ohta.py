@@ -13,7 +13,6 @@ import click
 import numpy as np
 from scipy.special import logsumexp
 
-from benchmarks.accuracy.pages import update_page
 from benchmarks.accuracy.served_mde import served_gaps
 from myopolar.cohorts.measures import auc
 from myopolar.domain.mde import ENHANCED, PATTERNS
@@ -135,7 +134,7 @@ def train(emidec: Path, results: Path, networks: tuple[str, ...]) -> None:
 @_EMIDEC
 @_RESULTS
 def report(emidec: Path, results: Path) -> None:
-    """Measure the four bundles on the tested patients, and rewrite the tables of docs/mde.md."""
+    """Measure the four bundles on the tested patients, and print the tables for docs/mde.md."""
     labelled = read_folder(emidec)
     tested = replace(labelled, cases=split_of(labelled.cases).tested)
     found = {name: _test(results / name, tested) for name in _RECIPES}
@@ -143,12 +142,8 @@ def report(emidec: Path, results: Path) -> None:
     rows = ([figure, *(column[figure] for column in columns)] for figure in columns[0])
     slices = sum(len(case.patterns) for case in tested.cases)
     header = [f"{len(tested.cases)} patients' studies, {slices} slices", *found]
-    tables = {
-        "ohta-comparison": markdown_table(header, rows),
-        "ohta-confusion": "\n\n".join(f"#### {n}\n\n{matrix}" for n, (_, matrix) in found.items()),
-    }
-    update_page(Path("docs/mde.md"), tables)
-    click.echo(tables["ohta-comparison"])
+    matrices = (f"#### {name}\n\n{matrix}" for name, (_, matrix) in found.items())
+    click.echo("\n\n".join([markdown_table(header, rows), *matrices]))
 
 
 if __name__ == "__main__":

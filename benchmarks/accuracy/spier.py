@@ -1,6 +1,7 @@
 """The tables of docs/spier.md."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from myopolar_train.papers.spier import published
 from myopolar_train.papers.spier.comparison import compare_networks
 from myopolar_train.papers.spier.maps import SingleMaps
+from myopolar_train.papers.spier.published import Family
 from myopolar_train.papers.spier.tables import comparison_tables
 from myopolar_train.simulation.maps.files import write_simulated_cohort
 from myopolar_train.site.cohort.loading import load_cases
@@ -33,11 +35,14 @@ def paper_sized_maps(camera: int | None = None) -> SingleMaps:
     return maps[np.concatenate(chosen)]
 
 
-def tables(_real_data: Path | None, checkpoints: Path | None = None) -> dict[str, str]:
+def tables(
+    _real_data: Path | None, checkpoints: Path | None = None, networks: Sequence[Family] = ()
+) -> dict[str, str]:
     """Each table by the name of its mark. No public cohort has reads of single maps."""
+    epochs = {family: _EPOCHS[family] for family in networks or _EPOCHS}
     cohorts = {"One camera": paper_sized_maps(_SEED), "The wide simulator": paper_sized_maps()}
     one, wide = (
-        comparison_tables(compare_networks(maps, _EPOCHS, _SEED, checkpoints))
+        comparison_tables(compare_networks(maps, epochs, _SEED, checkpoints))
         for maps in cohorts.values()
     )
     of_wide = {f"wide-{name}": wide[name] for name in ("classification", "localization")}
