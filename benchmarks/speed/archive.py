@@ -48,8 +48,7 @@ def _time(name: str, site: Deployment, count: int, *arguments: str | Path) -> No
         seconds, cpu_s = time.perf_counter() - started, _cpu_s() - cpu_s
         if not any(f"{count:,}  " in line and line.endswith(fate) for line in said.splitlines()):
             raise RuntimeError(said)
-        figures = f"{seconds:.0f} | {cpu_s:.0f} | {seconds * 10_000 / count:.0f}"
-        print(f"| {title} | {figures} | {_TARGETS_S[title]} |", flush=True)
+        print(f"| {title} | {seconds:.0f} | {cpu_s:.0f} | {_TARGETS_S[title]} |", flush=True)
 
 
 def _todays_wait_s(site: Deployment) -> float:
@@ -69,8 +68,8 @@ def _todays_wait_s(site: Deployment) -> float:
 def main() -> None:
     """Print a table, and how long a new study takes while the import waits in the queue."""
     count = int(sys.argv[1]) if sys.argv[1:] else 10_000
-    print(f"| {count:,} studies from | Seconds | CPU seconds | Seconds for 10,000 | Target |")
-    print("|---|---|---|---|---|")
+    print(f"| {count:,} studies from | Seconds | CPU seconds | Target for 10,000, in seconds |")
+    print("|---|---|---|---|")
     with TemporaryDirectory() as name:
         root, port = Path(name), free_port()
         _write(archive := root / "archive", count)
