@@ -141,6 +141,14 @@ def test_a_clear_defect_at_rest_alone_is_reported_and_questioned():
     assert codes(found) == ["worse-at-rest", "cad-disagreement"]
 
 
+@pytest.mark.parametrize("spared", ["LAD", "LCx", "RCA"])
+def test_mild_ischaemia_of_two_territories_is_abnormal(spared):
+    low = [number for number in range(1, 18) if number not in TERRITORIES[spared]]
+    found = report(view("stress", with_defect(tuple(low), 0.2)), view("rest", NORMAL))
+    assert found.verdict == "abnormal"
+    assert spared not in positive_vessels(found)
+
+
 def test_a_defect_at_rest_alone_is_no_part_of_the_ischaemia_that_it_touches():
     stress, rest = with_defect((7, 8, 13), 0.4), with_defect((11, 12), 0.4)
     found = report(view("stress", stress), view("rest", rest))

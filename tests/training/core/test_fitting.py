@@ -62,3 +62,9 @@ def test_early_stopping_keeps_the_weights_of_the_lowest_validation_loss(wanted, 
     # Each step adds 1 to the weight.
     descend(network, [()] * 99, lambda: -network.weight.sum(), optimiser, 10, "", stopping=stopping)
     assert network.weight.item() == kept
+
+
+def test_a_loss_that_is_no_number_stops_the_run():
+    spoilt = (torch.full(SHAPE, torch.nan), torch.zeros(4, 1))
+    with pytest.raises(FloatingPointError, match="nan at step 4"):
+        trained(chain(islice(batches(), 3), [spoilt], batches()))

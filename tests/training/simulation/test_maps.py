@@ -10,6 +10,8 @@ from myopolar.imaging.segments import segment_means
 from myopolar.intake.paths import read_paths
 from myopolar.intake.perfusion import read
 from myopolar_train.cli import main
+from myopolar_train.simulation.maps.fields import Draw
+from myopolar_train.simulation.maps.lesions import widespread_ischaemia
 from myopolar_train.simulation.maps.studies import simulate
 from tests.inference.hearts import analyser
 
@@ -19,6 +21,14 @@ SAMPLES = Path(__file__).parents[3] / "samples"
 def run(*arguments):
     result = CliRunner().invoke(main, [str(argument) for argument in arguments])
     assert result.exit_code == 0, result.output
+
+
+def test_widespread_ischaemia_never_takes_more_than_all_the_uptake():
+    stress, rest = widespread_ischaemia(
+        draw := Draw(np.random.default_rng(0), 4000), draw.chance(1)
+    )
+    assert 0.5 < (stress.shape * stress.depth).max() < 0.7
+    assert (rest.depth < stress.depth).all()
 
 
 def test_the_truth_matches_the_maps():

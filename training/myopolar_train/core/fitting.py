@@ -115,6 +115,8 @@ class _Run:
         self._random = torch.cuda if device_of(network).type == "cuda" else torch
 
     def update(self, loss: Tensor, longest_gradient: float | None) -> None:
+        if not loss.isfinite():  # one such step would leave every weight NaN
+            raise FloatingPointError(f"The loss is {loss.item()} at step {self.step + 1}.")
         self.optimiser.zero_grad()
         torch.autograd.backward(loss)
         if longest_gradient:

@@ -62,7 +62,7 @@ def widespread_ischaemia(draw: Draw, present: Flags) -> tuple[Lesion, Lesion]:
     spared = np.where(
         draw.chance(0.5), bed, np.where(draw.chance(0.5), territory, soften(territory))
     )
-    shape = (1 - spared) * np.exp(draw.uniform(0, 0.25) * draw.smooth(0.9))
+    shape = (1 - spared) * np.exp(draw.uniform(0, 0.25) * draw.smooth(0.9).clip(-2, 2))
     depth = present * draw.uniform(0.12, 0.4)
     return Lesion(shape, depth), Lesion(shape, depth * draw.chance(0.25) * draw.uniform(0, 0.5))
 
