@@ -13,7 +13,7 @@ from myopolar.domain.read import Read
 from myopolar.service.export import export_cohort
 from myopolar.service.logged_reads import load_log, unload_logs
 from myopolar.store import audit, tables
-from tests.exchange.desk import open_desk, volume
+from tests.exchange.desk import open_desk, sample_report, volume
 
 ANN = Caller("user:ann", "read")
 HEADINGS = "Accession,MRN,Date,Read by,Result,SSS,LVEF,Territory,Cath\n"
@@ -101,6 +101,18 @@ def test_either_half_finds_a_pair_and_what_was_logged_lapses_with_the_images(des
     assert [read.lapsed for read in desk.service.reads.of_study(OPERATOR, study_id)] == [True]
     assert load(desk, "A2,,,Ann,Normal,,60\nA1,,,Ann,Normal\n").reads == {"loaded": 1}
     assert load(desk, ",P1,2026-01-06,Ann,Normal,,60\n").reads == {"loaded before": 1}
+
+
+def test_a_read_of_stress_is_not_loaded_onto_rest_alone(tmp_path):
+    report = sample_report()
+    rest = report.model_copy(update={"maps": [m for m in report.maps if m.phase == "rest"]})
+    with open_desk(tmp_path) as desk:
+        half, _ = (desk.done(scan(number, "Rest"), report=rest) for number in (1, 2))
+        done = load(desk, "A1,,,Ann,Abnormal,9,,LAD\nA2,,,Ann,Abnormal\n")
+        assert desk.service.reads.of_study(OPERATOR, half) == []
+    [unused], [ignored] = done.matched.unused, done.matched.ignored
+    assert "row 2 has stress scores, and usable images of rest alone" in unused.reason
+    assert (done.reads, "row 3 has no stress images" in ignored) == ({"loaded": 1}, True)
 
 
 def test_the_command_drafts_a_mapping_then_says_what_it_did(tmp_path):

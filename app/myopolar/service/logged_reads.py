@@ -5,12 +5,20 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Final, Literal
 
+import orjson
 from sqlalchemy import Connection
 
 from myopolar.cohorts.log.matching import Known, without_zeros
 from myopolar.cohorts.log.reader import Log
 from myopolar.cohorts.log.reads import LoggedRead
-from myopolar.cohorts.log.studies import LoggedStudy, MatchedLog, Unused, check_labelled, match_log
+from myopolar.cohorts.log.studies import (
+    LoggedStudy,
+    MatchedLog,
+    Unused,
+    check_imaged,
+    check_labelled,
+    match_log,
+)
 from myopolar.cohorts.rows import reader_key
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import VESSELS
@@ -69,6 +77,8 @@ def load_log(
         try:
             with database.write() as connection:
                 study_id, revision = _held(connection, study, patients)
+                if imaged := _imaged(connection, study_id):
+                    check_imaged(study, imaged, matched.ignored)
                 seen = not blinded and logged_reads.opinion_was_out(
                     connection, study_id, READ_WITHIN
                 )
@@ -123,6 +133,13 @@ def _held(
     if present.status in CLOSED or present.status not in ENDED:
         raise RefusedError(f"{whose} is {present.status}. Load the log again once it is analysed.")
     return study_id, present.revision
+
+
+def _imaged(connection: Connection, study_id: str) -> set[Phase]:
+    """The phases that gave a map. A nondiagnostic study has none, and is no label for any."""
+    newest = reads.newest_report(connection, study_id)
+    maps = orjson.loads(newest.report_json)["maps"] if newest and newest.report_json else ()
+    return {view["phase"] for view in maps}
 
 
 def _entry(said: LoggedRead, revision: int, opinion_shown: bool) -> RecordedRead:

@@ -119,7 +119,15 @@ def test_a_read_of_a_phase_that_is_missing_is_not_given_to_the_other(built, tmp_
     (labels := tmp_path / "labels.csv").write_text("accession,phase,abnormal\nR1,stress,1\n")
     result = train("cohort", built / "export", "--labels", labels, "--out", tmp_path / "c.csv")
     assert result.exit_code == 1
-    assert "R1: refused. It has a stress row and no such image" in result.output
+    assert "R1: refused. The study of row 2 has a stress row and no such image" in result.output
+
+
+def test_ischaemia_is_not_given_to_a_study_whose_stress_is_missing(built, tmp_path):
+    (labels := tmp_path / "log.csv").write_text("Acc,Result,SSS,SRS\nR1,Abnormal,9,0\n")
+    command = ("cohort", built / "export", "--labels", labels, "--out", tmp_path / "c.csv")
+    _, result = train(*command), train(*command)
+    assert result.exit_code == 1
+    assert "row 2 has stress scores, and usable images of rest alone" in result.output
 
 
 def test_a_labs_own_log_gives_labels_once_its_drafted_mapping_is_checked(built, tmp_path):

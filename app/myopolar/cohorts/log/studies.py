@@ -106,6 +106,29 @@ def _study(name: str, group: list[_Match], ignored: list[str]) -> LoggedStudy:
     return LoggedStudy(name, group[0][0].place, parts, identity, fields.get("site"), reads)
 
 
+def check_imaged(study: LoggedStudy, imaged: set[Phase], ignored: list[str]) -> None:
+    """Refuse a read of images that are missing, since its label would fall on the others."""
+    whose = f"The study of {study.place}"
+    stated = {phase for phases in study.parts.values() for phase in phases if phase}
+    if missing := stated - imaged:
+        raise RefusedError(
+            f"{whose} has a {min(missing)} row and no such image. Add it, or correct the row."
+        )
+    if "stress" in imaged:  # a defect at rest shows at stress too
+        return
+    figures = [read.read.workstation for read in study.reads]
+    if any(one.sss is not None or one.sds is not None for one in figures):
+        raise RefusedError(
+            f"{whose} has stress scores, and usable images of rest alone. Add the stress images, "
+            "or leave those scores blank if it had none."
+        )
+    called = any(read.call == "abnormal" for read in study.reads)
+    if called and not stated and all(one.srs is None for one in figures):
+        ignored.append(
+            f"That {study.place} has no stress images: its defect is taken to be at rest."
+        )
+
+
 def check_labelled(log: Log, matched: MatchedLog, used: Sequence[LoggedStudy]) -> None:
     """Refuse a log of which no label is left, with the first reasons."""
     if not any(read.has_a_label for study in used for read in study.reads):

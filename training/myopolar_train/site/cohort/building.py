@@ -6,7 +6,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from myopolar.cohorts.log.reader import Log
-from myopolar.cohorts.log.studies import LoggedStudy, MatchedLog, match_log
+from myopolar.cohorts.log.studies import LoggedStudy, MatchedLog, check_imaged, match_log
 from myopolar.cohorts.writer import MappedStudy
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.errors import RefusedError, TooLargeError
@@ -46,18 +46,9 @@ def build_cohort(folder: Path, log: Log) -> BuiltCohort:
     built = BuiltCohort(matched, [*export.unreadable, *map(LeftOut._make, matched.unused)])
     for entry in tqdm(matched.studies, "Fitting ventricles", unit="study", disable=None):
         try:
-            study, display = as_maps(_study(entry, export))
+            _add(built, entry, export, analyser)
         except (RefusedError, TooLargeError) as refusal:
             built.left_out.append(LeftOut(entry.name, "refused", str(refusal)))
-            continue
-        [outcome] = analyser.analyse([study])
-        built.cards.append(card(entry.name, display, outcome, study.findings))
-        if isinstance(outcome.report, Report):
-            usable, reads = usable_part(study, outcome.report), [r.read for r in entry.reads]
-            built.studies.append(MappedStudy(entry.name, usable, reads, entry.site))
-            built.used.append(entry)
-        else:
-            built.left_out.append(LeftOut(entry.name, "nondiagnostic", outcome.reason or ""))
     listed = matched.claimed | {entry.name for entry in matched.unused}
     built.left_out += [
         LeftOut(accession, "unlabelled", f"No row of {log.name} matches {places[0][0]}.")
@@ -65,6 +56,21 @@ def build_cohort(folder: Path, log: Log) -> BuiltCohort:
         if accession not in listed
     ]
     return built
+
+
+def _add(
+    built: BuiltCohort, entry: LoggedStudy, export: PacsExport, analyser: PerfusionAnalyser
+) -> None:
+    study, display = as_maps(_study(entry, export))
+    [outcome] = analyser.analyse([study])
+    built.cards.append(card(entry.name, display, outcome, study.findings))
+    if not isinstance(outcome.report, Report):
+        built.left_out.append(LeftOut(entry.name, "nondiagnostic", outcome.reason or ""))
+        return
+    check_imaged(entry, {view.phase for view in outcome.report.maps}, built.matched.ignored)
+    usable, reads = usable_part(study, outcome.report), [r.read for r in entry.reads]
+    built.studies.append(MappedStudy(entry.name, usable, reads, entry.site))
+    built.used.append(entry)
 
 
 def _study(entry: LoggedStudy, export: PacsExport) -> Study:
@@ -76,13 +82,6 @@ def _study(entry: LoggedStudy, export: PacsExport) -> Study:
     except UnknownPhaseError:
         uploads = (u for a, said in phases.items() for u in export.uploads(a, _only(said)))
         study = perfusion.read(Submission(uploads=tuple(uploads)))
-    imaged = {view.acquisition.phase for view in study.maps} | {
-        view.acquisition.phase for view in study.volumes
-    }
-    if missing := {phase for said in phases.values() for phase in said if phase} - imaged:
-        raise RefusedError(
-            f"It has a {min(missing)} row and no such image. Add it, or correct the row."
-        )
     return replace(study, identity=_identity(entry.identity, study.identity))
 
 
