@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 from tqdm import trange
 
-from benchmarks.accuracy.ventricle import orientation
+from benchmarks.accuracy.ventricle import hard_cases, orientation
 from benchmarks.accuracy.ventricle.patients import check_patient
 from benchmarks.accuracy.ventricle.phantoms import PhantomTrial, trial
 from myopolar.domain.study import Voxels
@@ -26,6 +26,7 @@ def tables(real_data: Path | None) -> dict[str, str]:
     varied = [orientation.varied_phantom("evaluation", n) for n in range(_FLIPPED_PHANTOMS)]
     found = {
         "ventricle-phantoms": phantom_table(trials, huge),
+        "ventricle-hard": hard_cases.table(),
         "orientation-phantoms": _orientation_table({"Phantoms": varied}),
     }
     if real_data:
