@@ -166,6 +166,15 @@ def test_a_folder_is_accounted_for_and_a_second_import_changes_nothing(desk, tmp
     assert imported(desk, folder).studies[Fate.IMPORTED] == 1
 
 
+def test_an_empty_file_is_named_and_its_study_gets_it_once_it_is_mended(desk, tmp_path):
+    stress, rest = study(1)
+    (empty := folder_of(tmp_path, rest) / "IM9").touch()
+    [problem] = imported(desk, empty.parent).problems
+    assert f"{empty} is empty" in problem
+    empty.write_bytes(encoded(stress))
+    assert imported(desk, empty.parent).studies == {Fate.COMPLETED: 1}
+
+
 def test_a_stopped_import_goes_on_and_a_later_series_is_added(desk, tmp_path):
     stress, rest = study(3, days_ago=500)
     folder, summary = folder_of(tmp_path, *study(1), *study(2), stress), Summary()

@@ -80,6 +80,8 @@ def _members(path: Path) -> list[Member]:
 
 
 def _look_at(member: Member, path: Path, found: dict[str, _Found], summary: Summary) -> None:
+    if not member.size:  # as a copy onto a full disk leaves an image
+        raise RefusedError(f"{member.name} is empty. If it was an image, export it again.")
     if file_type(member) != "dicom":
         summary.passed_over["file", "is not DICOM"] += 1
         return
