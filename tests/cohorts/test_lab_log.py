@@ -77,6 +77,14 @@ def test_the_draft_says_how_each_column_and_word_is_read(sheet):
     }
 
 
+@pytest.mark.parametrize("heading", ["Hosp No", "Pt. ID", "MR #", "Med Rec #", "Fallnummer"])
+def test_the_draft_takes_the_patients_id_or_asks_for_it(sheet, heading):
+    columns = drafted(sheet, f"Accession,{heading},Result\nA1,P2,Normal\n")["columns"]
+    asks = "give it as" in mapping_beside(sheet).read_text()
+    expected = ("ignore", True) if heading == "Fallnummer" else ("patient", False)
+    assert (columns[heading], asks) == expected
+
+
 def test_a_log_gives_its_labels_and_lists_all_else(sheet):
     found = matched(sheet, LOG)
     normal, abnormal, equivocal = (each.reads[0].read for each in found.studies)

@@ -115,6 +115,15 @@ def test_a_read_of_stress_is_not_loaded_onto_rest_alone(tmp_path):
     assert (done.reads, "row 3 has no stress images" in ignored) == ({"loaded": 1}, True)
 
 
+def test_a_row_that_is_left_out_says_if_an_earlier_load_of_it_still_stands(tmp_path):
+    with open_desk(tmp_path) as desk:
+        for number in (1, 2, 3):
+            desk.done(scan(number))
+        load(desk, "A1,,,Ann,Normal\n")
+        done = load(desk, "A1,P9,,Ann,Normal\nA2,P9,,Ann,Normal\nA3,P3,,Ann,Normal\n")
+    assert ["reads unload" in entry.reason for entry in done.matched.unused] == [True, False]
+
+
 def test_the_command_drafts_a_mapping_then_says_what_it_did(tmp_path):
     with open_desk(tmp_path) as desk:
         desk.done(scan(1))

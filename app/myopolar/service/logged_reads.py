@@ -45,6 +45,10 @@ Fate = Literal["loaded", "loaded before"]
 
 READ_WITHIN: Final = timedelta(days=14)  # of its study, since a log does not say when
 _NOT_STORED = ("bmi", "known_cad", "site", "origin")
+_STILL_LOADED = (
+    "A read that was loaded before still stands on that study: if it is wrong, run "
+    "`myopolar reads unload` and load your logs again."
+)
 
 
 @dataclass(slots=True)
@@ -71,6 +75,7 @@ def load_log(
     loading = Loading(matched := match_log(log, map(Known._make, known)))
     unstored = {row.headings[m] for row in log.rows for m in _NOT_STORED if m in row.values}
     matched.ignored += [f"The column `{h}`, as a read does not hold it." for h in sorted(unstored)]
+    _warn_of_earlier_loads(database, matched.unused, known)
     check_labelled(log, matched, matched.studies)
     used = []
     for study in matched.studies:
@@ -115,6 +120,21 @@ def unload_logs(database: Database, caller: Caller) -> int:
         acts = (audit.Entry(caller.name, "unload reads", id_) for id_ in sorted(set(removed)))
         audit.record(connection, *acts)
     return len(removed)
+
+
+def _warn_of_earlier_loads(
+    database: Database, unused: list[Unused], known: list[logged_reads.Candidate]
+) -> None:
+    """A row may be found to be another patient's only after it has been loaded."""
+    named = defaultdict(set)
+    for study_id, identity in known:
+        if identity.accession:
+            named[without_zeros(identity.accession)].add(study_id)
+    with database.read() as connection:
+        for place, entry in enumerate(unused):
+            records = (reads.of_study(connection, id_) for id_ in named[without_zeros(entry.name)])
+            if any(read.from_log and not read.lapsed for record in records for read in record):
+                unused[place] = entry._replace(reason=f"{entry.reason} {_STILL_LOADED}")
 
 
 def _held(

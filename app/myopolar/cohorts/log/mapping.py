@@ -117,6 +117,9 @@ _PREAMBLE = """\
 #   Angiography   cath, cath_date, cad, cad_lad, cad_lcx, cad_rca, low_likelihood
 #   The patient   age, bmi, known_cad, issuer, site
 """
+_NO_PATIENT = """\
+# If a column has the patient's id, give it as "patient". Without that check, a mistyped
+# accession can put a read on another patient's study."""
 _CHOICES = {
     "result": "normal, abnormal, equivocal or unreadable",
     "territories": "Any of LAD, LCx and RCA, or none",
@@ -143,6 +146,8 @@ def draft(tables: Sequence[Table]) -> str:
         lines += [f"dates = {_quoted(orders.pop() if len(orders) == 1 else UNANSWERED)}"]
     lines += ["# true if a spreadsheet has dropped the ids' leading zeros, so that 42 is 00042."]
     lines += ["zeros_dropped = false", "", "[columns]"]
+    if "patient" not in guesses.values():
+        lines += [_NO_PATIENT]
     for heading, meaning in guesses.items():
         other = meaning.replace("stress_", "rest_")
         unstated = other != meaning and "stress" not in heading.lower() and not other[-1].isdigit()

@@ -93,7 +93,8 @@ _FIGURE = "(lv ?)?(?P<figure>ef|ejection fraction|edv|esv)"
 _PHASE = "(?P<phase>(post )?stress|rest)"
 _HEADINGS: Final = {
     f"(acc|accession){_NO}": "accession",
-    f"(mrn|pid|patient ?id|pt id|(patient|medical record|hospital|nhs){_NO})": "patient",
+    f"(mrn?|pid|patientid|(patient|medical record|med rec|hospital|nhs){_NO})": "patient",
+    "(pt|pat|hosp|mrn?|chart|ur) (no|nr|num|number|id)": "patient",
     "((study|scan|exam|test|stress) )?date|date of (study|scan|exam|test)": "study_date",
     "dob|date of birth|birth ?date": "birth_date",
     "(read|reported|interpreted) by|((reading|reporting) )?(physician|cardiologist)": "reader",
