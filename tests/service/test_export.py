@@ -8,7 +8,11 @@ import pytest
 
 from myopolar.cohorts.reader import read_cohort
 from myopolar.domain.caller import OPERATOR
+from myopolar.domain.read import Read
+from myopolar.domain.report import Finding
 from myopolar.service.export import EXPORTED, UNBLINDED, export_cohort
+from tests.exchange.desk import open_desk, sample_report, volume
+from tests.inference.hearts import analyser
 from tests.sites import NORMAL, SAMPLES, request_of, unique
 
 
@@ -41,14 +45,14 @@ def test_the_export_names_no_one_and_keeps_a_patient_together(site, export, tmp_
     paths = [post(site, tracer, patient=patient, **details) for _ in range(2)]
     paths.append(post(site, tracer, origin="simulated"))
     files = [("files", (f"SECRET{p.name}", p.read_bytes())) for p in (SAMPLES / "dicom").iterdir()]
-    volume = site.analysed(files=files, data={"metadata": json.dumps({"tracer": tracer})})
-    paths.append(f"/studies/{volume['id']}")
+    fitted = site.analysed(files=files, data={"metadata": json.dumps({"tracer": tracer})})
+    paths.append(f"/studies/{fitted['id']}")
     for path in paths:
         reader.put(f"{path}/read", json={"perfusion": {"abnormal": True}}).raise_for_status()
 
     studies, _ = export(tracer)
     written = b"".join(path.read_bytes() for path in tmp_path.iterdir())
-    secrets = ["SECRET", "PHANTOM", "SIMULATED-1", "1931-07", "2026-", "1.2.840", volume["id"]]
+    secrets = ["SECRET", "PHANTOM", "SIMULATED-1", "1931-07", "2026-", "1.2.840", fitted["id"]]
     assert not [secret for secret in secrets if secret.encode() in written]
     assert np.load(io.BytesIO((tmp_path / "0-maps.npy").read_bytes())).shape[1:] == (23, 20)
     people = [study for study in studies if study.origin == "patient"]
@@ -80,3 +84,18 @@ def test_by_default_only_blinded_reads_are_exported(site, export):
     marked = {said.abnormal_segments for s in studies for _, said in s.reads[0].maps}
     assert marked == {frozenset({16, 17}), None}
     assert labels(export(tracer, unblinded=True)[0]) == [*["(False, None)"] * 2, "(False, True)"]
+
+
+def test_a_study_whose_images_were_in_doubt_is_not_normal_in_the_cohort(tmp_path):
+    clean = sample_report("normal")
+    hot = Finding(code="extracardiac-activity", message="Liver is as hot as the wall.")
+    doubted = clean.model_copy(update={"quality": [hot], "verdict": "equivocal"})
+    with open_desk(tmp_path) as desk:
+        for number, report in enumerate((clean, doubted)):
+            study_id = desk.done(
+                volume("Stress", f"1.2.{number}", PatientID=f"P{number}"), report=report
+            )
+            desk.service.reads.record(OPERATOR, study_id, Read(perfusion={"abnormal": False}))
+        export_cohort(desk.database, OPERATOR, tmp_path / "c.csv", unblinded=True)
+    ended = analyser().analyse([study.load() for study in read_cohort(tmp_path / "c.csv")])
+    assert sorted(one.report.verdict for one in ended) == ["equivocal", "normal"]

@@ -10,12 +10,20 @@ from pydantic import BeforeValidator, Field
 from myopolar.domain.acquisition import Acquisition, Layout
 from myopolar.domain.anatomy import SEGMENTS, VESSELS, Vessel
 from myopolar.domain.fields import OptionalText, Strict, Text, spelled
+from myopolar.domain.findings import FindingCode
 from myopolar.domain.names import typed_words
 from myopolar.domain.patient import Patient, StudyIdentity
 from myopolar.domain.read import Workstation
+from myopolar.domain.report import Finding, Report
 
 SEGMENT_COLUMNS = tuple(f"seg{number}" for number in range(1, SEGMENTS + 1))
 
+# These make a verdict equivocal, and cannot be found again once the images have become maps.
+_OF_IMAGES = {
+    *(FindingCode.SERIES_LEFT_OUT, FindingCode.VIEW_DROPPED, FindingCode.FIT_DOUBTFUL),
+    *(FindingCode.ORIENTATION_DOUBTFUL, FindingCode.EXTRACARDIAC_ACTIVITY),
+    *(FindingCode.FIELD_OF_VIEW, FindingCode.LOW_COUNTS),
+}
 
 _VESSELS = {vessel.lower(): vessel for vessel in VESSELS}
 
@@ -67,6 +75,7 @@ class CohortRow(Strict):
     layout: Layout | None = None
     scale: OptionalText = None
     raw_uptake: bool | None = None
+    image_findings: Annotated[frozenset[FindingCode], BeforeValidator(_listed)] | None = None
     reader: OptionalText = None
     map_labels: MapLabels = MapLabels()
     study_labels: StudyLabels = StudyLabels()
@@ -82,7 +91,7 @@ COLUMNS = {
     "study": ("study",),
     "phase": ("acquisition", "phase"),
     "patient": ("identity", "patient", "id"),
-    **_within((), "site", "file", "index", "form", "scale", "raw_uptake"),
+    **_within((), "site", "file", "index", "form", "scale", "raw_uptake", "image_findings"),
     **_within(("identity",), *(f for f in StudyIdentity.model_fields if f != "patient")),
     **_within(("identity", "patient"), *(f for f in Patient.model_fields if f != "id")),
     **_within(("acquisition",), *Acquisition.model_fields),
@@ -104,6 +113,11 @@ def nested(cells: Mapping[str, object]) -> dict[str, Any]:
             part = part.setdefault(parent, {})
         part[leaf] = value
     return fields
+
+
+def image_findings(report: Report) -> tuple[Finding, ...]:
+    """What a study must keep beside its maps, if they are to give the verdict that it had."""
+    return tuple(finding for finding in report.quality if finding.code in _OF_IMAGES)
 
 
 @lru_cache(256)

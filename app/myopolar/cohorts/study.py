@@ -14,6 +14,7 @@ from myopolar.domain.acquisition import Acquisition
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.patient import Origin, StudyIdentity
 from myopolar.domain.read import Workstation
+from myopolar.domain.report import Finding
 from myopolar.domain.study import Floats, PolarMap, Study
 from myopolar.domain.submission import Kind
 from myopolar.intake import perfusion
@@ -122,12 +123,15 @@ class CohortStudy:
         files = [(r.file, self._file(r, r.file)) for r in rows if r.file and r.index is None]
         check_one_patient([(file, part.identity) for file, part in files])
         parts = [part for _, part in files]
+        findings = [finding for part in parts for finding in part.findings]
+        codes = sorted({code for row in self.rows for code in row.image_findings or ()})
+        findings += [Finding(code=c, message=f"Its images had the finding {c}.") for c in codes]
         study = Study(
             combine(self.identity, *(part.identity for part in parts)) if parts else self.identity,
             maps=(*maps, *(image for part in parts for image in part.maps)),
             volumes=tuple(volume for part in parts for volume in part.volumes),
             series=tuple(dict.fromkeys(choice for part in parts for choice in part.series)),
-            findings=tuple(dict.fromkeys(finding for part in parts for finding in part.findings)),
+            findings=tuple(dict.fromkeys(findings)),
         )
         check_views([*(m.acquisition for m in study.maps), *(v.acquisition for v in study.volumes)])
         return study

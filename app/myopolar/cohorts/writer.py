@@ -59,6 +59,7 @@ def write_mapped(path: Path, studies: Iterable[MappedStudy]) -> None:
 
     def rows() -> Iterator[CohortRow]:
         for name, study, reads, site in studies:
+            codes = {finding.code for finding in study.findings} or None
             for polar in study.maps:
                 place: dict[str, object]
                 if polar.segments is None:
@@ -69,6 +70,7 @@ def write_mapped(path: Path, studies: Iterable[MappedStudy]) -> None:
                     place = {"segments": polar.segments.tolist()}
                 view = polar.acquisition
                 same = {"study": name, "acquisition": view, "identity": study.identity}
+                same["image_findings"] = codes
                 for read in reads or [_UNREAD]:
                     labels = {"map_labels": read.of(view), "study_labels": read.study}
                     labels["workstation"] = read.workstation

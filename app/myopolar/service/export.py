@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from myopolar.cohorts.rows import MapLabels, StudyLabels
+from myopolar.cohorts.rows import MapLabels, StudyLabels, image_findings
 from myopolar.cohorts.study import Read
 from myopolar.cohorts.writer import MappedStudy, write_mapped
 from myopolar.domain.acquisition import Acquisition
@@ -48,12 +48,12 @@ def export_cohort(
             if case.newest.report_json is None:
                 counts[NONDIAGNOSTIC] += 1
                 continue
-            maps = Report.model_validate_json(case.newest.report_json).maps
+            maps = (report := Report.model_validate_json(case.newest.report_json)).maps
             if not (reads := _reads(case, maps, unblinded, pseudonyms)):
                 counts[UNBLINDED if _reads(case, maps, True, pseudonyms) else UNREADABLE] += 1
                 continue
             identity = _stripped(case.identity, f"p-{pseudonyms[case.patient]}")
-            study = Study(identity, tuple(map(_polar_map, maps)))
+            study = Study(identity, tuple(map(_polar_map, maps)), findings=image_findings(report))
             exported[case.id] = MappedStudy(f"s-{secrets.token_hex(8)}", study, reads)
             counts[EXPORTED] += 1
     if not exported:

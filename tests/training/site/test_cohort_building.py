@@ -93,6 +93,18 @@ def test_the_cohorts_maps_are_read_as_their_volumes_are(built):
         assert np.allclose(ours[phase].values, view.values, atol=0.0011)
 
 
+def test_a_finding_about_the_images_outlasts_them(tmp_path):
+    (export := tmp_path / "export").mkdir()
+    faint = pydicom.dcmread(io.BytesIO(dicom("stress", "A1", "P1")))
+    counts = np.random.default_rng(0).poisson(6 * (faint.pixel_array / faint.pixel_array.max()))
+    faint.PixelData = counts.astype("<u2").tobytes()
+    faint.save_as(export / "IM1")
+    (labels := tmp_path / "labels.csv").write_text("accession,abnormal\nA1,1\n")
+    train("cohort", export, "--labels", labels, "--out", tmp_path / "c.csv")
+    [case] = load_cases(tmp_path / "c.csv").cases
+    assert "low-counts" in [finding.code for finding in case.study.findings]
+
+
 def test_all_that_did_not_match_is_listed(built):
     with (built / "c-left-out.csv").open() as file:
         rows = {row["study"]: row for row in csv.DictReader(file)}

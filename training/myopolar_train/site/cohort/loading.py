@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from myopolar.cohorts.reader import read_cohort
+from myopolar.cohorts.rows import image_findings
 from myopolar.cohorts.spreadsheet import write_csv
 from myopolar.cohorts.study import CohortStudy
 from myopolar.domain.display import Display
@@ -63,9 +64,10 @@ def as_maps(study: Study) -> tuple[Study, Display]:
 
 
 def usable_part(study: Study, report: Report) -> Study:
-    """The maps that a report on it used."""
+    """The maps that a report on it used, and what it found of their images."""
     used = {(m.phase, m.position, m.attenuation_corrected) for m in report.maps}
-    return Study(study.identity, tuple(m for m in study.maps if m.acquisition.view in used))
+    maps = tuple(m for m in study.maps if m.acquisition.view in used)
+    return Study(study.identity, maps, findings=image_findings(report))
 
 
 def write_left_out(path: Path, left_out: Iterable[LeftOut]) -> None:
