@@ -86,10 +86,11 @@ def test_by_default_only_blinded_reads_are_exported(site, export):
     assert labels(export(tracer, unblinded=True)[0]) == [*["(False, None)"] * 2, "(False, True)"]
 
 
-def test_a_study_whose_images_were_in_doubt_is_not_normal_in_the_cohort(tmp_path):
+@pytest.mark.parametrize("code", ["extracardiac-activity", "raised-tid"])
+def test_a_study_whose_images_were_in_doubt_is_not_normal_in_the_cohort(tmp_path, code):
     clean = sample_report("normal")
-    hot = Finding(code="extracardiac-activity", message="Liver is as hot as the wall.")
-    doubted = clean.model_copy(update={"quality": [hot], "verdict": "equivocal"})
+    finding = Finding(code=code, message="Check the slices.")
+    doubted = clean.model_copy(update={"quality": [finding], "verdict": "equivocal"})
     with open_desk(tmp_path) as desk:
         for number, report in enumerate((clean, doubted)):
             study_id = desk.done(

@@ -23,6 +23,7 @@ _OF_IMAGES = {
     *(FindingCode.SERIES_LEFT_OUT, FindingCode.VIEW_DROPPED, FindingCode.FIT_DOUBTFUL),
     *(FindingCode.ORIENTATION_DOUBTFUL, FindingCode.EXTRACARDIAC_ACTIVITY),
     *(FindingCode.FIELD_OF_VIEW, FindingCode.LOW_COUNTS),
+    *(FindingCode.RAISED_TID, FindingCode.DILATED_VENTRICLE),  # if from an ungated cavity
 }
 
 _VESSELS = {vessel.lower(): vessel for vessel in VESSELS}
