@@ -218,6 +218,15 @@ def test_cameras_with_too_few_patients_each_can_be_pooled():
     assert len(scope_of(cases, Equivalents(cameras=[("A", other) for other in "BCDEF"]))) == 2
 
 
+def test_a_cohort_that_is_one_stress_map_short_is_told_which_phase_has_enough():
+    cases = hospital(1, 90)
+    abnormal, normal = ([c for c in cases if c.labels.abnormal is read] for read in (True, False))
+    rest = tuple(polar for polar in normal[0].study.maps if polar.acquisition.phase == "rest")
+    half = replace(normal[0], study=replace(normal[0].study, maps=rest))
+    with pytest.raises(RefusedError, match=r"enough: rest [^;]* have 0 abnormal and 1 normal"):
+        adapted([*abnormal[:10], *normal[1:10], relabelled(half, study_abnormal=False)])
+
+
 def test_simulated_rows_are_never_patients():
     simulated = hospital(4, 40, origin="simulated")
     bundle = adapted(simulated).bundle

@@ -40,9 +40,12 @@ class Plan:
         every = {output: class_counts(found) for output, found in _labels(cases).items()}
         counts = {output: count for output, count in every.items() if min(count) >= MIN_PER_CLASS}
         if not counts.keys() - {"reads"}:
+            abnormal, normal = every["reads"]
             raise RefusedError(
                 f"The cohort is too small to calibrate. No output has {MIN_PER_CLASS} patients of "
-                "each class whose studies have the same phases and protocols. Label more patients."
+                "each class whose studies have the same phases and protocols. Only these have "
+                f"enough: {'; '.join(map(str, scope))}. The studies with no other map have "
+                f"{abnormal} abnormal and {normal} normal. Label more patients."
             )
         for prevalence, option, output in (
             (options.prevalence, "--prevalence", "reads"),
