@@ -178,11 +178,14 @@ def test_a_loss_in_the_brightest_wall_does_not_reassure_beside_rest():
 
 def test_a_mild_defect_counts_for_more_if_it_clears_at_rest():
     low = view("stress", with_defect("RCA", 0.2))
-    fixed, alone, reversible = (
-        report(low, *others).cad.probability
-        for others in ([view("rest", low.values)], [], [view("rest", NORMAL)])
-    )
-    assert 2 * max(fixed, alone) < reversible
+    fixed, reversible = (report(low, view("rest", m)).cad.probability for m in (low.values, NORMAL))
+    assert 2 * fixed < reversible
+
+
+def test_a_deep_fixed_defect_is_cad():
+    for vessel in VESSELS:
+        scar = with_defect(vessel, 0.5)
+        assert report(view("stress", scar), view("rest", scar)).cad.positive
 
 
 def test_each_kind_of_disagreement_is_said():

@@ -27,8 +27,7 @@ from myopolar.inference.runtime import open_session
 
 INPUTS: Final[Inputs] = "deviation"
 COVARIATES: Final = ("sex", "age", "bmi", "edv_ml", "esv_ml", "several positions", "segmental")
-OF_THE_PAIR: Final = ("compared with rest", "noise")
-RESPONSES: Final = ("dilation", "fall in EF")
+REST_SIGNS: Final = ("compared with rest", "dilation", "fall in EF")
 # A position's channels are its own two, then those of a network that reads rest: the same as they
 # would be at rest, the uptake that rest regains, and that over the pair's noise.
 STRESS_CHANNELS: Final = CHANNELS[INPUTS]
@@ -48,9 +47,7 @@ class CadInput(NamedTuple):
     """What the network sees of one study. Training and serving both call `cad_inputs`."""
 
     maps: NDArray[np.float32]  # (positions, channels, 460)
-    covariates: NDArray[
-        np.float32
-    ]  # `COVARIATES`, `OF_THE_PAIR`, `RESPONSES`; 0 is typical, or unknown
+    covariates: NDArray[np.float32]  # `COVARIATES`, then `REST_SIGNS`; 0 is typical, or unknown
 
 
 class CadScores(NamedTuple):
@@ -133,12 +130,11 @@ def _cad_input(patient: Patient, views: Sequence[View], used: Sequence[View]) ->
     own, at_rest, regained = np.split(maps, [STRESS_CHANNELS, 2 * STRESS_CHANNELS], axis=1)
     losses = network_input(INPUTS, np.array([*(view.relative for view in used), *pair]), _NORMAL)
     own[:] = at_rest[:] = losses[: len(used)]
-    noise = 0.0
     if pair:
         at_rest += losses[-1] - losses[-2]
-        [change] = regained_uptake(losses[-2:-1], losses[-1:])
-        regained[:], noise = change[:2], change.item(2, 0)
-    covariates = [*_covariates(patient, views, used), bool(pair), noise, *_response(views)]
+        # Not the noise itself: disease raises its estimate, so a quiet pair would reassure.
+        regained[:] = regained_uptake(losses[-2:-1], losses[-1:])[:, :2]
+    covariates = [*_covariates(patient, views, used), bool(pair), *_response(views)]
     return CadInput(maps, np.array(covariates, np.float32))
 
 

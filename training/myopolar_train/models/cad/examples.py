@@ -27,7 +27,7 @@ class CadExamples:
 
     cases: list[Case]
     maps: NDArray[np.float32]  # (n, positions, channels, 460); a study with fewer repeats them
-    covariates: NDArray[np.float32]  # (n, 11)
+    covariates: NDArray[np.float32]  # (n, 10)
     truth: Floats  # (n, 4): the patient, LAD, LCx and RCA; NaN for an unlabelled artery
     tpd: Floats  # (n, 2): supine and upright, or of the preferred stress map where one is missing
 

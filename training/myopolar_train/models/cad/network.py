@@ -15,9 +15,8 @@ from myopolar.imaging.grid import resample
 from myopolar.imaging.segments import IN_TERRITORY, segment_means
 from myopolar.inference.perfusion.cad import (
     COVARIATES,
-    OF_THE_PAIR,
     PAIR_CHANNELS,
-    RESPONSES,
+    REST_SIGNS,
     STRESS_CHANNELS,
     CadScores,
 )
@@ -73,16 +72,14 @@ class CadNet(nn.Module):
         self.persistence = nn.Parameter(torch.linspace(-1, 2, _FILTERS)[:, None, None].clone())
         self.hidden = Positive((_HIDDEN, _FILTERS, *_COARSE), total=4)
         self.output = Positive((_OUTPUTS, _HIDDEN), total=2)
-        self.covariates = nn.Linear(
-            len(COVARIATES) + len(OF_THE_PAIR) * reads_rest, sum(_COVARIATE_PARTS)
-        )
+        self.covariates = nn.Linear(len(COVARIATES) + reads_rest, sum(_COVARIATE_PARTS))
         nn.init.zeros_(self.covariates.weight)
         nn.init.constant_(self.covariates.bias[_HIDDEN:], -1)
         nn.init.constant_(self.covariates.bias[-_OUTPUTS:], -3)
         if reads_rest:
             # A loss that is known to be there at rest too has a weight of its own.
             self.beside_rest = Positive((1, channels), channels, spread=0)
-            self.response = Positive((_OUTPUTS, len(RESPONSES)), total=1, spread=0)
+            self.response = Positive((_OUTPUTS, len(REST_SIGNS) - 1), total=1, spread=0)
 
     def features(self, maps: Tensor, covariates: Tensor) -> Tensor:
         """(n, 8, 12, 10). Repeating a position changes nothing, so studies can be padded."""
@@ -153,8 +150,6 @@ def cad_onnx(network: CadNet) -> bytes:
     """For one study of any number of positions, with the attention and segment maps."""
     example = {
         "maps": torch.zeros(1, 2, STRESS_CHANNELS + PAIR_CHANNELS * network.reads_rest, NODES),
-        "covariates": torch.zeros(
-            1, network.covariates.in_features + len(RESPONSES) * network.reads_rest
-        ),
+        "covariates": torch.zeros(1, len(COVARIATES) + len(REST_SIGNS) * network.reads_rest),
     }
     return export(_Explained(network).eval(), example, CadScores._fields, ({1: "positions"}, None))
