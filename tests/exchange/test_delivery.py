@@ -219,10 +219,10 @@ def test_it_gives_up_visibly_and_can_be_told_to_try_again(desk, hook, monkeypatc
     desk.done(volume("Stress"))
     assert work(desk) == ["failed"]
     failed = b'myopolar_deliveries{destination="out",status="failed"} %d.0'
-    assert failed % 1 in desk.service.metrics.text()
+    assert failed % 1 in desk.service.metrics.text(OPERATOR)
     retry(desk.service, OPERATOR, desk.deliveries()[0].id)
     assert work(desk) == ["sent"]
-    assert failed % 0 in desk.service.metrics.text()
+    assert failed % 0 in desk.service.metrics.text(OPERATOR)
 
 
 def test_a_later_revision_waits_for_the_one_that_it_replaces(desk, hook):

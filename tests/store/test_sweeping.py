@@ -50,7 +50,7 @@ def erased(database, file):
             studies.add(connection, [studies.NewStudy("key:a", draft, id=study_id)])
         for study_id in order:
             revision = tables.revisions.update().filter_by(study_id=study_id)
-            connection.execute(revision.values(report=b"r" * rng.randrange(3000)))
+            connection.execute(revision.values(report=b"{}".ljust(rng.randrange(3000))))
         for study_id in order[::2]:
             erasure.erase(connection, study_id)
             changes.append(ledger.Change(actor="a", action="erase", subject=study_id))

@@ -173,6 +173,7 @@ def test_a_blinded_reader_learns_nothing_of_the_opinion(blinded):
         paths = [study, f"{study}/ending", f"{study}/report.pdf", "/room/performance"]
         paths += [f"/room/{p}?search={patient}&show={s}" for p in ("", "rows") for s in SHOWN]
         varying = rf"data:[^\"]+|\w{{8}}(-\w{{4}}){{3}}-\w{{12}}|{patient}|<time.*?</time>"
+        varying += r'|(?s:id="drift">.*?</section>)'  # it counts studies, and has its own test
         seen.append([re.sub(varying, "", reader.get(path).text) for path in paths])
         assert reader.get(f"{study}/report.pdf").status_code == 403
     assert seen[0] == seen[1]
