@@ -83,10 +83,12 @@ class CadNet(nn.Module):
 
     def features(self, maps: Tensor, covariates: Tensor) -> Tensor:
         """(n, 8, 12, 10). Repeating a position changes nothing, so studies can be padded."""
-        maps = maps[:, :, STRESS_CHANNELS:] if self.reads_rest else maps[:, :, :STRESS_CHANNELS]
         if self.reads_rest:
             compared = covariates[:, len(COVARIATES), None]
-            maps = maps * (1 + compared * (self.beside_rest() - 1))[:, None, :, None]
+            gains = 1 + compared * (self.beside_rest() - 1)
+            maps = maps[:, :, STRESS_CHANNELS:] * gains[:, None, :, None]
+        else:
+            maps = maps[:, :, :STRESS_CHANNELS]
         flat = maps.reshape(-1, self.channels, RINGS, SECTORS)
         each = self.convolutions(flat * self.sensitivity())
         each = each.reshape(maps.shape[0], -1, _FILTERS, *_COARSE)
