@@ -21,7 +21,7 @@ from myopolar.inference.perfusion import volumes
 from myopolar_train.core.export import export
 from myopolar_train.core.fitting import seed_training
 from myopolar_train.models.ventricle.network import WIDTH, Block
-from myopolar_train.models.ventricle.training import one_cycle
+from myopolar_train.models.ventricle.training import trained
 from myopolar_train.simulation.volumes.beating import (
     gated_scan,
     stilled,
@@ -113,7 +113,7 @@ def fit_contraction(seen: Floats, truths: Floats, steps: int) -> ContractionNetw
         doubt = (missed.detach() / error) ** 2 / 2 + error.log()
         return torch.mean(missed.abs() / 8 + (motion - true[:, 1]).abs() / 2 + doubt / 4)
 
-    return one_cycle(network, batch_loss, steps, rate=4e-3)
+    return trained(network, batch_loss, steps, rate=4e-3)
 
 
 def contraction_onnx(network: ContractionNetwork) -> bytes:

@@ -18,7 +18,7 @@ from myopolar_train.core.export import export
 from myopolar_train.core.fitting import CPU_HAS_BFLOAT16, seed_training
 from myopolar_train.models.ventricle.augmentation import augmented, without_a_wall
 from myopolar_train.models.ventricle.network import WIDTH, Block
-from myopolar_train.models.ventricle.training import one_cycle
+from myopolar_train.models.ventricle.training import trained
 from myopolar_train.simulation.volumes.scan import generator, varied_scan
 
 _BATCH, _CUT = 64, 12
@@ -91,7 +91,7 @@ def fit_orientation(seen: Floats, axes: Floats, steps: int) -> OrientationNetwor
         logits = torch.cat([network.by_anatomy(augmented(rays)), network.by_direction(stated)])
         return functional.binary_cross_entropy_with_logits(logits, flips.float().repeat(2, 1))
 
-    return one_cycle(network, batch_loss, steps, rate=4e-3)
+    return trained(network, batch_loss, steps, rate=4e-3)
 
 
 def orientation_onnx(network: OrientationNetwork) -> bytes:

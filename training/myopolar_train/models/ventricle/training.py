@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from myopolar.imaging.ventricle.rays import DEPTHS_MM, directions
 from myopolar_train.core.export import export
-from myopolar_train.core.fitting import descend, seed_training
+from myopolar_train.core.fitting import descend, one_cycle, seed_training
 from myopolar_train.models.ventricle.augmentation import augmented, without_a_wall
 from myopolar_train.models.ventricle.examples import RayExample
 from myopolar_train.models.ventricle.network import VentricleNetwork
@@ -31,7 +31,7 @@ def fit(examples: RayExample, steps: int) -> VentricleNetwork:
         profiles, *truth = _drawn(examples, _BATCH)
         return _loss(*network(augmented(profiles)), *truth)
 
-    return one_cycle(network, batch_loss, steps, rate=4e-3)
+    return trained(network, batch_loss, steps, rate=4e-3)
 
 
 def tune(
@@ -56,7 +56,7 @@ def tune(
         drift += ((pose[:_HELD] - pose_before) / fitted.scale).abs()[:, :9].sum(1) * 4
         return _loss(surfaces, pose, *truth) + 0.5 * torch.mean(drift * truth[-1][:_HELD])
 
-    return one_cycle(network, batch_loss, steps, rate=6e-4)
+    return trained(network, batch_loss, steps, rate=6e-4)
 
 
 def _drawn(examples: RayExample, count: int) -> list[Tensor]:
@@ -64,12 +64,10 @@ def _drawn(examples: RayExample, count: int) -> list[Tensor]:
     return [torch.from_numpy(part)[rows].float() for part in examples]
 
 
-def one_cycle(network: Net, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> Net:
+def trained(network: Net, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> Net:
     """Take `steps` of AdamW on a one-cycle schedule that peaks at `rate`."""
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, rate, total_steps=steps, pct_start=0.08, anneal_strategy="linear"
-    )
+    schedule = one_cycle(optimiser, rate, steps)
     title, draws = type(network).__name__, repeat(())  # the loss draws its own batch
     descend(
         network, draws, batch_loss, optimiser, steps, title, schedule=schedule, longest_gradient=5
