@@ -117,6 +117,19 @@ def test_models_2_and_3_add_rotated_copies_up_to_half(training, strategy, near_n
     assert (moved <= most * 1.001).all()
 
 
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_the_186_are_drawn_on_only_as_far_as_half(cohort, strategy):
+    sites = cohort[np.array([case.site != "D" for case in cohort.cases])]
+    sites = sites[np.argsort(sites.low_likelihood, kind="stable")]
+    numbered, rng = replace(sites, covariates=np.arange(1014)[:, None]), np.random.default_rng(0)
+    epochs = [balance(numbered, strategy, rng, spare=186) for _ in range(3)]
+    for balanced in epochs:
+        assert np.average(balanced.truth, 0, balanced.weights)[0] == pytest.approx(0.5)
+        assert (balanced.covariates[:828, 0] == np.arange(828)).all()
+    first, *_, last = (set(balanced.covariates[828:, 0]) for balanced in epochs)
+    assert (max(first, default=0) >= 828) == (first != last) == (strategy != "weighted")
+
+
 def test_a_rotation_of_one_sector_is_a_roll():
     maps = np.random.default_rng(0).random((2, 23, 20))
     assert rotated(maps.reshape(2, -1), 18) == pytest.approx(np.roll(maps, 1, -1).reshape(2, -1))
@@ -152,9 +165,12 @@ def test_the_186_with_a_low_likelihood_join_the_training_of_models_2_and_3_alone
     assert (sum(map(len, split[:3])), len(split.augmenting)) == (828, 186)
     assert sites.low_likelihood[split.augmenting].all()
     without = split._replace(augmenting=split.augmenting[:0])
-    for strategy in STRATEGIES:
-        losses = {train(sites, each, strategy, 0, 1).validation_loss for each in (split, without)}
-        assert len(losses) == (1 if strategy == "weighted" else 2)
+    losses = [
+        {train(sites, each, strategy, 0, 1).validation_loss for each in (split, without)}
+        for strategy in STRATEGIES
+    ]
+    assert [len(pair) for pair in losses] == [1, 2, 2]
+    assert len(set.union(*losses)) == 5
 
 
 def test_a_site_with_no_clear_angiogram_trains_on_its_low_likelihood_patients(cohort):

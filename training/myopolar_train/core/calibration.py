@@ -20,14 +20,22 @@ def calibrate(
 ) -> Calibration:
     """Fit on cases that the network behind `scores` was not fitted on. They may have any scale."""
     slope, intercept = fit_line(scores.ravel(), truth.ravel().astype(float), np.ones(1), _ANY_SCALE)
+    line = unscaled(int(truth.sum()), int((~truth).sum()), evidence, threshold, threshold_rule)
+    return line.model_copy(update={"slope": slope, "intercept": intercept})
+
+
+def unscaled(
+    positives: int, negatives: int, evidence: Evidence, threshold: float, threshold_rule: str
+) -> Calibration:
+    """Leave a network's own probabilities as they are."""
     return Calibration(
-        slope=slope,
-        intercept=intercept,
+        slope=1,
+        intercept=0,
         threshold=threshold,
         threshold_rule=threshold_rule,
         evidence=evidence,
-        positives=int(truth.sum()),
-        negatives=int((~truth).sum()),
+        positives=positives,
+        negatives=negatives,
     )
 
 

@@ -13,7 +13,7 @@ def export(
     network: nn.Module,
     example: Mapping[str, Tensor],
     outputs: Sequence[str],
-    dynamic_shapes: tuple[dict[int, str] | None, ...],
+    dynamic_shapes: tuple[Mapping[int, object] | None, ...],
 ) -> bytes:
     """An ONNX file with the example's inputs. `dynamic_shapes` names each one's free axes."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

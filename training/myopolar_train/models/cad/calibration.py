@@ -9,7 +9,7 @@ from myopolar.domain.study import Floats
 from myopolar.imaging.segments import Flags
 from myopolar.inference.manifest import Calibration
 from myopolar.inference.perfusion.views import rounded
-from myopolar_train.core.calibration import calibrate
+from myopolar_train.core.calibration import calibrate, unscaled
 
 SENSITIVITY: Final = 0.9  # Miller et al., 2023
 
@@ -43,15 +43,8 @@ def uncalibrated(
     """The network's own probabilities, with thresholds."""
 
     def unchanged(labels: Floats, threshold: float, rule: str) -> Calibration:
-        return Calibration(
-            slope=1,
-            intercept=0,
-            threshold=threshold,
-            threshold_rule=rule,
-            evidence=evidence,
-            positives=int((labels == 1).any(axis=1).sum()),
-            negatives=int((labels == 0).any(axis=1).sum()),
-        )
+        positives, negatives = (int((labels == label).any(axis=1).sum()) for label in (1, 0))
+        return unscaled(positives, negatives, evidence, threshold, rule)
 
     threshold = sensitive_threshold(scores[:, 0], truth[:, 0] == 1)
     return (

@@ -149,9 +149,10 @@ def _over_peak(maps: Tensor) -> Tensor:
 
 
 def cad_onnx(network: CadNet) -> bytes:
-    """For one study of any number of positions, with the attention and segment maps."""
+    """For any number of studies and of positions, with the attention and segment maps."""
     example = {
-        "maps": torch.zeros(1, 2, STRESS_CHANNELS + PAIR_CHANNELS * network.reads_rest, NODES),
-        "covariates": torch.zeros(1, len(COVARIATES) + len(REST_SIGNS) * network.reads_rest),
+        "maps": torch.zeros(3, 2, STRESS_CHANNELS + PAIR_CHANNELS * network.reads_rest, NODES),
+        "covariates": torch.zeros(3, len(COVARIATES) + len(REST_SIGNS) * network.reads_rest),
     }
-    return export(_Explained(network).eval(), example, CadScores._fields, ({1: "positions"}, None))
+    free = {0: "studies", 1: "positions"}, {0: torch.export.Dim.DYNAMIC}
+    return export(_Explained(network).eval(), example, CadScores._fields, free)

@@ -30,21 +30,25 @@ class BalancedExamples(NamedTuple):
     weights: Floats  # (n, 4)
 
 
-def balance(examples: CadExamples, strategy: Strategy, rng: Generator) -> BalancedExamples:
-    """Give CAD half the weight, or half the rows. Rows are added only to the side without CAD."""
+def balance(
+    examples: CadExamples, strategy: Strategy, rng: Generator, spare: int = 0
+) -> BalancedExamples:
+    """Give CAD half the weight, or half the rows. Rows are added only to the side without CAD.
+
+    The last `spare` examples take part only where they are drawn as such rows.
+    """
     cad = examples.cad
-    copies = np.empty(0, np.intp)
-    if strategy != "weighted" and (needed := 2 * cad.sum() - len(cad)) > 0:
+    rows = np.arange(own := len(cad) - spare)
+    if strategy != "weighted" and (needed := 2 * cad.sum() - own) > 0:
         pool = ~cad if strategy == "oversampled" else ~cad & (examples.tpd[:, 0] < _NEAR_NORMAL_TPD)
         if not pool.any():
             raise RefusedError(
                 f"Too few patients without CAD have a TPD under {_NEAR_NORMAL_TPD:g}% for the "
                 "low-likelihood strategy. Add such patients, or choose oversampled."
             )
-        copies = np.resize(rng.permutation(np.flatnonzero(pool)), needed)
-    rows = np.concatenate([np.arange(len(cad)), copies])
+        rows = np.r_[rows, np.resize(rng.permutation(np.flatnonzero(pool)), needed)]
     maps, truth, cad = examples.maps[rows], examples.truth[rows], cad[rows]
-    for row in range(len(examples), len(rows)):
+    for row in range(own, len(rows)):
         maps[row] = rotated(maps[row], rng.uniform(-_ROTATION_DEG, _ROTATION_DEG))
     weights = 1.0 * ~np.isnan(truth)
     # No CAD labels every artery, and CAD may label none. Those with labels stand in for the rest.

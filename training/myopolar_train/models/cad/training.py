@@ -88,19 +88,20 @@ def train(
     epochs: int,
     reads_rest: bool = False,
 ) -> Fold:
-    """Only training is augmented, after the split. Validation weighs the classes equally."""
+    """Only training is augmented, afresh in each epoch. Validation weighs the classes equally."""
     seed_training(seed)
     rng, device = np.random.default_rng(seed), training_device()
     network = CadNet(reads_rest).to(device)
-    rows = split.training if strategy == "weighted" else np.r_[split.training, split.augmenting]
-    balanced = balance(examples[rows], strategy, rng)
-    training = _tensors(balanced, device)
+    pooled, spare = examples[np.r_[split.training, split.augmenting]], len(split.augmenting)
     validation = _tensors(balance(examples[split.validation], "weighted", rng), device)
-    steps = -(-len(balanced.truth) // _BATCH)
+    rows = len(balance(pooled, strategy, rng, spare).truth)
+    steps = -(-rows // _BATCH)
     batches = (
         [part[batch] for part in training]
-        for _ in range(epochs)
-        for batch in torch.split(torch.randperm(len(balanced.truth)), _BATCH)
+        for training in (
+            _tensors(balance(pooled, strategy, rng, spare), device) for _ in range(epochs)
+        )
+        for batch in torch.split(torch.randperm(rows), _BATCH)
     )
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
     schedule = one_cycle(optimiser, _LEARNING_RATE, epochs * steps)

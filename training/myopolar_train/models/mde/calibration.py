@@ -12,7 +12,7 @@ from myopolar.imaging.segments import Flags
 from myopolar.inference.manifest import Calibration, Classes, MdeCalibration
 from myopolar.inference.mde import opinions
 from myopolar.inference.mde.scoring import SliceScores
-from myopolar_train.core.calibration import calibrate
+from myopolar_train.core.calibration import calibrate, unscaled
 from myopolar_train.core.mri_cases import MriCase
 
 Scored = tuple[MriCase, SliceScores]
@@ -65,15 +65,7 @@ def _platt(pairs: Sequence[tuple[float, bool]], evidence: Evidence) -> Calibrati
     true = np.array([label for _, label in pairs], bool)
     counts = {"positives": int(true.sum()), "negatives": int((~true).sum())}
     if min(counts.values()) < 2:  # too few, so the scores stay the network's own
-        threshold, rule = _EVEN
-        return Calibration(
-            slope=1,
-            intercept=0,
-            threshold=threshold,
-            threshold_rule=rule,
-            evidence=evidence,
-            **counts,
-        )
+        return unscaled(counts["positives"], counts["negatives"], evidence, *_EVEN)
     # One contrary case in the middle of each class keeps a clean split from giving certainty.
     values = np.r_[values, values[true].mean(), values[~true].mean()]
     return calibrate(values, np.r_[true, False, True], evidence, *_EVEN).model_copy(update=counts)
