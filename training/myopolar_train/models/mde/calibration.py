@@ -28,7 +28,9 @@ def fit_calibration(
     evidence = classes["none"]
     truth = np.concatenate([case.patterns for case, _ in scored])
     odds = np.concatenate([opinions.unreadable_scores(scores, classes) for _, scores in scored])
-    odds, spoilt = odds.clip(-30, 30), truth == "nondiagnostic"
+    # A rule refuses the absent ones. The few that it gets wrong would flatten the line for all.
+    judged = ~np.concatenate([scores.absent for _, scores in scored])
+    odds, spoilt = odds[judged].clip(-30, 30), truth[judged] == "nondiagnostic"
     if unreadable is None or (classes["nondiagnostic"] != "simulated" and _rises(odds, spoilt)):
         unreadable = _platt([*zip(odds, spoilt, strict=True)], classes["nondiagnostic"])
     studies: list[tuple[float, bool]] = []

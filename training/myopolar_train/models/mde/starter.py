@@ -37,7 +37,7 @@ def build_mde_starter(
     fitted = Dataset(use="weights", origin="simulated", studies=studies, description=description)
     manifest = MdeManifest(
         name="myopolar-mde-starter",
-        version="1",
+        version="2",
         data=[fitted, fitted.model_copy(update={"use": "calibration", "studies": len(scored)})],
         architecture="compact",
         calibration=fit_calibration(scored, dict.fromkeys(PATTERNS, "simulated")),
