@@ -1,6 +1,5 @@
 """A perfusion network as the ONNX file of a bundle, and as a PyTorch module again."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,15 +12,12 @@ from myopolar.inference.manifest import Network
 from myopolar.inference.perfusion.scoring import MapScores
 from myopolar_train.core.export import export
 from myopolar_train.models.perfusion.chebyshev import ChebyshevArchitecture, ChebyshevNetwork
-from myopolar_train.models.perfusion.spectral import SpectralLayer
+from myopolar_train.models.perfusion.folding import folded_form
 
 
 def to_onnx(network: nn.Module, channels: int) -> bytes:
     """Export for any batch size, with graph filters folded into dense constants."""
-    network = copy.deepcopy(network).eval()
-    for layer in network.modules():
-        if isinstance(layer, SpectralLayer):
-            layer.fold()
+    network = folded_form(network)
     example = torch.zeros(2, channels, NODES)
     outputs = MapScores._fields[: len(network(example))]
     return export(network, {"maps": example}, outputs, ({0: "batch"},))

@@ -19,6 +19,14 @@ def polar_adjacency() -> Floats:
     return adjacency + adjacency.T
 
 
+def polar_eigenvectors() -> tuple[Floats, Floats]:
+    """Those of one sector's Laplacian and of one ring's. Their products are the whole map's."""
+    adjacency = polar_adjacency()
+    parts = adjacency[::SECTORS, ::SECTORS], adjacency[:SECTORS, :SECTORS]
+    radial, around = (np.linalg.eigh(laplacian(part)).eigenvectors for part in parts)
+    return radial, around
+
+
 def laplacian(adjacency: Floats) -> Floats:
     """D − A."""
     difference: Floats = np.diag(adjacency.sum(axis=1)) - adjacency

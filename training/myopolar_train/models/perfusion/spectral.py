@@ -13,8 +13,6 @@ from myopolar.domain.study import Floats
 from myopolar_train.models.perfusion.graph import Clusters, coarsened, graclus, polar_adjacency
 
 POOLING = (4, 2)
-# Up to this many channels × filters, a broadcast product beats a matrix for each eigenvalue.
-_NARROW = 512
 
 
 class SpectralLayer(nn.Module, ABC):
@@ -41,9 +39,7 @@ class SpectralLayer(nn.Module, ABC):
         self.coefficients = nn.Parameter(coefficients.contiguous())
         self.bias = nn.Parameter(torch.zeros(filters, len(clusters)))
         # With fewer terms than filters, it is cheaper to bring the terms back to the nodes.
-        self._mixes_last = channels * terms < filters
-        self._narrow = channels * filters <= _NARROW
-        self.folded: Tensor | None = None
+        self.mixes_last = channels * terms < filters
 
     def keep(self, name: str, constant: Floats) -> None:
         """Hold a constant of the graph, which is rebuilt rather than saved."""
@@ -60,29 +56,23 @@ class SpectralLayer(nn.Module, ABC):
 
     def response(self) -> Tensor:
         """(eigenvalues, channels, filters), or (terms, eigenvalues) if those are mixed last."""
-        if self._mixes_last:
+        if self.mixes_last:
             return self.basis().T
         return torch.einsum("ek,kcf->ecf", self.basis(), self.coefficients)
 
-    def fold(self) -> None:
-        """Freeze the response into one constant."""
-        response = self.response().detach()
-        by_broadcast = self._narrow and not self._mixes_last
-        self.folded = (response.permute(1, 2, 0) if by_broadcast else response).contiguous()
-
     def forward(self, signals: Tensor) -> Tensor:
-        response = self.response() if self.folded is None else self.folded
-        spectrum, to_pools = signals @ self.to_spectrum, self.to_pools
-        if self.folded is not None:  # the file holds the eigenvectors once; loading copies them
-            to_pools = self.to_spectrum.index_select(0, self.clusters.T.flatten()).T
-        if self._mixes_last:
+        response = self.response()
+        return self.pool(self.filter(signals @ self.to_spectrum, response, self.to_pools))
+
+    def filter(self, spectrum: Tensor, response: Tensor, to_pools: Tensor) -> Tensor:
+        """(batch, channels, eigenvalues) to (batch, filters, the nodes of every pool)."""
+        if self.mixes_last:
             terms = (spectrum[:, :, None] * response).flatten(1, 2) @ to_pools
-            pools = self.coefficients.permute(2, 1, 0).flatten(1) @ terms
-        elif self._narrow and self.folded is not None:
-            pools = (spectrum[:, :, None] * response).sum(dim=1) @ to_pools
-        else:
-            filtered = torch.bmm(spectrum.permute(2, 0, 1).contiguous(), response)
-            pools = filtered.permute(1, 2, 0).contiguous() @ to_pools
+            return self.coefficients.permute(2, 1, 0).flatten(1) @ terms
+        filtered = torch.bmm(spectrum.permute(2, 0, 1).contiguous(), response)
+        return filtered.permute(1, 2, 0).contiguous() @ to_pools
+
+    def pool(self, pools: Tensor) -> Tensor:
         pools = torch.unflatten(pools, -1, (self.clusters.shape[1], -1))
         return torch.relu(pools.amax(dim=2) + self.bias)
 
