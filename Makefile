@@ -34,19 +34,21 @@ lint: .venv/everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# ROWS=lone runs one row.
 bench: .venv/everything .bench/peers/installed .bench/paper/manifest.json
-	$(BIN)/python -m benchmarks.speed.peers .bench/peers/bin/python .bench/paper
+	$(BIN)/python -m benchmarks.speed.peers $(ROWS)
 
-# The peers get an environment of their own.
+# The model servers get an environment of their own.
 .bench/peers/installed: benchmarks/speed/peers/requirements.txt
 	$(PYTHON) -m venv .bench/peers
 	.bench/peers/bin/pip install --quiet --requirement $<
 	@touch $@
 
+# One epoch gives a network that costs as much to run as a trained one.
 .bench/paper/manifest.json: | .venv/everything
 	mkdir -p .bench
 	$(BIN)/myopolar-train simulate --studies 473 --out .bench/cohort.csv
-	$(BIN)/myopolar-train fit .bench/cohort.csv --network chebyshev --out .bench/paper
+	$(BIN)/myopolar-train fit .bench/cohort.csv --network chebyshev --epochs 1 --out .bench/paper
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

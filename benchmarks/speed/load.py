@@ -63,8 +63,9 @@ def post_all(
 
     async def run() -> None:
         remaining = iter(bodies)
-        all_headers = {"Content-Type": "application/json", **headers}
-        async with aiohttp.ClientSession(headers=all_headers) as session:
+        # No server is to spend its time compressing for loopback.
+        plain = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        async with aiohttp.ClientSession(headers={**plain, **headers}) as session:
             await asyncio.gather(*(client(session, remaining) for _ in range(clients)))
 
     started = time.perf_counter()

@@ -1,1 +1,1 @@
-"""myopolar side by side with general model servers, which run in their own environment."""
+"""myopolar beside other ways to serve the same work."""

@@ -1,71 +1,149 @@
-"""`python -m benchmarks.speed.peers PEERS_PYTHON PAPER_BUNDLE`, which `make bench` runs.
-
-Each peer figure is the best of its tunings for that measure, so no one tuning need reach them all.
-"""
+"""`make bench`: one table of our service beside its peers, on equal work."""
 
 import os
-import sys
+import platform
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
-import numpy as np
+import click
+import psutil
 
-from benchmarks.accuracy.model.patients import measure_patients
-from benchmarks.accuracy.model.simulated import measure_simulated
-from benchmarks.speed.peers.folding import compare_exports
-from benchmarks.speed.peers.servers import every_tuning
-from benchmarks.speed.service import clustered, measure
-from myopolar.inference.bundle import STARTERS, Bundle
-from myopolar.inference.perfusion.analyser import PerfusionAnalyser
-from myopolar_train.simulation.maps.studies import simulate
+from benchmarks.speed.peers import sides
+from benchmarks.speed.peers.large_export import race_export
+from benchmarks.speed.peers.race import ROUNDS, Contender, Standing, best, race
+from benchmarks.speed.service import CLIENTS
 
-_UNSEEN_SEED = 8080
+_CORES = os.cpu_count() or 1
+_WORKERS = sorted({max(1, _CORES // 2), _CORES})
 
 
-def accuracy(bundle: Bundle) -> str:
-    """Agreement on unseen simulated studies and, where the data is at hand, AUC on patients."""
-    analyser = PerfusionAnalyser(bundle, "cpu")
-    found = measure_simulated(analyser, simulate(np.random.default_rng(_UNSEEN_SEED), 1000))
-    stress = found.phases["stress"]
-    text = (
-        f"simulated: stress agreement {stress.maps.agreement:.1%}, segment sensitivity "
-        f"{stress.segments.sensitivity:.1%} at specificity {stress.segments.specificity:.1%}"
+@dataclass(frozen=True)
+class Row:
+    """`target` bounds ours over the peer's: from below for a rate, and from above for a time."""
+
+    work: str
+    unit: Literal["studies/s", "ms", "s"]
+    target: float
+    run: Callable[[], tuple[Standing, Standing]]
+
+    def figure(self, seconds: float) -> float:
+        return {"studies/s": 1 / seconds, "ms": 1000 * seconds, "s": seconds}[self.unit]
+
+
+def _rows(python: Path, paper: Path, search: bool) -> dict[str, Row]:
+    def on_sqlite(bundle: Path | None) -> Contender:
+        return Contender("myopolar on SQLite", partial(sides.ours, bundle, 0), {})
+
+    def on_postgres(bundle: Path | None) -> Contender:
+        knobs = {"celery_workers": _WORKERS}
+        return Contender("myopolar on PostgreSQL", partial(sides.ours, bundle), knobs)
+
+    def usual_stack(**knobs: Sequence[int]) -> Contender:
+        return Contender("The usual stack", sides.usual_stack, knobs)
+
+    def model_servers(bundle: Path | None, *batch: int) -> list[Contender]:
+        knobs = {"workers": _WORKERS[::-1], "batch": batch}
+        return [
+            Contender("BentoML", partial(sides.bentoml, python, bundle), knobs),
+            Contender(
+                "LitServe",
+                partial(sides.litserve, python, bundle),
+                knobs | {"api_servers": _WORKERS},
+            ),
+        ]
+
+    def tuned(
+        ours: list[Contender], peers: list[Contender], clients: int = CLIENTS
+    ) -> Callable[[], tuple[Standing, Standing]]:
+        return lambda: race(best(ours, clients, search), best(peers, clients, search), clients)
+
+    loaded = usual_stack(
+        workers=(_CORES, _WORKERS[0], 2 * _CORES), api_servers=_WORKERS, prefork=(0, 1)
     )
-    if data := os.environ.get("MYOPOLAR_TEST_DATA"):
-        patients = measure_patients(analyser, Path(data, "spectf", "cohort.csv"))
-        text += f"; SPECTF patients: AUC {patients.aucs['Study probability'].value:.2f}"
-    return text
+    alone = usual_stack(workers=(1,), api_servers=(1,), prefork=(0, 1))
+    return {
+        "stack": Row(
+            "Our analysis on the usual stack: FastAPI, a committed row and a Celery task for each "
+            "study, PostgreSQL",
+            "studies/s",
+            3,
+            tuned([on_postgres(None)], [loaded]),
+        ),
+        "lone": Row("The same, a lone study", "ms", 1, tuned([on_postgres(None)], [alone], 1)),
+        "server": Row(
+            "Our analysis behind the faster of LitServe and BentoML, storing nothing",
+            "studies/s",
+            1.2,
+            tuned([on_sqlite(None), on_postgres(None)], model_servers(None, 32, 8, 1)),
+        ),
+        "paper": Row(
+            "The paper-size bundle, against its exported ONNX with occlusion behind the faster",
+            "studies/s",
+            2,
+            tuned([on_sqlite(paper), on_postgres(paper)], model_servers(paper, 4, 1, 16)),
+        ),
+        "export": Row(
+            "A 200 MB export through the API, against `myopolar classify` on it",
+            "s",
+            1.2,
+            race_export,
+        ),
+    }
 
 
-def main() -> None:
-    """Print every tuning's figures, then the comparison."""
-    python, paper = Path(sys.argv[1]).absolute(), Path(sys.argv[2]).absolute()
-    ours = []
-    for workers in (1, 2):
-        with clustered(workers) as target:
-            ours.append(measure(f"{workers} workers", target))
-    lone, loaded = max(ours, key=lambda pair: pair[1].timing.per_s)
-    per_s = loaded.timing.per_s
+def _line(row: Row, ours: Standing, peer: Standing) -> str:
+    mine, theirs = row.figure(ours.seconds), row.figure(peer.seconds)
+    ratio, is_rate = mine / theirs, row.unit == "studies/s"
+    rounds = [
+        row.figure(one.seconds) / row.figure(other.seconds)
+        for one, other in zip(ours.runs, peer.runs, strict=True)
+    ]
+    met = ratio >= row.target if is_rate else ratio <= row.target
+    figures = (f"{value:.{0 if is_rate else 1}f} {row.unit}" for value in (mine, theirs))
+    cells = (
+        row.work,
+        *figures,
+        f"{ratio:.2f}× ({min(rounds):.2f} to {max(rounds):.2f})",
+        f"{'at least' if is_rate else 'at most'} {row.target:g}×: {'met' if met else 'missed'}",
+    )
+    return f"| {' | '.join(cells)} |"
 
-    pytorch = max(run.per_s for run in every_tuning(python, "LitServe", "pytorch", paper))
-    servers = [every_tuning(python, server, "onnx", paper) for server in ("LitServe", "BentoML")]
-    faster = max(servers, key=lambda runs: max(run.per_s for run in runs))
-    server, onnx = faster[0].server, max(run.per_s for run in faster)
-    lone_ms = min(run.lone_ms for run in faster)
-    cpu_ms = min(run.cpu_ms for run in every_tuning(python, server, "myopolar", paper))
-    folded, plain, gap = compare_exports(Bundle.read(paper))
 
-    print(f"""
-| Measure | Ours | Peer | Result | Target |
-|---|---|---|---|---|
-| Studies/s, PyTorch behind LitServe | {per_s:.0f} | {pytorch:.0f} | {per_s / pytorch:.1f}× | 20× |
-| Studies/s, folded ONNX behind {server} | {per_s:.0f} | {onnx:.0f} | {per_s / onnx:.1f}× | 2× |
-| Lone median, ms | {lone.timing.median_ms:.1f} | {lone_ms:.1f} | | no higher |
-| CPU ms a study | {loaded.cpu_ms:.2f} | {cpu_ms:.2f} | {loaded.cpu_ms - cpu_ms:+.2f} | +2 |
-| Studies/s, folded against plain | {folded:.0f} | {plain:.0f} | {folded / plain:.1f}× | 3× |
+def _cpu(side: Standing) -> str:
+    parts = {part: 1000 * cpu_s for part, cpu_s in side.cpu_s.items()}
+    each = ", ".join(f"{part} {ms:.2f}" for part, ms in parts.items() if ms >= 0.005)
+    return f"{side.name} | {sum(parts.values()):.2f} | {each}"
 
-Folded and plain reports differ by at most {gap:.1g} in probability.
-Starter, {accuracy(Bundle.read(STARTERS["perfusion"]))}
-Paper-size network, {accuracy(Bundle.read(paper))}""")
+
+def _tables(rows: dict[str, Row], found: dict[str, tuple[Standing, Standing]]) -> Iterator[str]:
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    yield (
+        f"\n{_CORES} cores ({processor[0] if processor else platform.machine()}), "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}. "
+        f"Rates are with {CLIENTS} clients, which share the cores. Figures are medians of "
+        f"{ROUNDS} rounds, run by turns, and the brackets hold the rounds' range.\n"
+    )
+    yield "| Equal work | Ours | Peer | Ours / peer | Target |\n|---|---|---|---|---|"
+    yield from (_line(rows[name], *pair) for name, pair in found.items())
+    yield "\n| Row | Side, at its best tuning | CPU ms a study | By process |\n|---|---|---|---|"
+    yield from (f"| `{name}` | {_cpu(side)} |" for name, pair in found.items() for side in pair)
+
+
+@click.command()
+@click.argument(
+    "names", nargs=-1, type=click.Choice(["stack", "lone", "server", "paper", "export"])
+)
+@click.option("--python", type=Path, default=".bench/peers/bin/python", help="The model servers'.")
+@click.option("--paper", type=Path, default=".bench/paper", help="The paper-size bundle.")
+@click.option("--search/--no-search", default=True, help="Try each tuning, or take the likeliest.")
+def main(names: Sequence[str], python: Path, paper: Path, search: bool) -> None:
+    """Measure the named rows, or all five. Every study is new, and our commits are synced."""
+    rows = _rows(python.absolute(), paper.absolute(), search)
+    print(*_tables(rows, {name: rows[name].run() for name in names or rows}), sep="\n")
 
 
 if __name__ == "__main__":

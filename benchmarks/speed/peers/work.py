@@ -1,13 +1,13 @@
-"""What a peer computes for each study. It stores nothing and checks no key."""
+"""What a peer computes, from requests' bodies to answers' bodies. No peer checks a key."""
 
+import gc
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Self
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 from pydantic import BaseModel
 from pydantic_core import to_json
 
@@ -21,52 +21,63 @@ from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar.inference.pipeline import Pipeline
 from myopolar.inference.runtime import open_session
 
-Work = Callable[[list[Any]], list[bytes]]
-Forward = Callable[[NDArray[np.float32]], NDArray[np.float32]]
-Engine = Literal["pytorch", "onnx", "myopolar"]
+Work = Callable[[list[bytes]], list[bytes]]
 
 VARIABLE = "PEER_TUNING"
+_PHASES: tuple[Phase, ...] = ("stress", "rest")
 _HEALED = np.vstack([SHARES, np.zeros(NODES)]).astype(np.float32)  # each segment, then none
 
 
 class Tuning(BaseModel, frozen=True):
-    """One way to run a peer. The workers share the machine's cores as threads."""
+    """One way to run a peer. With no `paper` bundle it runs our whole analysis."""
 
-    engine: Engine
-    paper_bundle: Path
-    workers: int
-    batch: int
+    paper: Path | None = None
+    workers: int = 1
+    batch: int = 1
+    api_servers: int = 1
 
     @classmethod
     def of_environment(cls) -> Self:
         return cls.model_validate_json(os.environ[VARIABLE])
 
 
-def open_work(tuning: Tuning) -> Work:
-    """Our whole analysis with the starter, or the paper's network with its occlusion."""
-    if tuning.engine == "myopolar":
-        pipeline = Pipeline(Bundle.read(STARTERS["perfusion"]), "cpu")
-        return lambda studies: [
-            to_json(outcome.report)
-            for outcome in pipeline.run([Submission(orjson.dumps(study)) for study in studies])
-        ]
-    bundle = Bundle.read(tuning.paper_bundle)
-    normals = NormalDatabase.from_json(bundle.files[bundle.perfusion.limits])
-    phases: tuple[Phase, ...] = ("stress", "rest")
-    networks = [(_forward(bundle, p, tuning), normals.limits_for(p, None, False)) for p in phases]
+def open_work() -> Work:
+    """The work that the environment's tuning names."""
+    tuning = Tuning.of_environment()
+    work = _occlusion(Bundle.read(tuning.paper), tuning.workers) if tuning.paper else _analysis()
+    gc.freeze()  # as in our own processes
+    return work
 
-    def work(studies: list[Any]) -> list[bytes]:
-        found = []
-        for column, (forward, limits) in enumerate(networks):
+
+def _analysis() -> Work:
+    pipeline = Pipeline(Bundle.read(STARTERS["perfusion"]), "cpu")
+    return lambda bodies: [to_json(o.report) for o in pipeline.run([*map(Submission, bodies)])]
+
+
+def _occlusion(bundle: Bundle, workers: int) -> Work:
+    """The exported networks on each map's 18 variants. It checks nothing and builds no report."""
+    threads = max(1, (os.cpu_count() or 1) // workers)
+    normals = NormalDatabase.from_json(bundle.files[bundle.perfusion.limits])
+    networks = [
+        (
+            open_session(bundle.files[bundle.perfusion.networks[phase].file], "cpu", threads),
+            normals.limits_for(phase, None, False).mean.astype(np.float32),
+        )
+        for phase in _PHASES
+    ]
+
+    def work(bodies: list[bytes]) -> list[bytes]:
+        studies, found = [*map(orjson.loads, bodies)], []
+        for column, (session, normal) in enumerate(networks):
             maps = np.array([study["maps"][column]["values"] for study in studies], np.float32)
             maps = (maps / maps.max(axis=(1, 2), keepdims=True)).reshape(-1, 1, NODES)
-            variants = maps + _HEALED * (limits.mean.astype(np.float32) - maps)
-            found.append(expit(forward(variants.reshape(-1, 1, NODES))).reshape(len(studies), -1))
+            variants = (maps + _HEALED * (normal - maps)).reshape(-1, 1, NODES)
+            found.append(expit(session.run(None, {"maps": variants})[0]).reshape(len(studies), -1))
         return [
             orjson.dumps(
                 {
                     phase: {"probability": row[SEGMENTS], "segments": 1 - row[:SEGMENTS]}
-                    for phase, row in zip(phases, rows, strict=True)
+                    for phase, row in zip(_PHASES, rows, strict=True)
                 },
                 option=orjson.OPT_SERIALIZE_NUMPY,
             )
@@ -74,19 +85,3 @@ def open_work(tuning: Tuning) -> Work:
         ]
 
     return work
-
-
-def _forward(bundle: Bundle, phase: Phase, tuning: Tuning) -> Forward:
-    entry = bundle.perfusion.networks[phase]
-    threads = max(1, (os.cpu_count() or 1) // tuning.workers)
-    if tuning.engine == "onnx":
-        session = open_session(bundle.files[entry.file], "cpu", threads)
-        return lambda maps: session.run(None, {"maps": maps})[0]
-    import torch
-
-    from myopolar_train.models.perfusion.spectral import plain_form
-    from myopolar_train.papers.spier.networks import load_classifier
-
-    torch.set_num_threads(threads)
-    network = plain_form(load_classifier(entry, bundle.files)).requires_grad_(False)
-    return lambda maps: network(torch.from_numpy(maps))[0].numpy()
