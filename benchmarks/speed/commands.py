@@ -4,10 +4,11 @@ import io
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 from zipfile import ZipFile
 
 import httpx
@@ -15,7 +16,7 @@ import numpy as np
 import pydicom
 from pydicom.uid import CTImageStorage, generate_uid
 
-from benchmarks.speed.service import embedded
+from benchmarks.speed.service import Target, clustered, embedded
 from harness.deployment import PROGRAMS
 from myopolar.inference.bundle import STARTERS
 
@@ -30,12 +31,13 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN
 """
 
 
-def command(name: str, program: str, *arguments: str | Path, runs: int = 1) -> None:
-    """Print a command's median seconds and peak megabytes."""
+def command(name: str, program: str, *arguments: str | Path, runs: int = 1) -> float:
+    """Print a command's median seconds and peak megabytes, and return the seconds."""
     line = [sys.executable, "-c", _METER, str(PROGRAMS / program), *map(str, arguments)]
     done = [subprocess.run(line, check=True, capture_output=True, text=True) for _ in range(runs)]
     seconds, peak_mb = np.median([[*map(float, run.stdout.split())] for run in done], axis=0)
     print(f"{name:46} {seconds:7.2f} s {peak_mb:5.0f} MB", flush=True)
+    return float(seconds)
 
 
 def export(path: Path, megabytes: int) -> None:
@@ -58,25 +60,41 @@ def export(path: Path, megabytes: int) -> None:
             archive.writestr(f"CT/{number}", buffer.getvalue())
 
 
-def _through_http(exports: dict[int, Path]) -> Iterator[tuple[str, float]]:
-    with (
-        embedded() as target,
-        httpx.Client(base_url=target.deployment.url, headers=target.headers, timeout=99) as client,
-    ):
+def _posted(target: Target, path: Path) -> tuple[float, float]:
+    """Median seconds until the export is `done`, and then for its SR."""
+    with httpx.Client(base_url=target.deployment.url, headers=target.headers, timeout=99) as client:
 
-        def seconds(method: str, path: str, upload: Path | None = None) -> float:
-            files = {"files": upload.read_bytes()} if upload else None
+        def seconds(method: str, url: str, **arguments: Any) -> float:
             started = time.perf_counter()
-            if client.request(method, path, files=files).status_code != 200:
-                raise RuntimeError(f"{method} {path} failed")
+            if client.request(method, url, **arguments).status_code != 200:
+                raise RuntimeError(f"{method} {url} failed")
             return time.perf_counter() - started
 
-        for megabytes, path in exports.items():
-            times = [seconds("POST", "/classify?wait=60", path) for _ in range(3)]
-            yield f"POST /classify, a {megabytes} MB export", median(times)
-            study_id = client.get("/studies").json()["items"][0]["id"]
-            times = [seconds("GET", f"/studies/{study_id}/report.dcm") for _ in range(9)]
-            yield "  its report.dcm", median(times)
+        # From the file, as curl sends it. Given 200 MB as bytes, httpx itself takes seconds.
+        with path.open("rb") as file:
+            posts = [seconds("POST", "/classify?wait=60", files={"files": file}) for _ in range(5)]
+        studies = client.get("/studies").json()["items"]
+        if {study["status"] for study in studies} != {"done"}:
+            raise RuntimeError("an export was not analysed")
+        reports = [seconds("GET", f"/studies/{studies[0]['id']}/report.dcm") for _ in range(5)]
+    return median(posts), median(reports)
+
+
+def exports(sizes_mb: Sequence[int] = (20, 200)) -> None:
+    """Each size through `myopolar classify`, from its start, and through each running set-up."""
+    with TemporaryDirectory() as folder:
+        alone_s = {}
+        for size in sizes_mb:
+            export(path := Path(folder, f"{size} MB"), size)
+            name = f"classify, a {size} MB export"
+            alone_s[path] = command(name, "myopolar", "classify", path, runs=3)
+        for set_up in (embedded, clustered):
+            with set_up() as target:
+                for path in alone_s:
+                    post_s, report_s = _posted(target, path)
+                    name = f"POST /classify, {set_up.__name__}, {path.name}"
+                    print(f"{name:46} {post_s:7.2f} s {post_s / alone_s[path]:5.2f}x classify")
+                    print(f"{'  its report.dcm':46} {report_s:7.2f} s", flush=True)
 
 
 def main() -> None:
@@ -98,12 +116,7 @@ def main() -> None:
             )
             evaluate = ("evaluate", STARTERS["perfusion"], cohort, "--out", folder / f"page{count}")
             command(f"evaluate, {count:,}", "myopolar-train", *evaluate)
-        exports = {megabytes: folder / f"{megabytes}.zip" for megabytes in (20, 200)}
-        for megabytes, path in exports.items():
-            export(path, megabytes)
-            command(f"classify, a {megabytes} MB export", "myopolar", "classify", path, runs=3)
-        for what, seconds in _through_http(exports):
-            print(f"{what:46} {seconds:7.3f} s")
+    exports()
 
 
 if __name__ == "__main__":

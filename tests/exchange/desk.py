@@ -67,7 +67,7 @@ class Desk:
     def send(self, *datasets, caller=PACS):
         """Returns the id of the last one's study."""
         files = [*map(encoded, datasets)]
-        return [receive(self.service, caller, check_instance(f), f) for f in files][-1]
+        return [receive(self.service, caller, check_instance(f)) for f in files][-1]
 
     def close(self):
         time.sleep(2 * QUIET_S)

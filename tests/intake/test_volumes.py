@@ -11,7 +11,7 @@ from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.submission import Upload
 from myopolar.intake import perfusion
 from myopolar.intake.archives import as_member
-from myopolar.intake.dicom.header import read_header
+from myopolar.intake.dicom.header import header_of, read_header
 from myopolar.intake.dicom.instance import describe_instance
 from myopolar.intake.dicom.perfusion import why_not_heart
 from myopolar.intake.paths import read_paths
@@ -411,14 +411,16 @@ def test_nothing_in_a_header_reaches_a_log(caplog):
 
 
 def test_one_instance_is_described_for_a_listener():
-    dataset = pet()[0]
-    instance = describe_instance(encoded(dataset))
+    def described(file):
+        return describe_instance(header_of(Upload("a", encoded(file))))
+
+    instance = described(dataset := pet()[0])
     assert (instance.sop_instance_uid, instance.study_uid) == (dataset.SOPInstanceUID, "1.2.3")
     assert (instance.role, instance.phase) == ("perfusion", "rest")
     assert instance.identity.patient.id == "P1"
-    assert describe_instance(encoded(spect(ImageType=kind("TOMO")))).role == "cardiac"
+    assert described(spect(ImageType=kind("TOMO"))).role == "cardiac"
     with pytest.raises(RefusedError):
-        describe_instance(b"not DICOM")
+        described(b"not DICOM")
 
 
 def test_real_volumes(real_data):

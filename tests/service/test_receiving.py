@@ -57,6 +57,20 @@ def test_what_cannot_change_a_report_is_kept_for_the_next_revision(desk):
     assert desk.states() == [(2, "done", 3)]
 
 
+def test_only_the_header_is_stored_of_what_no_revision_could_use(desk):
+    raw = volume("Rest", ImageType=["ORIGINAL", "PRIMARY", "TOMO"], AcquisitionTime="0900")
+    recon, stress = volume("Recon", AcquisitionTime="0900"), volume("Stress", AcquisitionTime="11")
+    sent = raw, ct(), volume("Bone"), recon, stress
+    desk.send(*sent)
+    [job] = desk.finish()
+    stored = b"".join(file.data for file in job.submission.uploads)
+    assert [one.PixelData in stored for one in sent] == [False, False, False, True, True]
+    study = perfusion.read(job.submission)
+    assert (len(study.series), len(study.volumes)) == (5, 2)
+    desk.done(*sent, compressed(raw, uid.RLELossless))
+    assert desk.states() == [(1, "done", 5)]
+
+
 @pytest.mark.parametrize(
     "other",
     [
@@ -112,12 +126,16 @@ def test_a_corrected_copy_replaces_one_that_gave_no_report(desk):
     assert perfusion.inspect(job.submission).acquisitions[0].phase == "stress"
 
 
-def test_a_corrected_copy_may_make_an_instance_usable(desk):
-    dataset = volume("Stress", RadiopharmaceuticalInformationSequence=tracer("FDG"))
+@pytest.mark.parametrize("label", ["Stress", "Bone"])  # of the second only a header is stored
+def test_a_corrected_copy_may_make_an_instance_usable(desk, label):
+    dataset = volume(label, RadiopharmaceuticalInformationSequence=tracer("FDG"))
     desk.done(dataset)
     assert desk.states() == []
     del dataset.RadiopharmaceuticalInformationSequence
-    desk.done(dataset)
+    dataset.SeriesDescription = "Stress"
+    desk.send(dataset)
+    [job] = desk.finish()
+    assert perfusion.read(job.submission).volumes
     assert desk.states() == [(1, "done", 1)]
 
 

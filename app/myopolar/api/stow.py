@@ -70,14 +70,14 @@ async def _stow(
     def store(part: IO[bytes]) -> None:
         data, item = part.read(), _json(ReferencedSOPClassUID=None, ReferencedSOPInstanceUID=None)
         try:
-            instance = check_instance(data)
+            instance = (arrival := check_instance(data)).instance
             item = _json(
                 ReferencedSOPClassUID=instance.sop_class_uid,
                 ReferencedSOPInstanceUID=instance.sop_instance_uid,
             )
             if study_uid not in (None, instance.study_uid):
                 raise RefusedError("The instance belongs to another study than the URL's.")
-            receive(service, caller, instance, data)
+            receive(service, caller, arrival)
         except MyopolarError as error:
             if isinstance(error, BusyError | UnavailableError) and not stored:
                 raise  # as 429 or 503, which tell a client to try again

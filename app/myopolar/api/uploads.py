@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
+from mmap import ACCESS_READ, mmap
 
 from fastapi import Request
 from starlette.datastructures import FormData, UploadFile
@@ -15,6 +16,7 @@ from myopolar.domain.errors import RefusedError, UnavailableError
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Kind, Submission, Upload
 from myopolar.intake import limits
+from myopolar.intake.archives import ZIP_MAGIC
 from myopolar.service.access import authorize
 
 _JSON_MB = limits.MAP_BYTES.most // limits.MB
@@ -104,4 +106,14 @@ async def _upload(field: str, part: UploadFile | str) -> Upload:
     if isinstance(part, str):
         raise RefusedError(f"The part `{field}` is text, not a file. With curl: -F {field}=@FILE.")
     name = "".join(filter(str.isprintable, part.filename or ""))[-255:]
-    return Upload(name or field, await part.read(), _PHASES[field])
+    return Upload(name or field, await _contents(part), _PHASES[field])
+
+
+async def _contents(part: UploadFile) -> bytes | mmap:
+    """Most of a large export is never looked at, so its zip is not read into memory."""
+    if (part.size or 0) > limits.MAP_BYTES.most:
+        part.file.flush()
+        mapped = mmap(part.file.fileno(), 0, access=ACCESS_READ)
+        if mapped[: len(ZIP_MAGIC)] == ZIP_MAGIC:
+            return mapped
+    return await part.read()

@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from myopolar.domain.acquisition import Phase, Position
 from myopolar.domain.patient import StudyIdentity
@@ -58,6 +58,17 @@ class Instance(Part):
     def has_other_pixels_than(self, other: "Instance") -> bool:
         """False when it cannot be told, as between a compressed and an uncompressed file."""
         return self.encoding == other.encoding and self.pixels != other.pixels
+
+
+class Arrival(NamedTuple):
+    """A file that has been checked, and is ready to be stored."""
+
+    instance: Instance
+    kept: bytes  # all of it, or its header alone if no revision could use its pixels
+    # Of the whole file:
+    size: int
+    digest: str  # which tells one that is sent again from a new version
+    is_our_result: bool
 
 
 def names_a_person(patient_id: str | None) -> bool:

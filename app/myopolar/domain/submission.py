@@ -1,6 +1,7 @@
-"""What a caller sent, byte for byte. A revision stores this and a worker reads it."""
+"""What a caller sent. A revision stores what it can use of this, and a worker reads that."""
 
 from dataclasses import dataclass
+from mmap import mmap
 from typing import Literal
 
 from myopolar.domain.acquisition import Phase
@@ -13,7 +14,7 @@ class Upload:
     """One file, which may be a zip. `phase` is the caller's word, not the file's."""
 
     name: str
-    data: bytes
+    data: bytes | mmap  # a large zip stays on disk until it is stored
     phase: Phase | None = None
     arrival: int = 0  # of images that came one by one, the later has the greater
 

@@ -182,8 +182,8 @@ def _store(event: evt.Event, service: Service, checks: threading.Semaphore) -> D
     try:
         data = event.encoded_dataset()
         with checks:  # a small deflated file can be a large one
-            instance = check_instance(data)
-        receive(service, caller, instance, data, DICOM_OWNER)
+            arrival = check_instance(data)
+        receive(service, caller, arrival, DICOM_OWNER)
     except MyopolarError as error:
         answer.Status, answer.ErrorComment = status_of(error), comment_on(error)
         log.warning("instance refused", exc_info=error, extra={"facts": {"sender": caller.name}})

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from mmap import mmap
 from pathlib import PurePosixPath
 
 from myopolar.domain.acquisition import Phase
@@ -38,6 +39,7 @@ class Member:
     leading: bytes
     head: Callable[[int], bytes]  # up to this many bytes from the start
     arrival: int = 0
+    whole: bytes | mmap | None = None  # if it can be had without reading it
 
     @property
     def path(self) -> PurePosixPath:
@@ -73,10 +75,8 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
             limits.FILE_BYTES.check(member.size, member.name)
             inner_bytes += member.size
             limits.INNER_ZIP_BYTES.check(inner_bytes - sent_bytes, "The study")
-        data = member.read(limits.UNZIPPED_BYTES)
-        listed += _directory_size(data, member.name)
-        limits.ZIP_ENTRIES.check(listed, "The study")
-        archive = _open(data, member.name)
+        data = member.whole or member.read(limits.UNZIPPED_BYTES)
+        archive, listed = open_zip(data, member.name, listed)
         if "[Content_Types].xml" in archive.NameToInfo:  # a workbook or another office document
             yield member
             return
@@ -89,28 +89,47 @@ def unpack(uploads: Iterable[Upload]) -> list[Member]:
                 inner = Member(name, entry.file_size, member.phase, head(LEADING_BYTES), head)
                 yield from expand(inner, depth + 1)
 
-    outer = [as_member(upload) for upload in uploads if not is_system_file(upload.name)]
+    outer = [member for member in map(as_member, uploads) if not is_system_file(member.name)]
     count([member.size for member in outer])
     sent_bytes = total_bytes  # an honest inner zip is about as large as what was sent
     return [inner for member in outer for inner in expand(member, 0)]
 
 
-def open_zip(data: bytes, name: str) -> zipfile.ZipFile:
-    """A zip whose entries can be read in bounded memory."""
-    limits.ZIP_ENTRIES.check(_directory_size(data, name), name)
-    return _open(data, name)
+class _ZipStream(io.RawIOBase):
+    """A zip's bytes, which are copied only where they are read. `check` sees each piece first."""
+
+    def __init__(self, data: bytes | mmap, check: Callable[[bytes], None] | None) -> None:
+        self._data, self._at, self.check = data, 0, check
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if (at := offset + (0, self._at, len(self._data))[whence]) < 0:
+            raise OSError("before the start")
+        self._at = at
+        return at
+
+    def read(self, size: int = -1) -> bytes:
+        piece = self._data[self._at : None if size < 0 else self._at + size]
+        self._at += len(piece)
+        if self.check:
+            self.check(piece)
+        return piece
 
 
-def _directory_size(data: bytes, name: str) -> int:
-    """The work of opening a zip, in entries. Long names and extra fields count as more."""
-    limits.FILES.check(data.count(_ENTRY_MAGIC) // 2, name)  # folders are entries too
-    lengths = (struct.unpack("<HH", found) for found in _ENTRY_LENGTHS.findall(data))
-    return sum(1 + of_name // 1024 + of_extra // 64 for of_name, of_extra in lengths)
+def open_zip(data: bytes | mmap, name: str, listed: int = 0) -> tuple[zipfile.ZipFile, int]:
+    """A zip that can be read in bounded memory, and the entries `listed` so far with its own."""
+    own = 0
 
+    def check_directory(piece: bytes) -> None:
+        nonlocal own
+        own = max(own, _directory_size(piece, name))  # the zip's end may be read twice
+        limits.ZIP_ENTRIES.check(listed + own, "The study" if listed else name)
 
-def _open(data: bytes, name: str) -> zipfile.ZipFile:
     with refusing(f"{name} is a damaged or incomplete zip. Make it again and resend it."):
-        archive = zipfile.ZipFile(io.BytesIO(data))
+        archive = zipfile.ZipFile(stream := _ZipStream(data, check_directory))
+        stream.check = None
         if sum(entry.compress_size for entry in archive.infolist()) > len(data):
             raise ValueError("entries share their bytes, which would be read once for each")
     for entry in archive.infolist():
@@ -118,7 +137,14 @@ def _open(data: bytes, name: str) -> zipfile.ZipFile:
             raise RefusedError(f"{name} is encrypted. Send it without a password.")
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise RefusedError(f"{name} uses a rare compression. Zip it again with Deflate.")
-    return archive
+    return archive, listed + own
+
+
+def _directory_size(data: bytes, name: str) -> int:
+    """The work of opening a zip, in entries. Long names and extra fields count as more."""
+    limits.FILES.check(data.count(_ENTRY_MAGIC) // 2, name)  # folders are entries too
+    lengths = (struct.unpack("<HH", found) for found in _ENTRY_LENGTHS.findall(data))
+    return sum(1 + of_name // 1024 + of_extra // 64 for of_name, of_extra in lengths)
 
 
 def inflate(data: bytes, name: str, kept_bytes: int, at: int = 0) -> tuple[bytes, int]:
@@ -149,9 +175,8 @@ def as_member(upload: Upload) -> Member:
     """An upload as one file, whatever it holds."""
     data = upload.data
     name = _printable(upload.name) or "unnamed file"
-    return Member(
-        name, len(data), upload.phase, data[:LEADING_BYTES], lambda n: data[:n], upload.arrival
-    )
+    leading = data[:LEADING_BYTES]
+    return Member(name, len(data), upload.phase, leading, lambda n: data[:n], upload.arrival, data)
 
 
 def is_archive(member: Member) -> bool:

@@ -7,6 +7,7 @@ from myopolar.domain.acquisition import Acquisition, Phase
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.report import Finding, SeriesChoice
 from myopolar.domain.study import PolarMap, Volume
+from myopolar.intake.archives import Member
 from myopolar.intake.errors import listing
 from myopolar.intake.request import ViewPose
 
@@ -31,6 +32,7 @@ class Inspection:
     heavy: bool  # it has volumes, slices or pictures
     findings: tuple[Finding, ...] = ()
     used_files: Mapping[str, Phase] = field(default_factory=dict)  # of volumes, by name
+    needed_bytes: Mapping[Member, int] = field(default_factory=dict)  # as in `Contents`
 
 
 @dataclass(slots=True)
@@ -43,6 +45,8 @@ class Contents:
     series: list[SeriesChoice] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     used_files: dict[str, Phase] = field(default_factory=dict)
+    # Every file, and how much of its start any revision could need.
+    needed_bytes: dict[Member, int] = field(default_factory=dict)
     assembled: bool = False  # as in `Submission`
     poses: Sequence[ViewPose] = ()  # the caller's, until volumes have taken them
 

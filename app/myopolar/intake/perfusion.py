@@ -21,6 +21,7 @@ def inspect(submission: Submission) -> Inspection:
         bool(found.encoded),
         tuple(found.findings),
         found.used_files,
+        found.needed_bytes,
     )
 
 

@@ -8,7 +8,7 @@ from myopolar.domain.errors import RefusedError, TooLargeError
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import limits
-from myopolar.intake.archives import Member, unpack
+from myopolar.intake.archives import Member, is_archive, unpack
 from myopolar.intake.contents import Contents
 from myopolar.intake.errors import unknown_phase
 from myopolar.intake.file_types import FileType, file_type
@@ -30,9 +30,11 @@ def survey_uploads(submission: Submission, request: StudyRequest) -> tuple[Conte
     """Volumes first, because a map or picture that merely lies in an export is not used."""
     uploads = submission.uploads
     kinds = {member: file_type(member) for member in unpack(uploads)}
+    needed_bytes = {member: _needed_bytes(member, kind) for member, kind in kinds.items()}
     request, raw_maps, witnesses = _take_requests(kinds, request)
     statements = Statements(request, next(iter(kinds)).name if len(kinds) == 1 else None)
     found = Contents(StudyIdentity(), assembled=submission.assembled, poses=request.poses)
+    found.needed_bytes = needed_bytes
     pictures = [(source_of(member), member) for member, kind in kinds.items() if kind == "picture"]
     is_export = False
     if dicom := [member for member, kind in kinds.items() if kind == "dicom"]:
@@ -72,6 +74,11 @@ def survey_uploads(submission: Submission, request: StudyRequest) -> tuple[Conte
     has_maps = any(entry.has_data for entry in request.maps)
     identify(found, request.identity, witnesses, has_maps)
     return found, statements
+
+
+def _needed_bytes(member: Member, kind: FileType) -> int:
+    """A file of no kind that we read, such as a disc's viewer, is known by its start and name."""
+    return len(member.leading) if kind == "other" and not is_archive(member) else member.size
 
 
 def _take_requests(

@@ -16,17 +16,16 @@ from sqlalchemy import Connection
 
 from myopolar.domain.caller import OPERATOR
 from myopolar.domain.errors import ConflictError, RefusedError, TooLargeError
-from myopolar.domain.instance import Instance, names_a_person
+from myopolar.domain.instance import Arrival, Instance, names_a_person
 from myopolar.domain.outcome import Status
 from myopolar.domain.submission import Upload
-from myopolar.intake.archives import as_member
-from myopolar.intake.dicom.header import read_header
+from myopolar.intake.dicom.header import header_of
 from myopolar.intake.dicom.instance import why_not_analysed
 from myopolar.intake.versions import group_by
 from myopolar.jobs.assembly.reconciling import reconcile
 from myopolar.jobs.runner import Runner
 from myopolar.service.core import Service
-from myopolar.service.receiving import DICOM_OWNER, check_instance, keep
+from myopolar.service.receiving import DICOM_OWNER, check_header, keep
 from myopolar.store import images, imports, incoming_studies, queue
 from myopolar.store.columns import now
 
@@ -131,28 +130,28 @@ class Importer:
             return Fate.ERASED
         return None
 
-    def _wanted(self, offer: Offer) -> list[tuple[Instance, bytes]]:
+    def _wanted(self, offer: Offer) -> list[Arrival]:
         """Reconstructions. One that does not state its phase can learn it from its projections."""
         wanted, others = [], []
         for file in offer.files():
-            if reason := why_not_analysed(read_header(as_member(file))):
+            if reason := why_not_analysed(header := header_of(file)):
                 others.append(file)
                 self.summary.passed_over["file", reason] += 1
             else:
-                wanted.append((check_instance(file.data, file.name), file.data))
-        if not all(instance.phase for instance, _ in wanted):
+                wanted.append(check_header(header))
+        if not all(arrival.instance.phase for arrival in wanted):
             for file in (*others, *offer.projections()):
                 with suppress(RefusedError, TooLargeError):
-                    if (instance := check_instance(file.data)).role == "cardiac":
-                        wanted.append((instance, file.data))
+                    if (arrival := check_header(header_of(file))).instance.role == "cardiac":
+                        wanted.append(arrival)
         return wanted
 
     def _store(
-        self, connection: Connection, study_uid: str, wanted: Sequence[tuple[Instance, bytes]]
+        self, connection: Connection, study_uid: str, wanted: Sequence[Arrival]
     ) -> tuple[Fate, set[str]]:
         """Also returns the studies that got images."""
         incoming_studies.lock(connection)
-        instances = [instance for instance, _ in wanted]
+        instances = [arrival.instance for arrival in wanted]
         if barred := self._barred(connection, study_uid, instances):
             return barred, set()
         if not wanted:
@@ -163,9 +162,9 @@ class Importer:
         held = (image.instance for image in images.of_studies(connection, before))
         known = {(instance.header, instance.pixels) for instance in held if instance}
         study_ids = {
-            keep(self.service, connection, OPERATOR, DICOM_OWNER, instance, data, imported=True)
-            for instance, data in wanted
-            if (instance.header, instance.pixels) not in known
+            keep(self.service, connection, OPERATOR, DICOM_OWNER, arrival, imported=True)
+            for arrival in wanted
+            if (arrival.instance.header, arrival.instance.pixels) not in known
         }
         if not study_ids:
             return Fate.UNCHANGED, study_ids

@@ -3,18 +3,19 @@
 import re
 from dataclasses import replace
 from datetime import date, timedelta
+from hashlib import sha256
 
 from sqlalchemy import Connection
 
 from myopolar.domain.caller import Caller
 from myopolar.domain.errors import ConflictError, RefusedError
-from myopolar.domain.instance import Instance
+from myopolar.domain.instance import Arrival, Instance
 from myopolar.domain.study_age import day_of, is_old
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import limits
-from myopolar.intake.archives import as_member
-from myopolar.intake.dicom.header import read_header, text
+from myopolar.intake.dicom.header import Header, header_of, text
 from myopolar.intake.dicom.instance import describe_instance
+from myopolar.intake.dicom.perfusion import needs_pixels
 from myopolar.intake.versions import visit_of
 from myopolar.jobs.assembly.revisions import NO_HEART
 from myopolar.reports.dicom.dicom_header import MAKER
@@ -28,31 +29,39 @@ from myopolar.store.studies import Draft, NewStudy, new_study_id
 # A camera may send the stress and the PACS the rest, or both the same image.
 DICOM_OWNER = "dicom"
 
-_SUBJECT = "The instance"
 
-
-def check_instance(data: bytes, name: str = _SUBJECT) -> Instance:
+def check_instance(data: bytes) -> Arrival:
     """Refuse, while the sender can still hear it, a file that would spoil its whole study."""
-    limits.FILE_BYTES.check(len(data), name)
-    instance = describe_instance(data, name)
+    return check_header(header_of(Upload("The instance", data)))
+
+
+def check_header(header: Header) -> Arrival:
+    """The same, for a file whose header has been read."""
+    name, data = header.member.name, header.member.read(limits.FILE_BYTES)
+    instance = describe_instance(header)
     if not instance.study_uid:
         raise RefusedError(f"{name} has no Study Instance UID. Export it again.")
-    return instance
+    # Assembly decodes a compressed image once, to know it in any encoding.
+    whole = instance.role == "perfusion" or instance.to_decode or needs_pixels(header)
+    kept = data if whole else data[: header.size_without_pixels]
+    makers = {text(header.dataset, key) for key in ("Manufacturer", "ManufacturerModelName")}
+    is_our_result = not instance.nuclear and makers == {MAKER}
+    return Arrival(instance, kept, len(data), sha256(data).hexdigest(), is_our_result)
 
 
 def receive(
-    service: Service, caller: Caller, instance: Instance, data: bytes, owner: str | None = None
+    service: Service, caller: Caller, arrival: Arrival, owner: str | None = None
 ) -> str | None:
     """Commit a checked instance and return its visit's study id, or None for a result of our own.
 
     Instances are assembled only with those of the same `owner`, which is by default the caller.
     """
     authorize(caller, "submit")
-    if _is_our_result(instance, data):
+    if arrival.is_our_result:
         return None
     with service.database.write() as connection:
         incoming_studies.lock(connection)
-        return keep(service, connection, caller, owner or caller.name, instance, data)
+        return keep(service, connection, caller, owner or caller.name, arrival)
 
 
 def keep(
@@ -60,22 +69,21 @@ def keep(
     connection: Connection,
     caller: Caller,
     owner: str,
-    instance: Instance,
-    data: bytes,
+    arrival: Arrival,
     imported: bool = False,
 ) -> str:
     """For this layer only: `receive`, in a transaction that holds `incoming_studies.lock`."""
-    file = Upload(re.sub(r"^\.|[^\w.]", "-", instance.sop_instance_uid) + ".dcm", data)
-    digest = images.digest_of(file)
+    instance = arrival.instance
     earlier = _earlier_versions(connection, owner, instance)
-    if earlier and earlier[-1].digest == digest:
+    if earlier and earlier[-1].digest == arrival.digest:
         study_id = earlier[-1].study_id
     else:
         study_id = _study_for(service, connection, caller, owner, instance, imported)
         count, size = images.count_and_size(connection, study_id)
         limits.FILES.check(count + 1, "The study")
-        limits.UNZIPPED_BYTES.check(size + len(data), "The study")
-        image_id = images.add(connection, study_id, instance, file, digest)
+        limits.UNZIPPED_BYTES.check(size + arrival.size, "The study")
+        name = re.sub(r"^\.|[^\w.]", "-", instance.sop_instance_uid) + ".dcm"
+        image_id = images.add(connection, study_id, name, arrival)
         # Assembly has the last word on versions. This ties the studies together until then.
         images.set_replaced(connection, {image.id: image_id for image in earlier})
         touched = {study_id, *(image.study_id for image in earlier)}
@@ -102,13 +110,6 @@ def _unmark(connection: Connection, caller: Caller, study_ids: set[str]) -> None
             audit.record(connection, audit.Entry(caller.name, "send after import", study.id))
             for study_id in filter(None, (study.id, study.paired_into)):
                 imports.unmark(connection, study_id)
-
-
-def _is_our_result(instance: Instance, data: bytes) -> bool:
-    if instance.nuclear:
-        return False
-    dataset = read_header(as_member(Upload(_SUBJECT, data))).dataset
-    return text(dataset, "Manufacturer") == text(dataset, "ManufacturerModelName") == MAKER
 
 
 def _earlier_versions(connection: Connection, owner: str, instance: Instance) -> list[StoredImage]:

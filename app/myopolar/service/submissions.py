@@ -18,6 +18,7 @@ from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Submission
 from myopolar.imaging.ventricle.correction import LongAxis
 from myopolar.inference.pipeline import inspect
+from myopolar.intake.keeping import to_store
 from myopolar.intake.request import ViewPose, with_poses
 from myopolar.jobs.dispatch import Dispatch
 from myopolar.service.access import authorize
@@ -41,10 +42,14 @@ _ACTIONS = {
 }
 
 
-def draft(submission: Submission) -> Draft:
-    """Check a submission's headers and limits."""
+def draft(submission: Submission, first: bool = True) -> Draft:
+    """Check a submission's headers and limits. Only the `first` revision stores files."""
     inspection = inspect(submission)
-    return Draft(submission, inspection.identity, inspection.heavy or not _is_small(submission))
+    alone = inspection.heavy or not _is_small(submission)
+    if submission.uploads:
+        needed = inspection.needed_bytes
+        submission = to_store(submission, needed) if first else replace(submission, uploads=())
+    return Draft(submission, inspection.identity, alone)
 
 
 class Submissions:
@@ -154,7 +159,7 @@ class Submissions:
         also: Callable[[Connection, int], None] | None = None,
     ) -> StoredStudy:
         """For this layer only. `also` gets the transaction and the new revision's number."""
-        revised = replace(draft(submission), submission=replace(submission, uploads=()))
+        revised = draft(submission, first=False)
         revised = replace(revised, images=held, made_by=caller.name, cause=cause, note=note)
         # The command line may ask for a whole archive; a person at a page waits for one study.
         revised = replace(revised, background=study.imported and caller is OPERATOR)

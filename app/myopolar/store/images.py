@@ -1,13 +1,12 @@
 """Images that arrived one by one. Each is stored once, and a revision names those that it holds."""
 
 from collections.abc import Collection, Mapping
-from hashlib import sha256
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, exists, func, select
 
 from myopolar.domain.acquisition import Phase
-from myopolar.domain.instance import Instance
+from myopolar.domain.instance import Arrival, Instance
 from myopolar.domain.submission import Upload
 from myopolar.intake.assembly import Decision
 from myopolar.store.tables import (
@@ -41,19 +40,13 @@ class StoredImage(NamedTuple):
         return Instance.model_validate_json(self.instance_json) if self.instance_json else None
 
 
-def digest_of(file: Upload) -> str:
-    """What tells a file that is sent again from a new version."""
-    return sha256(file.data).hexdigest()
-
-
-def add(
-    connection: Connection, study_id: str, instance: Instance, file: Upload, digest: str
-) -> int:
+def add(connection: Connection, study_id: str, name: str, arrival: Arrival) -> int:
     """Keep an image. Its id is above that of every other."""
-    upload = {"study_id": study_id, "revision": 1, "name": file.name, "data": file.data}
+    instance = arrival.instance
+    upload = {"study_id": study_id, "revision": 1, "name": name, "data": arrival.kept}
     image_id: int = connection.execute(uploads.insert().returning(_u.id), upload).scalar_one()
-    row = {"id": image_id, "sop_instance_uid": instance.sop_instance_uid, "size": len(file.data)}
-    connection.execute(images.insert(), row | {"digest": digest} | _columns(instance))
+    row = {"id": image_id, "sop_instance_uid": instance.sop_instance_uid, "size": arrival.size}
+    connection.execute(images.insert(), row | {"digest": arrival.digest} | _columns(instance))
     return image_id
 
 

@@ -15,8 +15,7 @@ from myopolar.domain.submission import Upload
 from myopolar.exchange.archive.ranges import Census, Listed, Span
 from myopolar.exchange.archive.retrieval import Answers, Pacs
 from myopolar.intake import limits
-from myopolar.intake.archives import as_member
-from myopolar.intake.dicom.header import read_header, text, texts
+from myopolar.intake.dicom.header import header_of, text, texts
 from myopolar.intake.dicom.instance import why_not_analysed
 from myopolar.intake.dicom.patient import identity_of
 from myopolar.intake.dicom.perfusion import is_typed_unreconstructed, why_another_kind
@@ -145,7 +144,7 @@ class _Study:
         if len(slices) > 1 and (first := text(slices[0], "SOPInstanceUID")):
             with suppress(UnfetchedError):  # the series is then asked for whole
                 file = self.pacs.move("IMAGE", **keys, SOPInstanceUID=first)[0]
-                return why_not_analysed(read_header(as_member(file)))
+                return why_not_analysed(header_of(file))
         return None
 
 

@@ -17,8 +17,7 @@ from myopolar.domain.submission import Upload
 from myopolar.exchange.dicom_status import OUT_OF_RESOURCES, SUCCESS
 from myopolar.exchange.listener import acknowledge_promptly, storage_server
 from myopolar.intake import limits
-from myopolar.intake.archives import as_member
-from myopolar.intake.dicom.header import read_header, text
+from myopolar.intake.dicom.header import header_of, text
 from myopolar.jobs.delivery.dicom_sender import associate
 from myopolar.service.importing import UnfetchedError
 from myopolar.settings import Destination, Sender
@@ -107,7 +106,7 @@ class Pacs:
     def receive(self, event: evt.Event) -> int:
         """Anything that was not asked for is refused, so that its sender keeps it."""
         file = Upload("An image from the PACS", event.encoded_dataset())
-        study_uid = text(read_header(as_member(file)).dataset, "StudyInstanceUID")
+        study_uid = text(header_of(file).dataset, "StudyInstanceUID")
         if not (moving := self._moving) or study_uid != moving[0]:
             return OUT_OF_RESOURCES
         self._moved_bytes += len(file.data)

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pydicom import uid
-
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.patient import Patient, StudyIdentity
@@ -18,9 +16,11 @@ from myopolar.intake.dicom.grouping import Group, grouped
 from myopolar.intake.dicom.header import Header, damaged, read_headers, text
 from myopolar.intake.dicom.patient import identity_of
 from myopolar.intake.dicom.perfusion import (
+    CAPTURE_CLASSES,
     NUCLEAR_CLASSES,
     is_reconstruction,
     label_of,
+    needs_pixels,
     why_not_perfusion,
     why_not_tracer,
 )
@@ -30,12 +30,6 @@ from myopolar.intake.identity import Witness, check_one_patient
 from myopolar.intake.labels import position_in, view_in
 from myopolar.intake.statements import Source, Statements
 
-_CAPTURES = (
-    uid.SecondaryCaptureImageStorage,
-    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
-    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
-    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
-)
 _DAMAGED = "is damaged or truncated. Export it again"
 
 
@@ -57,10 +51,12 @@ def survey_export(members: Sequence[Member], found: Contents, statements: Statem
     candidates: list[Candidate] = []
     captures: list[tuple[Source, Member]] = []
     for group in groups:
-        if group[0].sop_class in _CAPTURES and not is_reconstruction(group[0]):
+        if group[0].sop_class in CAPTURE_CLASSES and not is_reconstruction(group[0]):
             captures += map(_capture, group)
         elif reason := why_not_perfusion(group[0]):
             _leave(found, group, reason)
+            if not needs_pixels(group[0]):
+                found.needed_bytes |= {h.member: h.size_without_pixels for h in group}
         else:
             candidates.append(Candidate.described(group))
     limits.ENTRIES.check(len(candidates), "The study")

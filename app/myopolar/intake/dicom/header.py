@@ -20,13 +20,15 @@ from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
 
+from myopolar.domain.submission import Upload
 from myopolar.intake import limits
-from myopolar.intake.archives import Member, inflate
+from myopolar.intake.archives import Member, as_member, inflate
 from myopolar.intake.dicom.structure import UNDEFINED, Walk
 from myopolar.intake.errors import refusing
 
 _USUAL_HEADER_BYTES = 32_768
 _LONGEST_HEADER_BYTES = 16 * limits.MB
+_ELEMENT_START_BYTES = 8  # with the tag that shows that pixels followed
 _BYTES_AN_ATTRIBUTE = 100  # so that long values count too
 _LONGEST_TEXT = 200
 _MOST_VALUES = 64  # of any attribute that we read, unless it has one for each frame
@@ -62,6 +64,13 @@ class Header:
         return self.walk.reaches_pixels
 
     @property
+    def size_without_pixels(self) -> int:
+        """How much of the file's start gives this same header. A deflated one cannot be cut."""
+        if not self.reaches_pixels or _is_deflated(self.dataset.file_meta):
+            return self.member.size
+        return self.walk.end + _ELEMENT_START_BYTES
+
+    @property
     def sop_class(self) -> str:
         meta = self.dataset.file_meta
         return text(self.dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID")
@@ -79,6 +88,11 @@ def damaged(name: str) -> str:
 def read_header(member: Member) -> Header:
     """Parse up to the pixels. Private attributes outside sequences are left out."""
     return next(read_headers([member]))
+
+
+def header_of(file: Upload) -> Header:
+    """The same, of a file that came by itself."""
+    return read_header(as_member(file))
 
 
 def read_headers(members: Iterable[Member]) -> Iterator[Header]:

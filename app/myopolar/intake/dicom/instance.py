@@ -10,11 +10,9 @@ from pydicom.pixels.utils import get_expected_length
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.fields import OptionalDate
 from myopolar.domain.instance import Instance, Role
-from myopolar.domain.submission import Upload
 from myopolar.intake import limits
-from myopolar.intake.archives import as_member
 from myopolar.intake.dicom.conditions import conditions_of
-from myopolar.intake.dicom.header import Header, damaged, first, read_header, text
+from myopolar.intake.dicom.header import Header, damaged, first, text
 from myopolar.intake.dicom.patient import identity_of
 from myopolar.intake.dicom.perfusion import (
     NUCLEAR_CLASSES,
@@ -56,13 +54,12 @@ _DIGEST_LENGTH = 32
 _DATE: TypeAdapter[OptionalDate] = TypeAdapter(OptionalDate)
 
 
-def describe_instance(data: bytes, name: str = _SUBJECT) -> Instance:
-    """Raises `RefusedError` for what is not DICOM, or is a perfusion image that is not whole.
+def describe_instance(header: Header) -> Instance:
+    """Raises `RefusedError` for a damaged header, or a perfusion image that is not whole.
 
     Geometry is judged later, with the series. No pixel is decoded.
     """
-    header = read_header(as_member(Upload(name, data)))
-    with refusing(damaged(name)):
+    with refusing(damaged(header.member.name)):
         dataset, facts = header.dataset, conditions_of(header)
         if not (instance_uid := text(dataset, "SOPInstanceUID")):
             raise ValueError("no SOP Instance UID")
@@ -95,9 +92,9 @@ def describe_instance(data: bytes, name: str = _SUBJECT) -> Instance:
         )
 
 
-def with_decoded_pixels(instance: Instance, data: bytes) -> Instance:
+def with_decoded_pixels(instance: Instance, header: Header) -> Instance:
     """The same, known by its pixels' values whatever their encoding. Raises intake's refusals."""
-    dataset = read_whole(read_header(as_member(Upload(_SUBJECT, data))))
+    dataset = read_whole(header)
     with refusing(damaged(_SUBJECT)):
         limits.VOLUME_VOXELS.check(get_expected_length(dataset, "pixels"), _SUBJECT)
     values = decode(dataset, _SUBJECT)

@@ -19,6 +19,12 @@ PET_CLASSES = (
     uid.LegacyConvertedEnhancedPETImageStorage,
 )
 NUCLEAR_CLASSES = (uid.NuclearMedicineImageStorage, *PET_CLASSES)
+CAPTURE_CLASSES = (
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+)
 
 _RECONSTRUCTIONS = ("RECON TOMO", "RECON GATED TOMO")
 _PROJECTIONS = ("TOMO", "GATED TOMO")
@@ -213,3 +219,17 @@ def why_not_heart(header: Header) -> str | None:
     if is_pet(header) and not (is_heart or tracer in PERFUSION_TRACERS or has_phase):
         return f"is PET with no sign of being a heart study (tracer: {tracer or 'not stated'})"
     return None
+
+
+def needs_pixels(header: Header) -> bool:
+    """Whether a revision could ever read them. What is left out only on a guess still may be."""
+    dataset, kind = header.dataset, header.sop_class
+    if kind not in PET_CLASSES and not is_reconstruction(header):
+        if kind not in NUCLEAR_CLASSES:
+            return kind in CAPTURE_CLASSES
+        if is_typed_unreconstructed(dataset):
+            return False
+    tracer = tracer_of(dataset)
+    if _names_the_heart(dataset) or phase_in(label_of(dataset)) or tracer in PERFUSION_TRACERS:
+        return True
+    return not (why_not_heart(header) and (why_another_kind(dataset) or why_not_tracer(tracer)))

@@ -117,10 +117,8 @@ def _described(database: Database, study_id: str) -> Holdings:
 
 def _describe(database: Database, image: StoredImage) -> None:
     """A migration leaves its images undescribed, and the listener its compressed ones undecoded."""
-    from myopolar.intake.dicom.instance import (  # a slow import
-        describe_instance,
-        with_decoded_pixels,
-    )
+    from myopolar.intake.dicom.header import header_of  # slow imports
+    from myopolar.intake.dicom.instance import describe_instance, with_decoded_pixels
 
     def keep(instance: Instance) -> None:
         with database.write() as connection:
@@ -129,11 +127,11 @@ def _describe(database: Database, image: StoredImage) -> None:
     with database.read() as connection:
         files = images.files(connection, [image.id])
     for file in files:  # none, if it has just been erased
-        instance = image.instance or describe_instance(file.data)
+        instance = image.instance or describe_instance(header_of(file))
         # Noted first, so that a file that crashes a codec can stop a worker only once.
         keep(tried := instance.model_copy(update={"to_decode": False}))
         if instance.to_decode:
-            keep(with_decoded_pixels(tried, file.data))
+            keep(with_decoded_pixels(tried, header_of(file)))
 
 
 def _store_studies(connection: Connection, plan: Plan, held: Holdings, actor: str) -> None:
