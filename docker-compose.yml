@@ -1,4 +1,4 @@
-# docs/operating.md explains this file. Start with: docker/make-env HOST_NAME
+# docs/guide/operate.md explains this file. Start with: docker/make-env HOST_NAME
 name: myopolar
 
 x-confined: &confined

@@ -178,7 +178,7 @@ class Stack:
 
     def documented(self, program, **options):
         """Run the operator's page's `docker compose exec` lines for this program."""
-        page = (ROOT / "docs/operating.md").read_text()
+        page = (ROOT / "docs/guide/operate.md").read_text()
         run_in = r"docker compose (?:exec|run) (?:-\S+ )*"
         name, line = re.search(rf"{run_in}(\w+) ({program}\b(?:.*&&\n)*.*)", page).groups()
         line = re.sub(rf"{run_in}{name} ", "", line)

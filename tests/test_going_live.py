@@ -1,4 +1,4 @@
-"""docs/going-live.md, between real peers: an OpenID provider, Orthanc, FHIR and HL7 servers."""
+"""docs/guide/go-live.md, between real peers: an OpenID provider, Orthanc, FHIR and HL7 servers."""
 
 import csv
 import json

@@ -15,7 +15,7 @@ from myopolar.cli import main
 from myopolar.inference.bundle import STARTERS, Bundle
 from tests.sites import LAD_DEFECT, NORMAL, SAMPLES
 
-PAGE = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/reference/python.md").read_text()
 
 
 def opinion(report):

@@ -1,6 +1,6 @@
 """myopolar: a second opinion on myocardial perfusion studies.
 
-Research software, not a cleared medical device. `docs/python.md` shows these names at work.
+Research software, not a cleared medical device. `docs/reference/python.md` has examples.
 """
 
 from importlib import import_module

@@ -17,7 +17,9 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 @click.command()
 @click.argument("pages", nargs=-1, type=click.Choice(list(PAGES)))
-@click.option("--docs", type=click.Path(path_type=Path), default="docs", show_default=True)
+@click.option(
+    "--docs", type=click.Path(path_type=Path), default="docs/validation", show_default=True
+)
 @click.option(
     "--data",
     type=_FOLDER,

@@ -1,4 +1,4 @@
-"""The tables of docs/cad.md."""
+"""The tables of docs/validation/cad.md."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The tables of docs/operating.md: what moves the typical map, and what does not."""
+"""The tables of docs/validation/drift.md: what moves the typical map, and what does not."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The tables of docs/gates.md: thickening, motion and what is made of them, in unseen phantoms."""
+"""The tables of docs/validation/gates.md: thickening and motion in unseen phantoms."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The tables of docs/mde.md."""
+"""The tables of docs/validation/mde.md."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -28,7 +28,7 @@ _BELOW_THE_HEART = 35  # rows from the middle, where EMIDEC has the ventricle
 
 
 def tables(real_data: Path | None) -> dict[str, str]:
-    """The tables of docs/mde.md, by their marks."""
+    """The tables of docs/validation/mde.md, by their marks."""
     starter = Bundle.read(STARTERS["mde"])
     analyser, cases = MdeAnalyser(starter), [*map(simulate, _TEST_SEEDS)]
     simulated = evaluate(starter, LabelledFolder(cases, "the simulator's"))

@@ -1,4 +1,4 @@
-"""The paper's networks beside the compact one, on one split of EMIDEC, for docs/mde.md.
+"""The paper's networks beside the compact one, on one split of EMIDEC, for docs/validation/mde.md.
 
 `train` never reads the tested patients, so a recipe can be chosen by what it prints.
 """
@@ -134,7 +134,7 @@ def train(emidec: Path, results: Path, networks: tuple[str, ...]) -> None:
 @_EMIDEC
 @_RESULTS
 def report(emidec: Path, results: Path) -> None:
-    """Measure the four bundles on the tested patients, and print the tables for docs/mde.md."""
+    """Measure the four bundles on the tested patients, and print their tables for the docs."""
     labelled = read_folder(emidec)
     tested = replace(labelled, cases=split_of(labelled.cases).tested)
     found = {name: _test(results / name, tested) for name in _RECIPES}

@@ -7,7 +7,7 @@ from typing import Final
 
 import click
 
-from benchmarks.accuracy import cad, drift, gates, mde, priors, site, spier, validation
+from benchmarks.accuracy import cad, drift, gates, intervals, mde, priors, site, spier
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.ventricle.tables import tables as ventricle_tables
 
@@ -16,7 +16,7 @@ Regenerator = Callable[[Path | None], dict[str, str]]
 
 PAGES: Final[dict[str, Regenerator]] = {
     "site": site.tables,
-    "validation": validation.tables,
+    "intervals": intervals.tables,
     "model": model_tables,
     "mde": mde.tables,
     "ventricle": ventricle_tables,
@@ -24,7 +24,7 @@ PAGES: Final[dict[str, Regenerator]] = {
     "gates": gates.tables,
     "cad": cad.tables,
     "spier": spier.tables,
-    "operating": drift.tables,
+    "drift": drift.tables,
 }
 _MARKED = re.compile(r"<!-- ([\w-]+) -->\n(.*?)<!-- end -->", re.DOTALL)
 

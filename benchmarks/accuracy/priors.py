@@ -1,4 +1,4 @@
-"""The tables of docs/priors.md: how often a comparison finds a change, and how often wrongly."""
+"""The tables of docs/validation/priors.md: how often a change is found, and how often wrongly."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The table of docs/site.md."""
+"""The table of docs/validation/site.md."""
 
 from pathlib import Path
 

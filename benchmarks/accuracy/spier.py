@@ -1,4 +1,4 @@
-"""The tables of docs/spier.md."""
+"""The tables of docs/validation/spier.md."""
 
 import tempfile
 from collections.abc import Sequence

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from benchmarks.accuracy.__main__ import main
 from benchmarks.accuracy.pages import PAGES, marked, update_page
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "validation"
 
 
 def test_every_page_with_measured_tables_has_a_regenerator_and_no_empty_table():

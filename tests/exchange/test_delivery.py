@@ -100,7 +100,7 @@ def test_a_refusal_is_retried_later_with_the_same_content(desk, hook):
 
 
 def recommended_secret():
-    page = (Path(__file__).parents[2] / "docs" / "exchange.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
     [command] = re.findall(r"^\| `SECRET` .*?`([^`]*openssl[^`]*)`", page, re.MULTILINE)
     return subprocess.check_output(["sh", "-c", command], text=True).strip()
 

@@ -8,7 +8,7 @@ from myopolar.domain.study import Floats
 from myopolar.imaging.normal_limits import healthy_level
 from myopolar.imaging.segments import connected, segment_values
 
-# All of these were set on simulated patients who were scanned twice: see docs/priors.md.
+# All of these were set on simulated patients who were scanned twice: see docs/validation/priors.md.
 # The valve plane is placed afresh in each study, which makes the base noisier.
 _NOISE_BY_SEGMENT = np.repeat([1.3, 1.0], [6, 11])
 _LEAST_NOISE = 0.025  # of the well-perfused wall's uptake

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 CURE = (
     "A GPU needs x86-64, NVIDIA's driver 580 or later, myopolar[cuda] and a card that "
-    "docs/operating.md lists. Or set MYOPOLAR_DEVICE to cpu."
+    "docs/reference/settings.md lists. Or set MYOPOLAR_DEVICE to cpu."
 )
 TOLERANCE = 1e-3  # of an output's largest value; adding float32 in another order gives far less
 DEADLINE_S = 120

@@ -89,7 +89,7 @@ def _store(settings: Settings, database: Database, in_use: dict[Kind, Bundle]) -
                 yield Check(f"deliveries to {name}", "warning", f"{count} failed. {cure}")
         for name, reasons in deliveries.stopped_by_scope(connection, _RECENT_DELIVERIES).items():
             said = f"{len(reasons)} recent studies went without an opinion. The last: {reasons[0]}"
-            yield Check(f"scope for {name}", "warning", f"{said} See Scope in docs/site.md.")
+            yield Check(f"scope for {name}", "warning", f"{said} See docs/reference/training.md.")
 
 
 def _cause_of_outage(error: Exception) -> str:
@@ -181,5 +181,5 @@ def _senders(settings: Settings) -> Iterator[Check]:
                 f"sender {sender.ae_title}",
                 "warning",
                 f"{sender.host} is the gateway. Under rootless Docker every machine has that "
-                "address, so any could send. See Rootless Docker in docs/operating.md.",
+                "address, so any could send. See Rootless Docker in docs/guide/operate.md.",
             )

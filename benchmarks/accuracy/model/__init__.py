@@ -1,1 +1,1 @@
-"""The measurements behind docs/model.md."""
+"""The measurements behind docs/validation/model.md."""

@@ -1,4 +1,4 @@
-"""The tables of docs/model.md."""
+"""The tables of docs/validation/model.md."""
 
 import time
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""The measurements behind docs/ventricle.md."""
+"""The measurements behind docs/validation/ventricle.md."""

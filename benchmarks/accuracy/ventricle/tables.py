@@ -1,4 +1,4 @@
-"""The tables of docs/ventricle.md."""
+"""The tables of docs/validation/ventricle.md."""
 
 from collections.abc import Sequence
 from pathlib import Path

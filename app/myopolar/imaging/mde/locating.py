@@ -18,7 +18,7 @@ TYPICAL_RADIUS_MM: Final = 30.0
 _NEIGHBOURHOOD = (1, 19, 19)  # about the width of a ventricle
 _DRIFT_MM = 16.0  # between a slice's centre and the stack's, from breath-holds and a tilted axis
 _LEAST_AGREEMENT = 0.45  # a ventricle usually gets 0.7 to 0.9
-# Between the hearts, over 6, and the abdomens, under 4.5, of the stacks that docs/mde.md names.
+# Between the hearts, over 6, and the abdomens, under 4.5, of docs/validation/mde.md.
 _LEAST_SUPPORT = 5.5
 _RADII_MM = (10.0, 60.0)
 

@@ -16,7 +16,7 @@ _DEPTHS_MM = np.array([2.5, 3.5, 4.5])  # under the epicardium, within even a th
 _RAYS_AVERAGED = 7
 _NORMAL_SHARE = 0.2  # of the wall: the darkest, which even a very large infarct spares
 _AIR_SHARE = 0.05  # of the pixels: the darkest, which in a magnitude image are air or lung
-# These limits were set on simulated stacks; docs/mde.md has their margins.
+# These limits were set on simulated stacks; docs/validation/mde.md has their margins.
 _BRIGHTEST_NULLED_WALL = 0.5
 _BRIGHTEST_AIR = 0.14
 _BRIGHTEST_WALL = 0.85  # of the way from air to blood, in any kind of image

@@ -17,7 +17,8 @@ from myopolar.domain.wording import whole
 from myopolar.imaging.serial_change import beyond_noise, serial_change
 from myopolar.inference.perfusion.views import alike
 
-EF_NOISE_POINTS: Final = 10  # set on simulated patients who were scanned twice: see docs/priors.md
+# Set on simulated patients who were scanned twice: see docs/validation/priors.md.
+EF_NOISE_POINTS: Final = 10
 
 Shown = Report | Images
 Map = MapReport | MapImage

@@ -1,4 +1,4 @@
-"""The table of docs/validation.md: how often each 95% interval holds the true value."""
+"""The table of docs/validation/intervals.md: how often each 95% interval holds the true value."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
