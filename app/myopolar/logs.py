@@ -8,10 +8,14 @@ import logging
 import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import Any
 
 import orjson
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+# FastAPI's traces and logs would carry query strings and the text of exceptions.
+NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
 
 _TRUSTED = ("myopolar", "uvicorn.error", "celery.", "alembic.")
 

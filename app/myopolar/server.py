@@ -11,6 +11,7 @@ from myopolar.api.middleware import RequestMiddleware
 from myopolar.api.openapi import describe
 from myopolar.api.problems import PROBLEMS, handle_errors
 from myopolar.domain.report import NOTICE
+from myopolar.logs import NO_TELEMETRY
 from myopolar.service.core import Service
 from myopolar.web.room import add_pages
 
@@ -37,8 +38,7 @@ def create_app(service: Service) -> FastAPI:
         webhooks=events.router,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},
-        # Its traces and logs would carry query strings and the text of exceptions.
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        telemetry=NO_TELEMETRY,
     )
     api.state.service = service
     api.add_middleware(RequestMiddleware, metrics=service.metrics)

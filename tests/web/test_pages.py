@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
 
 from harness.deployment import PROGRAMS
 from myopolar.web.room import add_pages
@@ -62,9 +63,8 @@ def test_the_table_covers_every_page():
     api.state.service = None
     add_pages(api)
     [room] = (route for route in api.routes if route.path == "/room")
-    served = {
-        f"{m} {r.path}" for r in room.routes for m in getattr(r, "methods", ()) if m != "HEAD"
-    }
+    routes = iter_route_contexts(room.routes)
+    served = {f"{method} {route.path}" for route in routes for method in route.methods or ()}
     assert served == OPEN | set(ROLES)
     assert api.openapi()["paths"] == {}
 

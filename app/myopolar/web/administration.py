@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from fastapi import APIRouter
+from fastapi.responses import Response
 from pydantic import TypeAdapter, ValidationError
-from starlette.responses import Response
 
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.fields import OptionalText, Place, explain
@@ -12,9 +13,11 @@ from myopolar.domain.patient import Patient
 from myopolar.intake.request import Correction
 from myopolar.service import corrections
 from myopolar.service.pairing import Pairing
+from myopolar.web.dependencies import PageRequest, ToAdminister, ToErase
 from myopolar.web.refusals import without_fields
 from myopolar.web.rendering import go_to, render
-from myopolar.web.routing import PageRequest, route
+
+router = APIRouter()
 
 _LABELS = {
     "name": "Name",
@@ -27,6 +30,11 @@ _LABELS = {
     "bmi": "BMI",
 }
 _NOTE: TypeAdapter[str | None] = TypeAdapter(OptionalText)
+
+
+@router.get("/studies/{study_id}/details")
+def _details(asked: ToAdminister) -> Response:
+    return _form(asked)
 
 
 def _form(asked: PageRequest, error: str = "") -> Response:
@@ -55,7 +63,8 @@ def _as_typed(value: object) -> str:
     return str(value or "")
 
 
-def _correct(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/details")
+def _correct(asked: ToAdminister) -> Response:
     try:
         stated, note = _stated(asked.fields), _NOTE.validate_python(asked.fields.get("note"))
         corrections.correct(
@@ -83,7 +92,8 @@ def _label(place: Place) -> str:
     return _LABELS.get(str(place[-1]), str(place[-1]))
 
 
-def _confirmation(asked: PageRequest) -> Response:
+@router.get("/studies/{study_id}/erase")
+def _confirmation(asked: ToErase) -> Response:
     study = asked.service.studies.fetch(asked.caller, asked.study_id)
     if study.paired_into:  # which goes with it, and has the reads and the report
         return go_to(asked.request, f"/studies/{study.paired_into}/erase")
@@ -97,16 +107,9 @@ def _confirmation(asked: PageRequest) -> Response:
     )
 
 
-def _erase(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/erase")
+def _erase(asked: ToErase) -> Response:
     if "sure" not in asked.fields:
         raise RefusedError("Nothing was erased. Go back, and tick the box to confirm.")
     asked.service.studies.erase(asked.caller, asked.study_id, asked.revision)
     return go_to(asked.request, "/?erased")
-
-
-ROUTES = [
-    route("GET", "/studies/{study_id}/details", _form, "administer"),
-    route("POST", "/studies/{study_id}/details", _correct, "administer"),
-    route("GET", "/studies/{study_id}/erase", _confirmation, "erase"),
-    route("POST", "/studies/{study_id}/erase", _erase, "erase"),
-]

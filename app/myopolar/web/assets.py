@@ -5,10 +5,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Final
 
-from starlette.requests import Request
-from starlette.responses import FileResponse, Response
-from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
+from fastapi import FastAPI
+from fastapi.responses import FileResponse, Response
+from fastapi.staticfiles import StaticFiles
 
 _FOLDER = Path(__file__).with_name("static")
 _KEEP = {"Cache-Control": "max-age=604800"}
@@ -25,13 +24,12 @@ class _Kept(StaticFiles):
         return response
 
 
-async def _font(_: Request) -> Response:
+async def _font() -> Response:
     path = str(files("manimgx_fonts") / "NotoSans[wght].ttf")
     return FileResponse(path, media_type="font/ttf", headers=_KEEP)
 
 
-# Any stamp is served, so that a page from one replica works with the next during an upgrade.
-ROUTES = [
-    Route("/static/{stamp}/sans.ttf", _font),
-    Mount("/static/{stamp}", _Kept(directory=_FOLDER)),
-]
+def add_assets(room: FastAPI) -> None:
+    """Any stamp is served, so that one replica's page works with the next during an upgrade."""
+    room.add_api_route("/static/{stamp}/sans.ttf", _font)
+    room.mount("/static/{stamp}", _Kept(directory=_FOLDER))

@@ -1,6 +1,7 @@
 """A study beside an earlier one of the same patient."""
 
-from starlette.responses import Response
+from fastapi import APIRouter
+from fastapi.responses import Response
 
 from myopolar.domain.comparison import Comparison
 from myopolar.domain.final import spoken
@@ -12,11 +13,14 @@ from myopolar.reports.captions import figure
 from myopolar.reports.drawing.bullseyes import bullseyes
 from myopolar.reports.drawing.change_maps import change_ramp, change_rows, signed
 from myopolar.service.priors import Priors
+from myopolar.web.dependencies import PageRequest, ToView
 from myopolar.web.rendering import render
-from myopolar.web.routing import PageRequest, route
+
+router = APIRouter()
 
 
-def _page(asked: PageRequest) -> Response:
+@router.get("/studies/{study_id}/comparison")
+def _page(asked: ToView) -> Response:
     priors, prior_id = Priors(asked.service), asked.fields.get("with")
     found = priors.side_by_side(asked.caller, asked.study_id, prior_id, asked.revision)
     shown: dict[str, object] = {}
@@ -67,6 +71,3 @@ def _figures(comparison: Comparison) -> list[tuple[str, str, str, str]]:
         for name, a, b in rows
         if a.isdigit() or b.isdigit()
     ]
-
-
-ROUTES = [route("GET", "/studies/{study_id}/comparison", _page)]

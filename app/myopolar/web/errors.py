@@ -1,16 +1,17 @@
 """Errors as a page for a person, or as a problem document for one of our scripts."""
 
 import logging
-from collections.abc import Callable
 from typing import Any, Final
 from urllib.parse import urlencode
 
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from myopolar.api.problems import problem
-from myopolar.domain.errors import MyopolarError, NotFoundError, UnauthenticatedError
+from myopolar.domain.errors import MyopolarError, NotFoundError, RefusedError, UnauthenticatedError
+from myopolar.domain.fields import explain
 from myopolar.logs import request_id
 from myopolar.web.rendering import go_to, render
 
@@ -44,6 +45,10 @@ def _ours(request: Request, error: MyopolarError) -> Response:
     return _answer(request, error.status, detail)
 
 
+def _invalid(request: Request, error: ValidationError) -> Response:
+    return _answer(request, RefusedError.status, f"That needs correcting: {explain(error)}.")
+
+
 def _routing(request: Request, error: HTTPException) -> Response:
     status = error.status_code
     return _answer(request, status, _NOT_FOUND if status == 404 else error.detail)
@@ -54,8 +59,9 @@ def _fault(request: Request, _: Exception) -> Response:
     return _answer(request, 500, detail)
 
 
-HANDLERS: Final[dict[Any, Callable[[Request, Any], Response]]] = {
+HANDLERS: Final[dict[Any, Any]] = {
     MyopolarError: _ours,
+    ValidationError: _invalid,
     HTTPException: _routing,
     Exception: _fault,
 }

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse, Response
 from pydantic import Field
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
 from myopolar.api import finals as api
 from myopolar.domain.errors import ConflictError, RefusedError
@@ -19,9 +19,11 @@ from myopolar.service import drafts
 from myopolar.service.access import may_sign
 from myopolar.service.draft_impression import draft_impression, ventricles_of
 from myopolar.service.finals import authorize_signing
-from myopolar.web.drafts import draft_routes, finish
+from myopolar.web.dependencies import PageRequest, ToRead, ToView
+from myopolar.web.drafts import add_draft_routes, finish
 from myopolar.web.reads import ScoresForm, own_read, score_fields
-from myopolar.web.routing import PageRequest, route
+
+router = APIRouter()
 
 _DOCUMENTS = {
     "pdf": ("PDF", api.get_final_pdf),
@@ -85,7 +87,8 @@ def signing(asked: PageRequest, study: StoredStudy) -> dict[str, object]:
     }
 
 
-def _start(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/final/start")
+def _start(asked: ToRead) -> Response:
     """A report that was begun in another tab is never replaced."""
     service, caller = asked.service, asked.caller
     authorize_signing(caller)
@@ -141,13 +144,15 @@ def _as_signed(asked: PageRequest, study: StoredStudy) -> dict[str, str]:
     }
 
 
-def _impression(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/final/impression")
+def _impression(asked: ToRead) -> Response:
     authorize_signing(asked.caller)
     study = asked.service.studies.measurements(asked.caller, asked.study_id, asked.revision)
     return JSONResponse({"impression": asked.parsed(_FinalForm).draft(study)})
 
 
-def _sign(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/final")
+def _sign(asked: ToRead) -> Response:
     authorize_signing(asked.caller)
     form = asked.parsed(_FinalForm)
     if not (form.verdict and form.impression):
@@ -160,18 +165,13 @@ def _sign(asked: PageRequest) -> Response:
     return finish(asked, "final")
 
 
-def _document(suffix: str) -> Route:
-    def download(asked: PageRequest) -> Response:
+def _add_document(suffix: str) -> None:
+    @router.get(f"/studies/{{study_id}}/final.{suffix}")
+    def download(asked: ToView) -> Response:
         version = asked.parsed(_Version).version
         return _DOCUMENTS[suffix][1](asked.service, asked.caller, asked.study_id, version)
 
-    return route("GET", f"/studies/{{study_id}}/final.{suffix}", download)
 
-
-ROUTES = [
-    route("POST", "/studies/{study_id}/final/start", _start, "read"),
-    route("POST", "/studies/{study_id}/final/impression", _impression, "read"),
-    route("POST", "/studies/{study_id}/final", _sign, "read"),
-    *draft_routes("final", _FinalForm),
-    *map(_document, _DOCUMENTS),
-]
+add_draft_routes(router, "final", _FinalForm)
+for _suffix in _DOCUMENTS:
+    _add_document(_suffix)

@@ -3,8 +3,9 @@
 from typing import Annotated, Self
 
 import numpy as np
+from fastapi import APIRouter
+from fastapi.responses import Response
 from pydantic import Field, Json, model_validator
-from starlette.responses import Response
 
 from myopolar.domain.acquisition import Pose
 from myopolar.domain.display import VentricleView
@@ -17,8 +18,10 @@ from myopolar.imaging.ventricle.correction import LongAxis
 from myopolar.imaging.ventricle.slices import Plane, cut
 from myopolar.intake.request import ViewPose
 from myopolar.reports.drawing.slice_rows import HEADINGS, row_of
+from myopolar.web.dependencies import PageRequest, ToReanalyse
 from myopolar.web.rendering import go_to, render
-from myopolar.web.routing import PageRequest, route
+
+router = APIRouter()
 
 _SHORTEST_MM, _LONGEST_MM = 20, 200
 
@@ -51,7 +54,8 @@ class _Ends(Strict):
         return np.subtract(self.apex_mm, self.base_mm, dtype=float)
 
 
-def _editor(asked: PageRequest) -> Response:
+@router.get("/studies/{study_id}/fit")
+def _editor(asked: ToReanalyse) -> Response:
     study = asked.service.studies.fetch(asked.caller, asked.study_id, asked.revision)
     view = _view(asked, study.id, study.revision)
     axis = LongAxis.of_view(view)
@@ -70,7 +74,8 @@ def _editor(asked: PageRequest) -> Response:
     )
 
 
-def _correct(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/fit")
+def _correct(asked: ToReanalyse) -> Response:
     view = _view(asked, asked.study_id, asked.revision)
     choice = asked.parsed(_Choice)
     corrected = ViewPose(
@@ -105,9 +110,3 @@ def _frame(view: VentricleView, plane: Plane) -> dict[str, object]:
     first, second = cut(view, plane, 0), cut(view, plane, 1)
     steps_mm = [*first.steps_mm.tolist(), (second.origin_mm - first.origin_mm).tolist()]
     return {"origin": first.origin_mm.tolist(), "steps": steps_mm, "side": view.side}
-
-
-ROUTES = [
-    route("GET", "/studies/{study_id}/fit", _editor, "reanalyse"),
-    route("POST", "/studies/{study_id}/fit", _correct, "reanalyse"),
-]

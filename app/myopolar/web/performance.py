@@ -2,7 +2,8 @@
 
 from datetime import date
 
-from starlette.responses import Response
+from fastapi import APIRouter
+from fastapi.responses import Response
 
 from myopolar.domain.anatomy import SEGMENT_NAMES
 from myopolar.domain.fields import Strict
@@ -10,8 +11,10 @@ from myopolar.domain.patient import Origin
 from myopolar.imaging.typical_map import LEAST_MAPS, PLAIN_SHIFT
 from myopolar.inference.manifest import MIN_PER_CLASS, SETTLED_PER_CLASS
 from myopolar.service.drift import LEAST_STUDIES
+from myopolar.web.dependencies import ToRead
 from myopolar.web.rendering import render
-from myopolar.web.routing import PageRequest, route
+
+router = APIRouter()
 
 
 class _Query(Strict):
@@ -19,7 +22,8 @@ class _Query(Strict):
     until: date | None = None
 
 
-def _performance(asked: PageRequest) -> Response:
+@router.get("/performance")
+def _performance(asked: ToRead) -> Response:
     from myopolar.service.performance import (  # SciPy would slow the service's start
         MOST_STUDIES,
         site_performance,
@@ -41,6 +45,3 @@ def _performance(asked: PageRequest) -> Response:
         plain_shift=PLAIN_SHIFT,
         segment_names=SEGMENT_NAMES,
     )
-
-
-ROUTES = [route("GET", "/performance", _performance, "read")]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from fastapi import APIRouter
+from fastapi.responses import Response
 from pydantic import Field
-from starlette.responses import Response
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.anatomy import SEGMENTS
@@ -25,8 +26,10 @@ from myopolar.domain.scores import ABNORMAL_SUMMED_SCORE, WORST_SCORE
 from myopolar.domain.stored import StoredStudy
 from myopolar.service import drafts
 from myopolar.service.access import may
-from myopolar.web.drafts import draft_routes, finish
-from myopolar.web.routing import PageRequest, route
+from myopolar.web.dependencies import PageRequest, ToRead
+from myopolar.web.drafts import add_draft_routes, finish
+
+router = APIRouter()
 
 _SCORES = rf"^[0-{WORST_SCORE}]{{{SEGMENTS}}}$"
 
@@ -108,7 +111,8 @@ def reading(asked: PageRequest, study: StoredStudy) -> dict[str, object]:
     }
 
 
-def _perfusion(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/read")
+def _perfusion(asked: ToRead) -> Response:
     form = asked.parsed(_ReadForm)
     read = Read(perfusion=form.read_as(form.verdict, form.comment))
     entry = asked.service.reads.record(
@@ -119,15 +123,12 @@ def _perfusion(asked: PageRequest) -> Response:
     return finish(asked, "read", then=f"/next?after={asked.study_id}" if onwards else None)
 
 
-def _angiography(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/angiography")
+def _angiography(asked: ToRead) -> Response:
     read = Read(angiography=asked.parsed(_AngiographyForm).read())
     asked.service.reads.record(asked.caller, asked.study_id, read, asked.revision, once=True)
     return finish(asked, "angiography")
 
 
-ROUTES = [
-    route("POST", "/studies/{study_id}/read", _perfusion, "read"),
-    route("POST", "/studies/{study_id}/angiography", _angiography, "read"),
-    *draft_routes("read", _ReadForm),
-    *draft_routes("angiography", _AngiographyForm),
-]
+add_draft_routes(router, "read", _ReadForm)
+add_draft_routes(router, "angiography", _AngiographyForm)

@@ -1,13 +1,11 @@
 """The pages, assembled under one prefix."""
 
-from fastapi import FastAPI
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from fastapi import FastAPI, Request
+from fastapi.responses import RedirectResponse, Response
 
+from myopolar.logs import NO_TELEMETRY
 from myopolar.web import (
     administration,
-    assets,
     comparison,
     finals,
     fit,
@@ -18,6 +16,7 @@ from myopolar.web import (
     study,
     worklist,
 )
+from myopolar.web.assets import add_assets
 from myopolar.web.errors import HANDLERS
 
 PREFIX = "/room"
@@ -25,10 +24,11 @@ PREFIX = "/room"
 
 def add_pages(api: FastAPI) -> None:
     """Serve the reading room beside the API, outside its schema, and send `/` there."""
+    room = FastAPI(openapi_url=None, exception_handlers=HANDLERS, telemetry=NO_TELEMETRY)
     of_a_study = study, reads, finals, fit, comparison, administration
-    parts = sign_in, worklist, *of_a_study, pairs, performance, assets
-    routes = [route for part in parts for route in part.ROUTES]
-    room = Starlette(routes=routes, exception_handlers=HANDLERS)
+    for part in (sign_in, worklist, *of_a_study, pairs, performance):
+        room.include_router(part.router)
+    add_assets(room)
     room.state.service = api.state.service
     api.mount(PREFIX, room)
     api.add_route("/", _entrance, include_in_schema=False)

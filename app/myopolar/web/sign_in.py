@@ -4,10 +4,9 @@ import hmac
 import logging
 from urllib.parse import urlencode
 
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
-from starlette.routing import Route
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse, RedirectResponse, Response
 
 from myopolar.api.dependencies import service_of
 from myopolar.domain.errors import (
@@ -33,12 +32,19 @@ from myopolar.web.cookies import (
     proof_for,
     token_of,
 )
+from myopolar.web.dependencies import PageRequest, ToPoll, ToView, posted
 from myopolar.web.rendering import go_to, render
-from myopolar.web.routing import PageRequest, posted, route
+
+router = APIRouter()
 
 log = logging.getLogger(__name__)
 
 _CALLBACK = "/sign-in/oidc/callback"
+
+
+@router.get("/sign-in")
+def _sign_in_page(request: Request) -> Response:
+    return _form(request)
 
 
 def _form(
@@ -59,6 +65,7 @@ def _form(
     return give_token(request, render(request, "sign_in.html", status, **context), token)
 
 
+@router.post("/sign-in")
 async def _sign_in(request: Request) -> Response:
     fields = await posted(request)
     name, password = fields.get("name", ""), fields.get("password", "")
@@ -70,6 +77,7 @@ async def _sign_in(request: Request) -> Response:
     return _enter(request, token, _wanted(request))
 
 
+@router.get("/sign-in/oidc")
 async def _go_to_provider(request: Request) -> Response:
     from myopolar.service import oidc  # Authlib is slow to import, and many sites have no provider
 
@@ -82,6 +90,7 @@ async def _go_to_provider(request: Request) -> Response:
     return give_attempt(request, response, state, attempt.secret, _wanted(request))
 
 
+@router.get(_CALLBACK)
 async def _back_from_provider(request: Request) -> Response:
     from myopolar.service import directory, oidc
 
@@ -126,6 +135,7 @@ def _enter(request: Request, token: str, page: str) -> Response:
     return give_token(request, go_to(request, f"/{page.lstrip('/')}"), token)
 
 
+@router.post("/sign-out")
 def _sign_out(request: Request) -> Response:
     response = go_to(request, "/sign-in")
     if token := token_of(request):
@@ -133,6 +143,11 @@ def _sign_out(request: Request) -> Response:
         Sessions(service_of(request).database).sign_out(token)
         give_token(request, response, new_token())
     return response
+
+
+@router.get("/account")
+def _account_page(asked: ToView) -> Response:
+    return _account(asked)
 
 
 def _account(asked: PageRequest, status: int = 200, error: str = "") -> Response:
@@ -143,7 +158,8 @@ def _account(asked: PageRequest, status: int = 200, error: str = "") -> Response
     return render(asked.request, "account.html", status, **context)
 
 
-def _change_password(asked: PageRequest) -> Response:
+@router.post("/account")
+def _change_password(asked: ToView) -> Response:
     old, new, again = (asked.fields.get(name, "") for name in ("old", "new", "again"))
     if new != again:
         return _account(asked, 422, "The two new passwords differ. Type them again.")
@@ -157,7 +173,13 @@ def _change_password(asked: PageRequest) -> Response:
     return give_token(asked.request, go_to(asked.request, "/account?changed"), token)
 
 
-def _still_here(asked: PageRequest) -> Response:
+@router.get("/session")
+def _session(asked: ToPoll) -> Response:
+    return _still_here(asked)
+
+
+@router.post("/session")
+def _still_here(asked: ToView) -> Response:
     return JSONResponse({"user": asked.caller.name, "csrf": proof_for(token_of(asked.request))})
 
 
@@ -167,16 +189,3 @@ def _address(request: Request) -> str:
 
 def _status(error: UnauthenticatedError | BusyError) -> int:
     return error.status if isinstance(error, BusyError) else 403  # 401 would need a challenge
-
-
-ROUTES = [
-    Route("/sign-in", _form),
-    Route("/sign-in", _sign_in, methods=["POST"]),
-    Route("/sign-in/oidc", _go_to_provider),
-    Route(_CALLBACK, _back_from_provider),
-    Route("/sign-out", _sign_out, methods=["POST"]),
-    route("GET", "/account", _account),
-    route("POST", "/account", _change_password),
-    route("GET", "/session", _still_here, active=False),
-    route("POST", "/session", _still_here),
-]

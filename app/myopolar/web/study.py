@@ -1,6 +1,7 @@
 """The page of one study. Each kind of study has a template under templates/studies."""
 
-from starlette.responses import JSONResponse, Response
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse, Response
 
 from myopolar.api.studies import Reanalysis, get_report_pdf
 from myopolar.domain.display import Display
@@ -17,16 +18,19 @@ from myopolar.reports.drawing.slice_rows import slice_rows
 from myopolar.service import deliveries
 from myopolar.service.pairing import Pairing
 from myopolar.service.priors import Priors
+from myopolar.web.dependencies import PageRequest, ToPoll, ToReanalyse, ToView
 from myopolar.web.finals import signing
 from myopolar.web.reads import reading
 from myopolar.web.rendering import go_to, render
-from myopolar.web.routing import PageRequest, route
+
+router = APIRouter()
 
 _WAIT_S = 20
 _MOST_OTHERS = 20
 
 
-def _study(asked: PageRequest) -> Response:
+@router.get("/studies/{study_id}")
+def _study(asked: ToView) -> Response:
     service, caller = asked.service, asked.caller
     study = service.studies.fetch(caller, asked.study_id, asked.revision)
     display = service.studies.display(caller, study.id, study.revision)
@@ -96,25 +100,20 @@ def _others(asked: PageRequest, study: StoredStudy) -> list[StoredStudy]:
     ]
 
 
-async def _ending(asked: PageRequest) -> Response:
+@router.get("/studies/{study_id}/ending")
+async def _ending(asked: ToPoll) -> Response:
     studies = asked.service.studies
     study = await studies.fetch_when_ended(asked.caller, asked.study_id, asked.revision, _WAIT_S)
     return JSONResponse({"ended": study.status in ENDED})
 
 
-def _pdf(asked: PageRequest) -> Response:
+@router.get("/studies/{study_id}/report.pdf")
+def _pdf(asked: ToView) -> Response:
     return get_report_pdf(asked.service, asked.caller, asked.study_id, asked.revision)
 
 
-def _reanalyse(asked: PageRequest) -> Response:
+@router.post("/studies/{study_id}/revisions")
+def _reanalyse(asked: ToReanalyse) -> Response:
     note = asked.parsed(Reanalysis).note
     study = asked.service.submissions.reanalyse(asked.caller, asked.study_id, note=note)
     return go_to(asked.request, f"/studies/{study.id}")
-
-
-ROUTES = [
-    route("GET", "/studies/{study_id}", _study),
-    route("GET", "/studies/{study_id}/ending", _ending, active=False),
-    route("GET", "/studies/{study_id}/report.pdf", _pdf),
-    route("POST", "/studies/{study_id}/revisions", _reanalyse, "reanalyse"),
-]

@@ -5,7 +5,8 @@ from functools import cache, partial
 from typing import Any, Literal
 from urllib.parse import urlencode
 
-from starlette.responses import JSONResponse, Response
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse, Response
 
 from myopolar.api.uploads import submit_body
 from myopolar.domain.errors import RefusedError
@@ -17,9 +18,11 @@ from myopolar.intake.errors import UnknownPhaseError
 from myopolar.reports.drawing.raster import ramp_uri
 from myopolar.service.access import may
 from myopolar.service.pairing import Pairing
+from myopolar.web.dependencies import PageRequest, ToPoll, ToRead, ToSubmit, ToView
 from myopolar.web.refusals import fields_in, without_fields
 from myopolar.web.rendering import go_to, render
-from myopolar.web.routing import PageRequest, route
+
+router = APIRouter()
 
 _FILTERS: dict[str, dict[str, object]] = {
     "all": {},
@@ -40,7 +43,8 @@ class _Query(Strict):
     cursor: str | None = None
 
 
-def _worklist(asked: PageRequest) -> Response:
+@router.get("/")
+def _worklist(asked: ToView) -> Response:
     pairs = Pairing(asked.service).waiting(asked.caller) if may(asked.caller, "read") else 0
     return render(
         asked.request,
@@ -59,7 +63,8 @@ def picture_scales() -> dict[str, str]:
     return {name: ramp_uri(name) for name in SCALES}
 
 
-def _rows(asked: PageRequest) -> Response:
+@router.get("/rows")
+def _rows(asked: ToPoll) -> Response:
     return render(asked.request, "worklist_rows.html", **_listing(asked))
 
 
@@ -80,7 +85,8 @@ def _listing(asked: PageRequest) -> dict[str, Any]:
     }
 
 
-def _next_unread(asked: PageRequest) -> Response:
+@router.get("/next")
+def _next_unread(asked: ToRead) -> Response:
     """The next down the list, and after its end the first."""
     wanted = StudyFilter(unread=True, status="done", limit=1)
     below = StudyFilter.model_validate(dict(wanted) | {"cursor": asked.fields.get("after")})
@@ -89,7 +95,8 @@ def _next_unread(asked: PageRequest) -> Response:
     return go_to(asked.request, f"/studies/{found[0].id}" if found else "/?show=unread")
 
 
-async def _upload(asked: PageRequest) -> Response:
+@router.post("/studies")
+async def _upload(asked: ToSubmit) -> Response:
     if asked.fields:
         raise RefusedError("Send the files with “Upload a study” on the worklist.")
     kind: Kind = "mde" if asked.request.query_params.get("kind") == "mde" else "perfusion"
@@ -104,7 +111,8 @@ async def _upload(asked: PageRequest) -> Response:
     return JSONResponse({"id": study.id}, 202)
 
 
-def _cancel(asked: PageRequest) -> Response:
+@router.post("/uploads/{key}/cancel")
+def _cancel(asked: ToSubmit) -> Response:
     key = _checked(asked.request.path_params["key"])
     return JSONResponse({"id": asked.service.submissions.cancel(asked.caller, key)})
 
@@ -114,12 +122,3 @@ def _checked(key: str) -> str:
     if not re.fullmatch("[0-9a-f]{32}", key):
         raise RefusedError("That is not the key of an upload. Reload the worklist.")
     return key
-
-
-ROUTES = [
-    route("GET", "/", _worklist),
-    route("GET", "/rows", _rows, active=False),
-    route("GET", "/next", _next_unread, "read"),
-    route("POST", "/studies", _upload, "submit"),
-    route("POST", "/uploads/{key}/cancel", _cancel, "submit"),
-]

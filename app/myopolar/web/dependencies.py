@@ -1,20 +1,15 @@
-"""Routes that know who is signed in, and that check every change for forgery."""
+"""What pages ask for: who is signed in and allowed the action, with every change checked."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from inspect import iscoroutinefunction
-from typing import Literal, TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, TypeAdapter
 
 from myopolar.api.dependencies import Revision, service_of
 from myopolar.domain.caller import Caller
-from myopolar.domain.errors import RefusedError
-from myopolar.domain.fields import explain
 from myopolar.service.access import Action, authorize
 from myopolar.service.core import Service
 from myopolar.service.sessions import Sessions
@@ -49,34 +44,27 @@ class PageRequest:
         return model.model_validate(known)
 
 
-def route(
-    method: Literal["GET", "POST"],
-    path: str,
-    handler: Callable[[PageRequest], Response] | Callable[[PageRequest], Awaitable[Response]],
-    action: Action = "view",
-    active: bool = True,
-) -> Route:
-    """A page. One that browsers ask for by themselves is not `active`, and prolongs no session."""
-
-    async def endpoint(request: Request) -> Response:
+def _allowed(action: Action, active: bool = True) -> Callable[[Request], Awaitable[PageRequest]]:
+    # FastAPI's own form parameters would read the body before the caller is known.
+    async def asked(request: Request) -> PageRequest:
         service = service_of(request)
         sessions = Sessions(service.database)
         caller = await run_in_threadpool(sessions.caller, token_of(request), active)
         request.state.caller = caller
         authorize(caller, action)
-        fields = await posted(request) if method == "POST" else request.query_params
-        asked = PageRequest(request, service, caller, fields)
-        try:
-            if iscoroutinefunction(handler):
-                response = await handler(asked)
-            else:
-                response = await run_in_threadpool(handler, asked)
-        except ValidationError as error:
-            raise RefusedError(f"That needs correcting: {explain(error)}.") from None
-        assert isinstance(response, Response)
-        return response
+        fields = await posted(request) if request.method == "POST" else request.query_params
+        return PageRequest(request, service, caller, fields)
 
-    return Route(path, endpoint, methods=[method])
+    return asked
+
+
+ToView = Annotated[PageRequest, Depends(_allowed("view"))]
+ToPoll = Annotated[PageRequest, Depends(_allowed("view", active=False))]  # prolongs no session
+ToSubmit = Annotated[PageRequest, Depends(_allowed("submit"))]
+ToReanalyse = Annotated[PageRequest, Depends(_allowed("reanalyse"))]
+ToRead = Annotated[PageRequest, Depends(_allowed("read"))]
+ToErase = Annotated[PageRequest, Depends(_allowed("erase"))]
+ToAdminister = Annotated[PageRequest, Depends(_allowed("administer"))]
 
 
 async def posted(request: Request) -> dict[str, str]:
