@@ -114,7 +114,7 @@ def test_a_long_report_stays_whole_on_one_page(report):
         "क्षत्रिय किरण",
         "שרה",
         "محمد",
-        "Ա ა ሀ ক ਕ ક କ க క ಕ ക ක ກ ក က",  # a letter of each other script
+        "Ա ა ቀ ক ਕ ક କ க క ಕ ക ක ກ ក က",  # a letter of each other script
         '#read("sheet.typ") *a* <b> $x$ \\',
     ],
 )
