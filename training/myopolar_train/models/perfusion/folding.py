@@ -21,13 +21,9 @@ def folded_form(network: nn.Module) -> nn.Module:
     layers = network.get_submodule("layers")
     for name, layer in list(layers.named_children()):
         if isinstance(layer, SpectralLayer):
-            on_grid = _is_narrow(layer) and len(layer.eigenvalues) == NODES
+            on_grid = len(layer.eigenvalues) == NODES
             layers.add_module(name, _GridLayer(layer) if on_grid else _FoldedLayer(layer))
     return network
-
-
-def _is_narrow(layer: SpectralLayer) -> bool:
-    return not layer.mixes_last and layer.coefficients[0].numel() <= _NARROW
 
 
 def _broadcast(spectrum: Tensor, response: Tensor) -> Tensor:
@@ -38,7 +34,8 @@ def _broadcast(spectrum: Tensor, response: Tensor) -> Tensor:
 class _FoldedLayer(nn.Module):
     def __init__(self, layer: SpectralLayer) -> None:
         super().__init__()
-        self.layer, self.narrow, response = layer, _is_narrow(layer), layer.response().detach()
+        self.layer, response = layer, layer.response().detach()
+        self.narrow = not layer.mixes_last and response[0].numel() <= _NARROW
         self.response = nn.Buffer(
             (response.permute(1, 2, 0) if self.narrow else response).contiguous()
         )
@@ -61,17 +58,27 @@ class _GridLayer(nn.Module):
         radial, around = polar_eigenvectors()
         products = np.kron(radial, around)
         eigenvalues = (products * (layer.laplacian.numpy() @ products)).sum(axis=0)
-        response = layer.response().detach()[eigenvalues.argsort().argsort()]
-        self.response = nn.Buffer(response.permute(1, 2, 0).contiguous())
+        response = layer.response().detach()
+        response = response[None] if layer.mixes_last else response.permute(1, 2, 0)
+        self.response = nn.Buffer(response[..., eigenvalues.argsort().argsort()].contiguous())
+        mixing = layer.coefficients.detach().transpose(0, 1).flatten(0, 1)
+        self.mixing = nn.Buffer(mixing) if layer.mixes_last else None
         self.radial, self.around = (nn.Buffer(torch.tensor(v).float()) for v in (radial, around))
         self.members, self.bias = nn.Buffer(layer.clusters.T.contiguous()), layer.bias
 
     def forward(self, signals: Tensor) -> Tensor:
         grids = torch.unflatten(signals, 2, (RINGS, SECTORS))
         spectrum = (self.radial.T @ (grids @ self.around)).flatten(2)
-        # With the nodes first, pooling gathers whole rows.
-        filtered = _broadcast(spectrum, self.response).flatten(0, 1).T.reshape(RINGS, -1)
-        nodes = (self.around @ (self.radial @ filtered).view(RINGS, SECTORS, -1)).flatten(0, 1)
+        if self.mixing is None:
+            nodes = self._on_nodes(_broadcast(spectrum, self.response))
+        else:
+            terms = self._on_nodes((spectrum[:, :, None] * self.response).flatten(1, 2))
+            nodes = (terms.view(-1, len(self.mixing)) @ self.mixing).view(NODES, -1)
         highest = reduce(torch.maximum, (nodes.index_select(0, one) for one in self.members))
         pooled = highest.T.reshape(-1, *self.bias.shape)
         return torch.relu(pooled + self.bias)
+
+    def _on_nodes(self, spectrum: Tensor) -> Tensor:
+        """(460, batch × filters): with the nodes first, pooling gathers whole rows."""
+        rings = self.radial @ spectrum.flatten(0, 1).T.reshape(RINGS, -1)
+        return (self.around @ rings.view(RINGS, SECTORS, -1)).flatten(0, 1)
