@@ -74,5 +74,6 @@ def test_an_unchanged_fit_lifts_no_refusal(voxels):
 
 def test_a_rescued_heart_that_points_the_wrong_way_is_still_doubted():
     axis = np.array([-0.6, -0.8, 0])
-    pose = Pose(centre_mm=v.CENTRE_MM.tolist(), axis=axis.tolist(), base_mm=24)
+    # The true base is at 24 mm, where the refused fit has it. To repeat that is no correction.
+    pose = Pose(centre_mm=v.CENTRE_MM.tolist(), axis=axis.tolist(), base_mm=22.5)
     assert "orientation-doubtful" in {f.code for f in v.mapped(v.cup(axis), pose=pose).findings}

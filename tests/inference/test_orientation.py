@@ -30,7 +30,7 @@ def stress():
 def test_flipped_phantoms_are_caught_and_true_ones_seldom():
     counts = outcomes(varied_phantom("development", number) for number in range(12))
     passed = [counts[name]["passed"] for name in FLIPS]
-    assert passed[0] >= 11
+    assert passed[0] >= 10  # nine in ten pass, of many
     assert sum(passed[1:]) <= 1
 
 

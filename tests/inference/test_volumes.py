@@ -198,7 +198,8 @@ def test_supplying_the_reported_pose_changes_nothing():
 
 def test_a_supplied_pose_rescues_a_refused_fit():
     axis = np.array([-0.6, -0.8, 0])
-    pose = Pose(centre_mm=v.CENTRE_MM.tolist(), axis=axis.tolist(), base_mm=24)
+    # The true base is at 24 mm, where the refused fit has it. To repeat that is no correction.
+    pose = Pose(centre_mm=v.CENTRE_MM.tolist(), axis=axis.tolist(), base_mm=22.5)
     assert v.segments(v.mapped(v.cup(axis), pose=pose)).min() > 80
 
 
