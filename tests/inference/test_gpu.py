@@ -23,7 +23,7 @@ CAUSES = {
     "lacks a library": "libcublasLt.so.13: cannot open shared object",
     "fails": "change.onnx fails: no kernel image",
     "aborts": "crashed .*libcudnn_ops.so.9",
-    "is wrong": "differs from the CPU by .* on a batch of 1;",
+    "is wrong": "differs from the CPU by .* on a batch of 2;",
     "is wrong in a batch": "differs from the CPU by .* on a batch of 18;",
     "gives NaN": "differs from the CPU by nan",
 }
@@ -66,7 +66,7 @@ def test_a_gpu_that_only_rounds_differently_is_used(mock_gpu):
     assert (on_gpu.model.provider, on_cpu.model.provider) == (CUDA, CPU)
     assert on_gpu.abnormal.probability == pytest.approx(on_cpu.abnormal.probability, abs=1e-3)
     tried = {(one.network, one.batch) for one in gpu.check_gpu(PERFUSION).comparisons}
-    assert tried >= {(f"{p}.onnx", n) for p in ("stress", "rest") for n in (1, BATCH_SIZE)}
+    assert tried >= {(f"{p}.onnx", n) for p in ("stress", "rest") for n in (2, BATCH_SIZE)}
 
 
 @pytest.mark.parametrize("network", ["locator.onnx", "reader.onnx", "classifier.onnx"])

@@ -1,4 +1,8 @@
+from functools import cache
+from random import Random
+
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +12,8 @@ from myopolar.domain.acquisition import Layout
 from myopolar.domain.anatomy import TERRITORIES, VESSELS
 from myopolar.imaging.grid import resample
 from myopolar.imaging.segments import segment_means, segments_to_grid
+from myopolar.inference.bundle import Bundle
+from myopolar.inference.perfusion.analyser import PerfusionAnalyser
 from myopolar.inference.perfusion.decision import Signs, map_logits, study_logits
 from myopolar_train.simulation.maps.fields import Draw
 from myopolar_train.simulation.maps.normal import acquired, normal_hearts
@@ -85,13 +91,6 @@ def test_deepening_a_defect_never_makes_its_vessel_less_likely(seed, vessel, fir
     assert (np.maximum.accumulate(chances) - chances).max() <= FALL_TOLERANCE
 
 
-@given(st.lists(rows, min_size=2, max_size=20))
-def test_a_result_does_not_depend_on_its_batch(chosen):
-    studies = [STUDIES[row] for row in chosen]
-    studies.insert(1, study(view("stress", np.ones((23, 20)))))
-    assert analyser().analyse(studies) == [analyser().analyse([one])[0] for one in studies]
-
-
 def mixed_views():
     """Views of unrelated hearts, which disagree in every possible way."""
     rng = np.random.default_rng(3)
@@ -110,6 +109,32 @@ def mixed_views():
 def every_combination():
     rng = np.random.default_rng(4)
     return [s for views in COMBINATIONS.values() for s in simulate(rng, 100, None, views).studies()]
+
+
+@cache
+def analysed_at_once():
+    """More maps than one run of a network takes, of every kind, and one that is no heart."""
+    flat = study(view("stress", np.ones((23, 20))))
+    studies = [flat, *STUDIES[:150], *every_combination()[::10], *mixed_views()[:100]]
+    return [*zip(studies, analyser().analyse(studies), strict=True)]
+
+
+@given(st.integers(0, 10_000), st.sampled_from([1, 1, 2, 3, 5, 16, 32]))
+def test_a_result_does_not_depend_on_its_batch(seed, size):
+    studies, outcomes = zip(*Random(seed).sample(analysed_at_once(), size), strict=True)
+    assert analyser().analyse(studies) == [*outcomes]
+
+
+def test_a_cad_network_that_takes_one_study_at_a_time_gives_the_same():
+    name = starter().manifest.cad.file
+    model = onnx.load_from_string(starter().files[name])
+    for given_to_it in model.graph.input:
+        given_to_it.type.tensor_type.shape.dim[0].dim_value = 1
+    bundle = Bundle.seal(starter().manifest, starter().files | {name: model.SerializeToString()})
+    studies, outcomes = zip(*analysed_at_once()[1:9], strict=True)
+    found = [ended.report.cad for ended in PerfusionAnalyser(bundle, "cpu").analyse(studies)]
+    expected = [ended.report.cad.probability for ended in outcomes]
+    assert [cad.probability for cad in found] == pytest.approx(expected, abs=0.0011)
 
 
 def test_every_threshold_is_the_bundles_operating_point():

@@ -1,6 +1,6 @@
 """How a perfusion image was made and how its numbers are arranged."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -32,6 +32,9 @@ class Layout(Strict):
         "counterclockwise", description="Counterclockwise runs from anterior to septal."
     )
     ring_order: Annotated[Literal["apex-first", "base-first"], spelled(_RING_ORDERS)] = "apex-first"
+
+
+STANDARD_LAYOUT: Final = Layout()
 
 
 class Pose(Strict):

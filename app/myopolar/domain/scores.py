@@ -9,7 +9,6 @@ from myopolar.domain.report import Defect, Pattern, Severity, Size
 
 WORST_SCORE: Final = 4  # absent uptake
 ABNORMAL_SUMMED_SCORE: Final = 4
-EVERY_SEGMENT: Final = range(1, SEGMENTS + 1)
 
 _SEVERITY_BY_SCORE: tuple[Severity, ...] = ("none", "mild", "moderate", "severe", "severe")
 # ASNC's sizes: 1 or 2 segments, 3 or 4, and 5 or more.
@@ -18,7 +17,7 @@ _SIZE_BY_SEGMENTS: tuple[Size, ...] = ("small", "small", "medium", "medium", "la
 
 def difference_score(stress: Sequence[int], rest: Sequence[int]) -> int:
     """SDS. A segment that is worse at rest counts as 0 and cancels no ischaemia elsewhere."""
-    return sum(max(s - r, 0) for s, r in zip(stress, rest, strict=True))
+    return sum([s - r for s, r in zip(stress, rest, strict=True) if s > r])
 
 
 def per_cent(summed_score: int) -> float:
@@ -37,11 +36,13 @@ class Scored:
     def in_territory(self, vessel: Vessel) -> list[int]:
         return [number for number in TERRITORIES[vessel] if number in self.in_defects]
 
-    def reversible_and_fixed(self, numbers: Sequence[int] = EVERY_SEGMENT) -> tuple[int, int]:
-        """The two parts of these segments' stress score. Worse at rest cancels no ischaemia."""
+    def reversible_and_fixed(self, numbers: Sequence[int] | None = None) -> tuple[int, int]:
+        """The two parts of the stress score of these segments, or of all."""
         if not self.pair:
             return 0, 0
-        stress, rest = ([scores[number - 1] for number in numbers] for scores in self.pair)
+        stress, rest = self.pair
+        if numbers is not None:
+            stress, rest = [stress[n - 1] for n in numbers], [rest[n - 1] for n in numbers]
         reversible = difference_score(stress, rest)
         return reversible, sum(stress) - reversible
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from myopolar.domain.acquisition import Layout
+from myopolar.domain.acquisition import STANDARD_LAYOUT, Layout
 from myopolar.domain.anatomy import RINGS, SECTORS
 from myopolar.domain.study import Floats
 
@@ -26,7 +26,7 @@ def overlap(distance: Floats, width: float, other_width: float) -> Floats:
 def resample(table: Floats, layout: Layout) -> Floats:
     """Bring a rings-by-sectors table of any size and layout onto the working grid."""
     rings, sectors = table.shape
-    if (rings, sectors) == (RINGS, SECTORS) and layout == Layout():
+    if (rings, sectors) == (RINGS, SECTORS) and layout == STANDARD_LAYOUT:
         return table
     radii = (np.arange(rings) + 0.5) / rings
     if layout.ring_order == "base-first":

@@ -27,18 +27,25 @@ def network_input(
 ) -> NDArray[np.float32]:
     """(n, 460) maps, scaled to their `normal` mean, to (n, channels, 460).
 
-    `uptake` is Spier's input, the map over its maximum. `deviation` is the loss against normal
-    uptake, then the loss against the healthy part of the same ring. The second is blind to the
-    profile from apex to base, which is where cameras and programs differ most.
+    `uptake` is Spier's input, the map over its maximum.
     An occluded map has the `peaks` of the map that it was made from, in place of its maximum.
     """
-    if inputs == "uptake":
-        peaks = scaled.max(axis=-1) if peaks is None else peaks
-        return (scaled / peaks[:, None])[:, None].astype(np.float32)
-    ratio = _BLUR(np.minimum(scaled / normal, _HOTTEST).reshape(-1, RINGS, SECTORS))
+    if inputs == "deviation":
+        return deviation(scaled / normal)
+    peaks = scaled.max(axis=-1) if peaks is None else peaks
+    return (scaled / peaks[:, None])[:, None].astype(np.float32)
+
+
+def deviation(relative: Floats) -> NDArray[np.float32]:
+    """(n, 460) maps, as fractions of normal uptake, to (n, 2, 460).
+
+    The channels are the loss against normal uptake, and against the healthy part of the same ring.
+    The second is blind to the profile from apex to base, where cameras and programs differ most.
+    """
+    ratio = _BLUR(np.minimum(relative, _HOTTEST).reshape(-1, RINGS, SECTORS))
     ring_level = np.sort(ratio, axis=-1)[..., _HEALTHY_SECTORS].mean(axis=-1, keepdims=True)
     both = np.stack([ratio, ratio / np.maximum(ring_level, _DIMMEST_RING)], 1, dtype=np.float32)
-    return ((1 - both) / _TYPICAL_LOSS).reshape(len(scaled), -1, NODES).astype(np.float32)
+    return ((1 - both) / _TYPICAL_LOSS).reshape(len(relative), -1, NODES)
 
 
 _OFF_THE_BASE = 19 * SECTORS  # the last rings move with the valve plane
@@ -49,12 +56,10 @@ _TYPICAL_NOISE, _LEAST_NOISE = 0.05, 0.015
 _MOST_IN_NOISES = 8
 
 
-def change_input(stress: Floats, rest: Floats) -> NDArray[np.float32]:
-    """Two (n, 460) maps, as fractions of normal uptake, to (n, 6, 460).
-
-    The channels are the `deviation` of stress, the loss at rest, and `regained_uptake`.
-    """
-    at_stress, at_rest = (network_input("deviation", m, np.ones(NODES)) for m in (stress, rest))
+def change_input(
+    at_stress: NDArray[np.float32], at_rest: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Two `deviation`s to (n, 6, 460): that of stress, the loss at rest, and `regained_uptake`."""
     return np.concatenate([at_stress, at_rest[:, :1], regained_uptake(at_stress, at_rest)], axis=1)
 
 

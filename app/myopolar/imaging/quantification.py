@@ -73,17 +73,19 @@ def scored_together(stress: _Phase, rest: _Phase) -> tuple[list[int], list[int]]
     """
     (at_stress, lost, named), (at_rest, still_lost, still_named) = stress, rest
     at_stress, at_rest = [*at_stress], [*at_rest]
+    in_defects = named | still_named
     for numbers in TERRITORIES.values():
-        inside = [number - 1 for number in numbers if number in named | still_named]
+        inside = [number - 1 for number in numbers if number in in_defects]
         # One segment's change may be noise, where the defect as a whole stays as it was.
-        steady = _is_trivial(*(sum(of[index] for index in inside) for of in (lost, still_lost)))
-        for index in (number - 1 for number in numbers):
+        steady = inside and _is_trivial(*(sum(of[i] for i in inside) for of in (lost, still_lost)))
+        for index in [n - 1 for n in numbers if n in in_defects or at_stress[n - 1]]:
             regained = lost[index] - still_lost[index]
-            same = (steady and index in inside) or _is_trivial(lost[index], still_lost[index])
             if index in inside and regained >= REAL_CHANGE:
                 least = 1 * (index + 1 in still_named)
                 at_rest[index] = max(min(at_rest[index], at_stress[index] - 1), least)
-            elif same and abs(regained) < REAL_CHANGE and (index in inside or at_stress[index]):
+            elif abs(regained) < REAL_CHANGE and (
+                (steady and index in inside) or _is_trivial(lost[index], still_lost[index])
+            ):
                 at_stress[index] = at_rest[index] = max(at_stress[index], 1)
     return at_stress, at_rest
 
@@ -101,11 +103,12 @@ def total_perfusion_deficit(scaled: Floats, limits: NormalLimits) -> Floats:
     return tpd
 
 
-def defect_area(relative: Floats, deficits: Floats, numbers: Sequence[int]) -> float:
+def defect_area(relative: Floats, deficits: Sequence[float], numbers: Sequence[int]) -> float:
     """How much of these segments a defect covers, counted in segments.
 
     `relative` is uptake over normal uptake. The defect reaches to half its depth or a loss of 20%.
     """
-    rows = np.subtract(numbers, 1)
-    edge = min(deficits[rows].max() / 2, 2 * MILD_DEFICIT)
-    return float(segment_means((1.0 * (1 - relative >= edge)).reshape(RINGS, SECTORS))[rows].sum())
+    edge = min(max(deficits[number - 1] for number in numbers) / 2, 2 * MILD_DEFICIT)
+    covered = (1 - relative >= edge).astype(float).reshape(RINGS, SECTORS)
+    shares: list[float] = segment_means(covered).tolist()
+    return sum(shares[number - 1] for number in numbers)

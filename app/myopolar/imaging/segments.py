@@ -48,6 +48,7 @@ def _neighbours() -> Flags:
 
 
 NEIGHBOURS = _neighbours()  # (17, 17): which segments share a border
+_BORDERING = [{*(np.flatnonzero(row) + 1).tolist()} for row in NEIGHBOURS]
 
 
 def segment_means(maps: Floats) -> Floats:
@@ -82,7 +83,7 @@ def connected(numbers: set[int]) -> Iterator[list[int]]:
         group = [min(numbers)]
         for one in group:  # it grows as it is read
             numbers = numbers - {one}
-            group += [n for n in numbers if NEIGHBOURS[one - 1, n - 1] and n not in group]
+            group += (numbers & _BORDERING[one - 1]).difference(group)
         yield sorted(group)
 
 

@@ -39,7 +39,7 @@ TOLERANCE = 1e-3  # of an output's largest value; adding float32 in another orde
 DEADLINE_S = 120
 
 # cuDNN and cuBLAS choose their kernels by shape, so one size does not vouch for another.
-_MAP_BATCHES = (1, 18, 64, 72)  # one map, its occlusions, a worker's batch, four maps' occlusions
+_MAP_BATCHES = (2, 18, 64, 144)  # a lone map, its occlusions, a worker's batch, the largest run
 _SLICE_BATCHES = (1, 10, 24)  # a single slice, a usual stack, a thin-cut one
 _CLASSIFIER_BATCHES = (1, 10, 16)
 _FREE_SIDE = 107  # the locator's view of a 320 mm field

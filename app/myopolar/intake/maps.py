@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from myopolar.domain.acquisition import Acquisition, Layout
+from myopolar.domain.acquisition import STANDARD_LAYOUT, Acquisition, Layout
 from myopolar.domain.anatomy import NODES, RINGS, SECTORS, SEGMENTS
 from myopolar.domain.errors import RefusedError
 from myopolar.domain.study import Floats, PolarMap
@@ -24,7 +24,6 @@ Headed = dict[str, tuple[Any, Cell]]  # fields of a layout, each with the cell t
 FEWEST_RINGS = 3  # apical, mid and basal
 FEWEST_SECTORS = 4  # one for each wall
 _HIGHEST_SCORE = 4
-_STANDARD_LAYOUT = Layout()
 _LAYOUT_WORDS = {
     "first_angle_deg": "first sector's angle",
     "direction": "direction",
@@ -72,7 +71,7 @@ def grid_map(table: Floats, acquisition: Acquisition, layout: Layout | None, nam
             f"{SECTORS} sectors, or state its layout (`layout`) if it really has {SECTORS} rings."
         )
     _check_uptake(table, name)
-    layout = layout or _STANDARD_LAYOUT
+    layout = layout or STANDARD_LAYOUT
     return PolarMap(acquisition, resample(table, layout), "grid", layout=layout)
 
 
@@ -172,7 +171,7 @@ def _polar_map(raw: RawMap) -> PolarMap:
     build = grid_map if raw.field == "values" else polar_map
     layout = facts.get("layout")
     if raw.headed and (layout or numbers.shape != (SECTORS, RINGS)):
-        layout = _with_headings(layout or _STANDARD_LAYOUT, raw.headed)
+        layout = _with_headings(layout or STANDARD_LAYOUT, raw.headed)
     return build(numbers, acquisition, layout, name)
 
 

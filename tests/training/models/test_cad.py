@@ -40,8 +40,7 @@ def load_cad_network(bundle):
 def served_scores(bundle, examples):
     network = bundle.perfusion.cad
     model = CadModel(network, bundle.files[network.file])
-    inputs = map(CadInput, examples.maps, examples.covariates)
-    return np.array([model.scores(given).logits for given in inputs])
+    return model.scores([*map(CadInput, examples.maps, examples.covariates)]).logits
 
 
 @pytest.fixture(scope="module")

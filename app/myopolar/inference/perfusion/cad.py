@@ -1,40 +1,40 @@
 """Obstructive CAD: what angiography would show, from the maps, the ventricle and the patient."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from myopolar.domain.anatomy import NODES, VESSELS, Vessel
+from myopolar.domain.anatomy import NODES, RINGS, SECTORS, SEGMENTS, VESSELS, Vessel
 from myopolar.domain.patient import Patient
 from myopolar.domain.report import CadReport, Opinion, VentricleReport
 from myopolar.domain.study import Floats
-from myopolar.imaging.network_input import CHANNELS, Inputs, network_input, regained_uptake
+from myopolar.imaging.network_input import CHANNELS, regained_uptake
 from myopolar.imaging.segments import IN_TERRITORY, segment_means
 from myopolar.inference.manifest import CadNetwork
 from myopolar.inference.perfusion.calls import opinion
 from myopolar.inference.perfusion.views import (
     View,
+    dilation,
     like_pairs,
     moved,
     preference,
     read_together,
     rounded,
 )
-from myopolar.inference.runtime import open_session
+from myopolar.inference.runtime import open_session, run_rows
 
-INPUTS: Final[Inputs] = "deviation"
 COVARIATES: Final = ("sex", "age", "bmi", "edv_ml", "esv_ml", "several positions", "segmental")
 REST_SIGNS: Final = ("compared with rest", "dilation", "fall in EF")
 # A position's channels are its own two, then those of a network that reads rest: the same as they
 # would be at rest, the uptake that rest regains, and that over the pair's noise.
-STRESS_CHANNELS: Final = CHANNELS[INPUTS]
+STRESS_CHANNELS: Final = CHANNELS["deviation"]
 PAIR_CHANNELS: Final = STRESS_CHANNELS + 2
 
 _SEXES = {"F": -1, "M": 1, None: 0}
-_NORMAL = np.ones(NODES)
 # In spreads from the typical value. A child or a huge ventricle is not extrapolated to.
 _FARTHEST = 2.5
 # How far repeated scans differ: in the log of the ventricle's size, and in points of EF.
@@ -51,11 +51,11 @@ class CadInput(NamedTuple):
 
 
 class CadScores(NamedTuple):
-    """The network's outputs, uncalibrated."""
+    """The network's outputs for n studies, uncalibrated."""
 
-    logits: Floats  # (4,): the patient, then `VESSELS`
-    attention: Floats  # (23, 20): Grad-CAM of the patient's logit, 0 to 1
-    segments: Floats  # (17,): mean attention, over that of the territory's most attended segment
+    logits: Floats  # (n, 4): the patient, then `VESSELS`
+    attention: Floats  # (n, 23, 20): Grad-CAM of the patient's logit, 0 to 1
+    segments: Floats  # (n, 17): mean attention, over the highest in its territory
 
 
 class Cad(NamedTuple):
@@ -70,71 +70,86 @@ class CadModel:
 
     def __init__(self, network: CadNetwork, model: bytes) -> None:
         self._network = network
-        # One study takes less time than a call to a GPU, and alone it cannot depend on its batch.
-        self._session = open_session(model, "cpu")
+        self._session = open_session(model, "cpu")  # it takes less time than a call to a GPU
         maps, covariates = (entry.shape for entry in self._session.get_inputs())
         self._channels, self._covariates = maps[2], covariates[1]
 
-    def scores(self, given: CadInput) -> CadScores:
+    def scores(self, inputs: Sequence[CadInput]) -> CadScores:
         """A network that was trained without rest takes only the inputs of stress."""
-        feed = {
-            "maps": given.maps[None, :, : self._channels],
-            "covariates": given.covariates[None, : self._covariates],
-        }
-        return CadScores(*(output[0].astype(float) for output in self._session.run(None, feed)))
+        shapes = (1 + len(VESSELS),), (RINGS, SECTORS), (SEGMENTS,)
+        scores = CadScores(*(np.empty((len(inputs), *shape)) for shape in shapes))
+        by_positions = defaultdict(list)
+        for row, given in enumerate(inputs):
+            by_positions[len(given.maps)].append(row)
+        for rows in by_positions.values():
+            maps, covariates = map(np.array, zip(*(inputs[row] for row in rows), strict=True))
+            feed = {
+                "maps": maps[:, :, : self._channels],
+                "covariates": covariates[:, : self._covariates],
+            }
+            for column, output in zip(scores, run_rows(self._session, feed), strict=True):
+                column[rows] = output
+        return scores
 
     def opinions(self, studies: Sequence[Examined]) -> list[Cad | None]:
         """None for a study with no stress map, or with known CAD."""
-        return [given and self._call(self.scores(given)) for given in cad_inputs(studies)]
+        inputs = cad_inputs(studies)
+        calls = self._calls(self.scores([given for given in inputs if given]))
+        return [given and next(calls) for given in inputs]
 
-    def _call(self, scores: CadScores) -> Cad:
+    def _calls(self, scores: CadScores) -> Iterator[Cad]:
         of_patient, of_vessels = self._network.patient, self._network.vessels
         logits = of_patient.logit(scores.logits)
         if of_vessels:
-            logits[1:] = np.minimum(of_vessels.logit(scores.logits[1:]), logits[0])
+            logits[:, 1:] = np.minimum(of_vessels.logit(scores.logits[:, 1:]), logits[:, :1])
         probabilities = rounded(logits)
-        probability, *by_vessel = probabilities.tolist()
-        vessels = {}
         if of_vessels:
-            # No artery is likelier than the patient, so none is then positive without them.
-            threshold = max(of_vessels.threshold, of_patient.threshold)
-            for vessel, chance in zip(VESSELS, by_vessel, strict=True):
-                vessels[vessel] = opinion(chance, of_vessels, threshold)
-            segments = scores.segments * (probabilities[1:] @ IN_TERRITORY)
+            segments = scores.segments * (probabilities[:, 1:] @ IN_TERRITORY)
         else:
-            segments = segment_means(scores.attention) * probability
-        patient = CadReport(
-            **vars(opinion(probability, of_patient)),
-            attention=scores.attention.round(2).tolist(),
-            segments=segments.round(3).tolist(),
-        )
-        return Cad(patient, vessels)
+            segments = segment_means(scores.attention) * probabilities[:, :1]
+        columns = probabilities, scores.attention.round(2), segments.round(3)
+        for (probability, *chances), attention, by_segment in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
+            called, vessels = opinion(probability, of_patient), {}
+            if of_vessels:
+                # No artery is likelier than the patient, so none is then positive without them.
+                threshold = max(of_vessels.threshold, of_patient.threshold)
+                for vessel, chance in zip(VESSELS, chances, strict=True):
+                    vessels[vessel] = opinion(chance, of_vessels, threshold)
+            yield Cad(CadReport(**vars(called), attention=attention, segments=by_segment), vessels)
 
 
 def cad_inputs(studies: Sequence[Examined]) -> list[CadInput | None]:
     """None for a study with no stress map, or with known CAD."""
-    return [
-        _cad_input(patient, views, used) if used and not patient.known_cad else None
-        for patient, views in studies
-        for used in [stress_positions(views)]
-    ]
+    pairs = {
+        row: [views[place].deviation for place in places]
+        for row, (_, views) in enumerate(studies)
+        for places in read_together(views)[:1]
+    }
+    changes = {}
+    if pairs:
+        at_stress, at_rest = np.array([*pairs.values()]).swapaxes(0, 1)
+        # Not the noise itself: disease raises its estimate, so a quiet pair would reassure.
+        both = at_rest - at_stress, regained_uptake(at_stress, at_rest)[:, :2]
+        changes = dict(zip(pairs, np.concatenate(both, axis=1), strict=True))
+    return [_cad_input(*study, changes.get(row)) for row, study in enumerate(studies)]
 
 
-def _cad_input(patient: Patient, views: Sequence[View], used: Sequence[View]) -> CadInput:
+def _cad_input(patient: Patient, views: Sequence[View], change: Floats | None) -> CadInput | None:
     """A pair is told as rest and a change. A loss in one wall then leaves the others as they were.
 
     In a map alone it makes them look better, as uptake is relative.
     """
-    pair = [views[place].relative for place in next(iter(read_together(views)), ())]
+    used, paired = stress_positions(views), change is not None
+    if patient.known_cad or not used:
+        return None
     maps = np.zeros((len(used), STRESS_CHANNELS + PAIR_CHANNELS, NODES), np.float32)
-    own, at_rest, regained = np.split(maps, [STRESS_CHANNELS, 2 * STRESS_CHANNELS], axis=1)
-    losses = network_input(INPUTS, np.array([*(view.relative for view in used), *pair]), _NORMAL)
-    own[:] = at_rest[:] = losses[: len(used)]
-    if pair:
-        at_rest += losses[-1] - losses[-2]
-        # Not the noise itself: disease raises its estimate, so a quiet pair would reassure.
-        regained[:] = regained_uptake(losses[-2:-1], losses[-1:])[:, :2]
-    covariates = [*_covariates(patient, views, used), bool(pair), *_response(views)]
+    own = [view.deviation for view in used]
+    maps[:, :STRESS_CHANNELS] = maps[:, STRESS_CHANNELS : 2 * STRESS_CHANNELS] = own
+    if change is not None:
+        maps[:, STRESS_CHANNELS:] += change
+    covariates = [*_covariates(patient, views, used), paired, *_response(views)]
     return CadInput(maps, np.array(covariates, np.float32))
 
 
@@ -172,8 +187,8 @@ def _response(views: Sequence[View]) -> list[float]:
         stress, rest = (views[place].ventricle for place in places)
         if not (stress and rest):
             continue
-        if stress.cavity_ml and rest.cavity_ml:  # gates measure EF too roughly for a difference
-            growth, fall = stress.cavity_ml / rest.cavity_ml, 0.0
+        if growth := dilation(stress, rest):
+            fall = 0.0  # gates measure EF too roughly for a difference
         else:
             growth = stress.edv_ml / rest.edv_ml if stress.edv_ml and rest.edv_ml else 1
             fall = rest.ef - stress.ef if stress.ef and rest.ef else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -44,6 +45,7 @@ class MapCall:
     abnormal: Opinion
     probabilities: list[float]  # of its segments
     defects: dict[Vessel, list[int]]  # the segment numbers in each territory that it names
+    named: set[int]  # all of those
     scores: list[int]
 
     @classmethod
@@ -53,27 +55,29 @@ class MapCall:
         probability, *parts = rounded(logits).tolist()
         of_vessels, of_segments = parts[: len(VESSELS)], parts[len(VESSELS) :]
         # Beside the other phase, a map takes the study's operating point.
-        at_study = (logit(study.threshold) - study.intercept) / study.slope
-        abnormal = opinion(probability, network.map, paired * rounded(np.array(at_study)).item())
+        threshold = _uncalibrated(study.threshold, study.slope, study.intercept) if paired else None
+        abnormal = opinion(probability, network.map, threshold)
+        if not abnormal.positive:
+            return cls(view, abnormal, of_segments, {}, set(), view.scores)
         defects = {}
         for (vessel, numbers), p in zip(TERRITORIES.items(), of_vessels, strict=True):
             # A network tends to spread a large defect, over bright segments too.
-            low = [number for number in numbers if view.deficits.item(number - 1) > 0]
+            low = [number for number in numbers if view.deficits[number - 1] > 0]
             needed = network.vessels.threshold if low or manifest.decision.format_1 else np.inf
             likely = p >= min(needed * probability, max(of_vessels))
-            scored = [number for number in numbers if view.scores[number - 1]]
-            summed = sum(view.scores[number - 1] for number in scored)
-            if abnormal.positive and (likely or summed >= ABNORMAL_SUMMED_SCORE):
+            scores = {number: score for number in numbers if (score := view.scores[number - 1])}
+            if likely or sum(scores.values()) >= ABNORMAL_SUMMED_SCORE:
                 chances = {number: of_segments[number - 1] for number in low or numbers}
                 least = min(network.segments.threshold, max(chances.values()))
-                defects[vessel] = sorted({*scored, *(n for n in chances if chances[n] >= least)})
+                defects[vessel] = sorted({*scores, *(n for n in chances if chances[n] >= least)})
         named = {number for numbers in defects.values() for number in numbers}
-        scores = [max(score, 1 * (number in named)) for number, score in enumerate(view.scores, 1)]
-        return cls(view, abnormal, of_segments, defects, scores)
+        at_least_1 = [score or 1 * (number in named) for number, score in enumerate(view.scores, 1)]
+        return cls(view, abnormal, of_segments, defects, named, at_least_1)
 
-    @property
-    def named(self) -> set[int]:
-        return {number for numbers in self.defects.values() for number in numbers}
+
+@cache
+def _uncalibrated(probability: float, slope: float, intercept: float) -> float:
+    return float(rounded(np.array((logit(probability) - intercept) / slope)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,16 +100,18 @@ class StudyCall:
         pairs = [(maps[stress], maps[rest]) for stress, rest in like_pairs(views)]
         for stress, rest in pairs:
             stress.scores, rest.scores = scored_together(
-                *((m.scores, m.view.deficits.tolist(), m.named) for m in (stress, rest))
+                *((m.scores, m.view.deficits, m.named) for m in (stress, rest))
             )
         pair = pairs[0] if pairs else None
         as_sent, maps = maps, sorted(maps, key=lambda m: preference(m.view.acquisition))
         maps.sort(key=lambda m: (m.view.phase != "stress", m not in (pair or ())))
         network = manifest.networks[maps[0].view.phase]
-        whole = manifest.study.logit(of_study[:1]) if paired else of_study[:1]
-        probability, *chances = rounded(np.r_[whole, np.minimum(of_study[1:], whole)]).tolist()
+        whole, *of_vessels = of_study.tolist()
+        whole = manifest.study.logit(whole) if paired else whole
+        held = np.array([whole, *(min(of_vessel, whole) for of_vessel in of_vessels)])
+        probability, *chances = rounded(held).tolist()
         abnormal = opinion(probability, manifest.study if paired else network.map)
-        likeliest_first = [VESSELS[place] for place in np.argsort(-of_study[1:], kind="stable")]
+        likeliest_first = sorted(VESSELS, key=lambda vessel: -of_vessels[VESSELS.index(vessel)])
         shown, positive = _territories(maps, likeliest_first) if abnormal.positive else ([], [])
         vessels = {}
         for vessel, chance in zip(VESSELS, chances, strict=True):

@@ -5,12 +5,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from myopolar.domain.anatomy import NODES, SEGMENTS, VESSELS
 from myopolar.domain.patient import Sex
 from myopolar.domain.report import VentricleReport
 from myopolar.domain.study import Floats, PolarMap
-from myopolar.imaging.network_input import change_input
+from myopolar.imaging.network_input import change_input, deviation
 from myopolar.imaging.normal_limits import NormalLimits, scale_to
 from myopolar.imaging.plausibility import are_uneven, faults
 from myopolar.imaging.quantification import (
@@ -77,10 +78,8 @@ class Measurer:
             for stress, rest in reversed(read_together(study))  # the preferred one is written last
         ]
         if pairs and self._change:
-            both = (
-                np.array([views[row].relative for row in rows]) for rows in zip(*pairs, strict=True)
-            )
-            change[np.array(pairs)] = np.dstack(self._change(change_input(*both)))
+            both = np.array([[views[row].deviation for row in pair] for pair in pairs])
+            change[np.array(pairs)] = np.dstack(self._change(change_input(both[:, 0], both[:, 1])))
         return Signs(
             logits,
             change,
@@ -97,21 +96,23 @@ class Measurer:
         limits = NormalLimits.stack([normals.of_map(m, sex) for m, sex, _ in subjects])
         scaled = scale_to(limits.mean, values)
         relative = scaled / limits.mean
+        deviations = deviation(relative)
         uptake = (100 * segment_values(values, limits.segmental)).round(1) + 0.0  # no minus zero
         deficits, scoring_from = segment_deficits(scaled, limits)
         tpd = total_perfusion_deficit(scaled, limits).round(1).tolist()
         scores = segment_scores(deficits, scoring_from).tolist()
         burdens, dips = deficit_burden(scaled, limits), deepest_dip(uptake)
         uneven = are_uneven(uptake)
-        logits = self._logits(subjects, scaled, limits.mean)
+        logits = self._logits(subjects, scaled, limits.mean, deviations)
         return [
             View(
                 source=subject.map,
                 ventricle=subject.ventricle,
                 values=values[row],
                 relative=relative[row],
+                deviation=deviations[row],
                 uptake=uptake[row],
-                deficits=deficits[row],
+                deficits=deficits[row].tolist(),
                 scores=scores[row],
                 tpd=tpd[row],
                 burden=burdens.item(row),
@@ -123,11 +124,19 @@ class Measurer:
             for row, subject in enumerate(subjects)
         ]
 
-    def _logits(self, subjects: Sequence[Subject], scaled: Floats, normal: Floats) -> Floats:
+    def _logits(
+        self,
+        subjects: Sequence[Subject],
+        scaled: Floats,
+        normal: Floats,
+        deviations: NDArray[np.float32],
+    ) -> Floats:
         logits = np.empty((len(subjects), 1 + len(VESSELS) + SEGMENTS))
         for phase, network in self._networks.items():
             rows = [r for r, s in enumerate(subjects) if s.map.acquisition.phase == phase]
-            if rows:
-                given = network.inputs, network.localization, scaled[rows], normal[rows]
-                logits[rows] = np.column_stack(score(self._forward[phase], *given))
+            forward, reads = self._forward[phase], (network.inputs, network.localization)
+            if rows and reads == ("deviation", "head"):
+                logits[rows] = np.column_stack(forward(deviations[rows]))
+            elif rows:
+                logits[rows] = np.column_stack(score(forward, *reads, scaled[rows], normal[rows]))
         return logits

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from myopolar.domain import impression
 from myopolar.domain.anatomy import RINGS, SECTORS, SEGMENT_NAMES, SEGMENTS, TERRITORIES, Vessel
 from myopolar.domain.findings import FindingCode
@@ -124,7 +126,7 @@ def _cad_sentence(cad: Cad) -> str:
 
 def _reversibility(stress: View, rest: View) -> list[list[float]]:
     if "segments" in (stress.source.form, rest.source.form):
-        regained = segments_to_grid(stress.deficits - rest.deficits)
+        regained = segments_to_grid(np.subtract(stress.deficits, rest.deficits))
     else:
         regained = (rest.relative - stress.relative).reshape(RINGS, SECTORS)
     rows: list[list[float]] = regained.clip(0, 1).round(2).tolist()

@@ -95,9 +95,9 @@ def protocols_of(maps: Iterable[PolarMap], same: Equivalents | None = None) -> l
     return sorted(counts, key=str)
 
 
-def protocol_for(polar: PolarMap, protocols: Iterable[Protocol]) -> Protocol | None:
+def protocol_for(polar: PolarMap, protocols: Collection[Protocol]) -> Protocol | None:
     """The one of them that a map was made by."""
-    return _closest(Protocol.of(polar), tuple(protocols))
+    return _closest(Protocol.of(polar), tuple(protocols)) if protocols else None
 
 
 def outside(scope: Collection[Protocol], maps: Iterable[PolarMap]) -> Finding | None:

@@ -10,13 +10,13 @@ from myopolar.domain.study import Floats
 from myopolar.imaging.network_input import Inputs, network_input
 from myopolar.imaging.occlusion import Occlusion, occlude
 from myopolar.imaging.segments import territory_maxima
-from myopolar.inference.runtime import CPU, Processor, open_session
+from myopolar.inference.runtime import Processor, open_session, run_rows
 
-# From (n, channels, 460), or (1, n, channels, 460) for one run, to outputs with n rows.
+# From (n, channels, 460) to outputs with n rows.
 Forward = Callable[[NDArray[np.float32]], list[Floats]]
 
 # Enough maps to share the reading of a large network's weights; more would spill the cache.
-_OCCLUDED_TOGETHER = 4
+_OCCLUDED_TOGETHER = 8
 
 
 class MapScores(NamedTuple):
@@ -35,12 +35,7 @@ class OnnxNetwork:
         self.provider: str = self._session.get_providers()[0]
 
     def __call__(self, channels: NDArray[np.float32]) -> list[Floats]:
-        # A CPU's kernel for one row rounds unlike its kernel for several, and a small network
-        # gains little from a batch. So a map always runs alone, and variants always in company.
-        runs = len(channels) if self.provider == CPU else 1
-        parts = channels.reshape(runs, -1, *channels.shape[-2:])
-        outputs = [self._session.run(None, {"maps": part}) for part in parts]
-        return [np.concatenate(output, dtype=float) for output in zip(*outputs, strict=True)]
+        return run_rows(self._session, {"maps": channels})
 
 
 def score(
@@ -58,7 +53,7 @@ def score(
         def logits(variants: Floats, peaks: Floats) -> Floats:
             means = normal[rows].repeat(peaks.shape[1], axis=0)
             channels = network_input(inputs, variants.reshape(means.shape), means, peaks.ravel())
-            return forward(channels[None])[0].reshape(peaks.shape)
+            return forward(channels)[0].reshape(peaks.shape)
 
         return occlude(localization, logits, scaled[rows], normal[rows])
 

@@ -25,7 +25,7 @@ def explained(defects: Sequence[Defect], study: StudyCall) -> list[Defect]:
     gated = [m.view.source.contraction for m in study.maps if m.view.source.contraction]
     if not (gated and study.pair):
         return list(defects)
-    deficits = (study.pair[0].view.deficits + study.pair[1].view.deficits) / 2
+    deficits = np.mean([call.view.deficits for call in study.pair], axis=0)
     return [d.model_copy(update={"likely": likely_cause(d, deficits, gated)}) for d in defects]
 
 

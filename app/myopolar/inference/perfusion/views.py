@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from myopolar.domain.acquisition import Acquisition, Phase
 from myopolar.domain.report import VentricleReport
@@ -27,8 +28,9 @@ class View:
     ventricle: VentricleReport | None
     values: Floats  # (460,), maximum 1
     relative: Floats  # (460,), as a fraction of normal uptake
+    deviation: NDArray[np.float32]  # (2, 460), as the networks see it
     uptake: Floats  # (17,), per cent of the maximum
-    deficits: Floats  # (17,), loss as a fraction of normal uptake
+    deficits: list[float]  # of each segment: its loss as a fraction of normal uptake
     scores: list[int]  # by the normal limits alone
     tpd: float
     burden: float  # `deficit_burden`
@@ -47,7 +49,7 @@ class View:
 
     def deficit(self, numbers: Sequence[int]) -> float:
         """The mean loss of uptake in these segments."""
-        return sum(self.deficits.item(number - 1) for number in numbers) / len(numbers)
+        return sum([self.deficits[number - 1] for number in numbers]) / len(numbers)
 
 
 def view_name(acquisition: Acquisition) -> str:
@@ -77,15 +79,19 @@ def preference(acquisition: Acquisition) -> tuple[bool, bool, int]:
     return acquisition.phase != "stress", not acquisition.attenuation_corrected, position
 
 
-def like_pairs(views: Sequence[View]) -> list[tuple[int, int]]:
+def like_pairs(views: Sequence[View | PolarMap]) -> list[tuple[int, int]]:
     """The places of each stress and rest view that can be compared, the preferred pair first."""
-    order = sorted(range(len(views)), key=lambda place: preference(views[place].acquisition))
+    taken = sorted(enumerate(view.acquisition for view in views), key=lambda t: preference(t[1]))
     return [
         (stress, rest)
-        for stress, rest in product(order, repeat=2)
-        if (views[stress].phase, views[rest].phase) == ("stress", "rest")
-        and alike(views[stress].acquisition, views[rest].acquisition)
+        for (stress, one), (rest, other) in combinations(taken, 2)
+        if one.phase != other.phase and alike(one, other)
     ]
+
+
+def dilation(stress: VentricleReport, rest: VentricleReport) -> float | None:
+    """TID, the ratio of the ungated cavities. Only like views may be compared."""
+    return stress.cavity_ml / rest.cavity_ml if stress.cavity_ml and rest.cavity_ml else None
 
 
 def read_together(views: Sequence[View]) -> list[tuple[int, int]]:

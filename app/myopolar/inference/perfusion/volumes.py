@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from myopolar.imaging.ventricle.interpolation import coarsened
 from myopolar.imaging.ventricle.orientation import Orientation, OrientationNetwork, read_orientation
 from myopolar.imaging.ventricle.rays import Network, RayReading
 from myopolar.imaging.ventricle.sampling import sample_wall
-from myopolar.inference.perfusion.views import alike, preference, view_name
+from myopolar.inference.perfusion.views import dilation, like_pairs, view_name
 from myopolar.inference.runtime import open_session
 
 NETWORK_FILE = files("myopolar.inference.perfusion") / "ventricle.onnx"
@@ -194,14 +193,6 @@ def _finding(acquisition: Acquisition, code: FindingCode, message: str) -> Findi
 
 def _tid(maps: list[tuple[PolarMap, VentricleReport]]) -> float | None:
     """Posture and correction change the cavity that is seen, so only like views are compared."""
-    views = sorted(maps, key=lambda pair: preference(pair[0].acquisition))
-    for (stress, loaded), (rest, resting) in combinations(views, 2):
-        one, other = stress.acquisition, rest.acquisition
-        if (
-            one.phase != other.phase
-            and alike(one, other)
-            and loaded.cavity_ml
-            and resting.cavity_ml
-        ):
-            return round(loaded.cavity_ml / resting.cavity_ml, 2)
-    return None
+    pairs = like_pairs([polar_map for polar_map, _ in maps])
+    ratios = (dilation(maps[stress][1], maps[rest][1]) for stress, rest in pairs)
+    return next((round(ratio, 2) for ratio in ratios if ratio), None)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from myopolar.domain.study import Floats
-from myopolar.imaging.network_input import CHANGE_CHANNELS, change_input
+from myopolar.imaging.network_input import CHANGE_CHANNELS, change_input, deviation
 from myopolar.inference.perfusion.normal_database import NormalDatabase
 from myopolar_train.core.fitting import fit, seed_training, training_device
 from myopolar_train.models.perfusion.chebyshev import ChebyshevArchitecture, ChebyshevNetwork
@@ -33,7 +33,7 @@ class _Pairs(Dataset[list[Tensor]]):
     def __getitem__(self, step: int) -> list[Tensor]:
         rng = np.random.default_rng([self.seed, step])
         simulated = simulate(rng, BATCH, self.backgrounds, widespread=_WIDESPREAD)
-        stress, rest = (np.divide(*simulated.scaled(phase, self.normals)) for phase in PHASES)
+        stress, rest = (deviation(np.divide(*simulated.scaled(p, self.normals))) for p in PHASES)
         both = [(maps.abnormal, maps.vessels, maps.segments) for maps in simulated.maps.values()]
         truths = (np.stack(truth, axis=1) for truth in zip(*both, strict=True))
         return [torch.tensor(part).float() for part in (change_input(stress, rest), *truths)]

@@ -71,7 +71,7 @@ def paper_occlusion(forward: Forward, maps: Floats, healthy: Floats) -> Floats:
     maps, healthy = (part / part.max(axis=1, keepdims=True) for part in (maps, healthy))
     means = inside @ healthy.mean(axis=0) / inside.sum(axis=1)
     replaced = np.where(inside, means[:, None], maps[:, None])
-    [logits] = forward(replaced[:, :, None].astype(np.float32))
+    [logits] = forward(replaced.reshape(-1, 1, maps.shape[1]).astype(np.float32))
     return expit(logits).reshape(-1, SEGMENTS)
 
 

@@ -76,7 +76,7 @@ def as_forward(network: Classifier) -> Forward:
 
     @torch.inference_mode()
     def forward(channels: NDArray[np.float32]) -> list[Floats]:
-        parts = torch.split(torch.from_numpy(channels).flatten(0, -3), _MAPS_AT_ONCE)
+        parts = torch.split(torch.from_numpy(channels), _MAPS_AT_ONCE)
         return [torch.cat([network(part.to(device))[0] for part in parts]).double().cpu().numpy()]
 
     return forward

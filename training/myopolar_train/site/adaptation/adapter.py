@@ -105,9 +105,8 @@ class Adapter:
     def _cad_scores(self, examined: Sequence[Examined]) -> Floats:
         scores = np.full((len(examined), 4), np.nan)
         if self._cad:
-            for row, given in enumerate(cad_inputs(examined)):
-                if given:
-                    scores[row] = self._cad.scores(given).logits
+            inputs = {row: given for row, given in enumerate(cad_inputs(examined)) if given}
+            scores[[*inputs]] = self._cad.scores([*inputs.values()]).logits
         return scores
 
 
