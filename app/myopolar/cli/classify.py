@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from myopolar.cli.group import starting
+
 if TYPE_CHECKING:
     from myopolar.domain.acquisition import Phase
     from myopolar.domain.submission import Submission
@@ -57,7 +59,8 @@ def classify(
         from myopolar.cli.cohort import classify_cohort
 
         classify_cohort(cohort, out, bundle)
-    else:
+        return
+    with starting():  # most of one study's time goes on imports
         from myopolar.intake.objects import submission_of
 
         request = metadata.read_bytes() if metadata else b"{}"
