@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from hashlib import sha256
-from typing import Final
+from typing import Final, NamedTuple
 
 from myopolar.domain.acquisition import Phase, Position
 from myopolar.domain.errors import RefusedError, TooLargeError
@@ -39,12 +40,19 @@ class NewRevision:
     other_accession: str | None = None
 
 
+class _Latest(NamedTuple):
+    identity: StudyIdentity
+    held: Held
+    request: bytes
+
+
 class Reviser:
     """Plans revisions for one patient's studies, and stores none."""
 
     def __init__(self, database: Database, instances: Images) -> None:
         self._database = database
         self._instances = instances
+        self._latest = cache(self._load_latest)
 
     def of_pair(self, halves: Sequence[tuple[IncomingStudy, Visit]]) -> NewRevision | None:
         """For the first half's study. Raises intake's refusal of the two together."""
@@ -112,14 +120,18 @@ class Reviser:
 
     def held(self, study_id: str) -> Held:
         """The images of a study's latest revision."""
-        with self._database.read() as connection:
-            latest = search.one(connection, study_id)
-            return images.held_by(connection, study_id, latest.revision) if latest else {}
+        return self._latest(study_id).held
 
     def _identity(self, study: IncomingStudy) -> StudyIdentity:
+        return self._latest(study.id).identity
+
+    def _load_latest(self, study_id: str) -> _Latest:
         with self._database.read() as connection:
-            latest = search.one(connection, study.id)
-        return latest.identity if latest else StudyIdentity()
+            if not (latest := search.one(connection, study_id)):
+                return _Latest(StudyIdentity(), {}, b"{}")
+            held = images.held_by(connection, study_id, latest.revision)
+            request = studies.request_of(connection, study_id, latest.revision)
+        return _Latest(latest.identity, held, request or b"{}")
 
     def _shown(
         self, held: Held, phase: Phase | None = None, position: Position | None = None
@@ -147,11 +159,8 @@ class Reviser:
 
     def _lasting_poses(self, study_id: str, held: Held, found: Inspection) -> Iterator[ViewPose]:
         """A corrected fit belongs to one volume, so it lapses when that is replaced."""
-        with self._database.read() as connection:
-            latest = search.one(connection, study_id)
-            request = studies.request_of(connection, study_id, latest.revision) if latest else None
         before, views = self.held(study_id), {view.view for view in found.acquisitions}
-        for pose in parse_request(request or b"{}").poses:
+        for pose in parse_request(self._latest(study_id).request).poses:
             # One that names only its phase meant the position that the phase then had.
             own = (self._instances.get(n) for n, phase in before.items() if phase == pose.phase)
             if len(had := {image.position for image in own if image}) == 1:
