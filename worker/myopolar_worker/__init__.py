@@ -11,6 +11,7 @@ from myopolar.jobs.runner import Runner
 from myopolar.logs import configure_logs
 from myopolar.settings import load_settings
 from myopolar.store.database import Database
+from myopolar.store.restoring import catch_up
 
 _settings = load_settings()
 _broker = Broker(_settings)
@@ -26,6 +27,7 @@ class RunnerStep(bootsteps.StartStopStep):  # type: ignore[misc]
         try:
             # Otherwise a forgotten URL would leave it ready, on an empty database of its own.
             database = Database(_settings, create=_settings.database_url is not None)
+            catch_up(database)
             runner = Runner(_settings, database, _broker.announce)
             runner.start()
         except MyopolarError as error:

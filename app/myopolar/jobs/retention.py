@@ -6,7 +6,7 @@ from datetime import timedelta
 from myopolar.store import erasure, ledger
 from myopolar.store.columns import now
 from myopolar.store.database import Database
-from myopolar.store.restoring import keep_ledger
+from myopolar.store.restoring import catch_up, keep_ledger
 
 _AT_A_TIME = 200  # keeps each transaction short, so that new studies do not wait for it
 _BETWEEN_STEPS_S, _BEFORE_RETRYING_S = 0.2, 2  # leave the disk and the write lock to others
@@ -25,6 +25,8 @@ class LedgerKeeper:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        with database.read() as connection:  # whatever opened the database has caught up
+            self._caught_up = ledger.length(connection)
         self._copied: int | None = None  # the ledger's length when each was last done
         self._scrubbed: int | None = None
 
@@ -32,6 +34,9 @@ class LedgerKeeper:
         database = self._database
         with database.read() as connection:
             length = ledger.length(connection)
+        if length != self._caught_up:
+            catch_up(database)
+            self._caught_up = length
         if length != self._scrubbed and database.scrub():
             self._scrubbed = length
         if length != self._copied and keep_ledger(database):

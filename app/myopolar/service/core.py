@@ -43,13 +43,14 @@ class Service:
         self.finals = Finals(database, self.studies)
 
     def __enter__(self) -> Self:
-        keep_ledger(self.database)
-        install_starters(self.database)
         with self.database.write() as connection:  # before any result is saved
             deliveries.set_destinations(connection, self.settings.destinations.keys())
             incoming_studies.share_pairing_days(connection, self.settings.pairing_days)
         self.dispatch.start()
-        if self.settings.broker_url:  # an operator may keep the destinations' secrets from workers
+        if self.settings.broker_url:  # otherwise its own runner does all this
+            keep_ledger(self.database)
+            install_starters(self.database)
+            # An operator may keep the destinations' secrets from workers.
             self._deliveries.start(delivery_chores(self.settings, self.database))
         return self
 

@@ -32,8 +32,7 @@ def catch_up(database: Database) -> None:
 
 
 def keep_ledger(database: Database) -> bool:
-    """Catch up, and give the file what other machines have done. False if it cannot be written."""
-    catch_up(database)
+    """After `catch_up`, give the file what other machines did. False if it cannot be written."""
     file = database.ledger_file
     with database.write() as connection:
         ledger.add_file(connection, file)
