@@ -8,10 +8,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self, TypeVar
 
-if TYPE_CHECKING:
-    import psutil
+import psutil
 
 T = TypeVar("T")
 
@@ -87,10 +86,8 @@ class Process:
             os.killpg(self.pid, signal.SIGKILL)
         self._popen.wait()
 
-    def family(self) -> "list[psutil.Process]":
+    def family(self) -> list[psutil.Process]:
         """The process and all its descendants."""
-        import psutil  # a development tool, which the demo does without
-
         parent = psutil.Process(self.pid)
         return [parent, *parent.children(recursive=True)]
 

@@ -288,6 +288,7 @@ class Settings(BaseSettings, ExchangeSettings):
     max_queue: int = Field(50_000, ge=1)
     retention_days: int | None = Field(None, ge=1, le=100_000)
 
+    processes: int | None = Field(None, ge=1, le=256)
     deadline_s: float = Field(120, gt=0)
     lease_s: float = Field(20, gt=0)
 

@@ -85,7 +85,7 @@ class Desk:
         with self.database.write() as connection:
             while (claim := queue.claim(connection, True, 60)).jobs:
                 queue.save(connection, claim, [result])
-                [job], [submission] = claim.jobs, queue.submissions(connection, claim)
+                [job], [submission] = claim.jobs, queue.submissions(self.database, claim)
                 jobs.append(Work(job.study_id, job.revision, submission))
         return jobs
 

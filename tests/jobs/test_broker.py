@@ -5,7 +5,7 @@ from kombu.exceptions import OperationalError
 
 from harness.processes import Process, free_port, listens
 from harness.servers import program
-from myopolar.jobs.broker import WAKE_TASK, Broker
+from myopolar.jobs.broker import Broker
 from myopolar.settings import Settings
 from tests.certificates import make_certificate
 
@@ -32,7 +32,7 @@ def test_a_trusted_broker_takes_messages(tls_redis, monkeypatch, trusted_by):
         url += f"?ssl_ca_certs={certificate}"
     broker = Broker(Settings(broker_url=url))
     broker.redis.flushall()
-    broker.celery.send_task(WAKE_TASK, (False,), ignore_result=True)
+    broker.wake(False)
     assert broker.redis.llen("myopolar") == 1
 
 

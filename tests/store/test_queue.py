@@ -1,13 +1,17 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
+from sqlalchemy import event, select
 
 from myopolar.domain.outcome import Result
 from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.submission import Submission, Upload
-from myopolar.store import erasure, queue, search, studies
+from myopolar.store import audit, deliveries, drift, erasure, queue, search, studies
 from myopolar.store.columns import now
+from myopolar.store.deliveries import DeliveryFilter
+from myopolar.store.tables import revisions
 
 DONE = Result("done", None, True, b"{}", None)
 
@@ -41,7 +45,7 @@ def test_a_claim_brings_the_inputs_as_sent(database):
     add(database, alone=True, uploads=files)
     assert do(database, queue.claim, False, 60).jobs == []
     claim = do(database, queue.claim, True, 60)
-    assert do(database, queue.submissions, claim) == [Submission(b"[]", files)]
+    assert queue.submissions(database, claim) == [Submission(b"[]", files)]
 
 
 def test_a_worker_that_outlives_its_lease_saves_nothing(database):
@@ -106,3 +110,48 @@ def test_retention_spares_a_study_that_is_getting_a_revision(database):
     with database.write() as connection:
         studies.revise(connection, revised, 1, studies.Draft(Submission(), StudyIdentity(), True))
         assert do(database, erasure.expired, now(), 10) == [old]
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_what_is_written_without_a_transaction_is_one_statement(database):
+    sent = []
+    new = studies.NewStudy(
+        "key:a", studies.Draft(Submission(), StudyIdentity(accession="A"), False)
+    )
+    with database.write() as connection:
+        deliveries.set_destinations(connection, ["ehr"])
+    with database.write_once() as connection:
+        event.listen(connection, "before_cursor_execute", lambda *details: sent.append(details))
+        studies.add(connection, [new], audit.rows([audit.Entry("key:a", "submit", new.id)]))
+        assert queue.save(connection, queue.claim(connection, False, 60), [DONE]) == 1
+    assert len(sent) == 3
+    assert len(do(database, audit.acts, "key:a", new.id)) == 1
+    assert [one.study_id for one in do(database, deliveries.page, DeliveryFilter())] == [new.id]
+    assert [mark.study_id for mark in do(database, drift.marks, 9)] == [new.id]
+
+
+def test_commits_after_a_claim_are_synced(database):
+    add(database)
+    with database.write_unsynced() as connection:
+        assert queue.claim(connection, False, 60).jobs
+    with suppress(ZeroDivisionError), database.write_unsynced():
+        raise ZeroDivisionError
+    with database.write_once() as connection:
+        sqlite = connection.dialect.name == "sqlite"
+        asked = "PRAGMA synchronous" if sqlite else "SHOW synchronous_commit"
+        assert connection.exec_driver_sql(asked).scalar_one() == (2 if sqlite else "on")
+
+
+def test_a_batch_keeps_each_result_apart_byte_for_byte(database):
+    results = [
+        Result("done", None, False, b"\x00\xff\\x", b"", "normal"),
+        Result("failed", '"É" \\ \n \U0001f493', None, None, None),
+        Result("done", None, True, bytes(range(256)) * 99, b"{}", "abnormal"),
+    ]
+    add(database, len(results))
+    claim = do(database, queue.claim, False, 60)
+    assert do(database, queue.save, claim, results) == len(results)
+    with database.read() as connection:
+        stored = select(*revisions.c[Result.__slots__])
+        for job, result in zip(claim.jobs, results, strict=True):
+            assert Result(*connection.execute(stored.filter_by(id=job.id)).one()) == result

@@ -1,4 +1,4 @@
-"""One loop of claim, analyse, save."""
+"""Loops of claim, analyse, save, each with an analysis process of its own."""
 
 import logging
 import threading
@@ -19,45 +19,80 @@ log = logging.getLogger(__name__)
 
 POLL_S = 0.5  # how long a lost wake-up message can delay a study
 _RELOAD_S = 10  # between tries of a bundle that did not load
+_IDLE_S = 300  # after which a spare loop gives back its process's memory
+_BATCH_S = 0.05  # a batch that would take longer is shared with other loops
 
 Announce = Callable[[Sequence[str]], None]
 
 
-class AnalysisLoop(threading.Thread):
-    """Takes either batches of small studies or, if `alone`, large and suspect ones singly."""
+class AnalysisLoops:
+    """The loops that take either batches of small studies or, if `alone`, others singly.
+
+    The first does all that it can keep up with, so the others start no process until it cannot.
+    """
 
     def __init__(
         self,
         alone: bool,
+        count: int,
         settings: Settings,
         database: Database,
         announce: Announce,
         metrics: WorkerMetrics,
     ) -> None:
-        super().__init__(name="lone loop" if alone else "batch loop", daemon=True)
-        self._alone = alone
-        self._lease_s = settings.lease_s
-        self._database = database
-        self._announce = announce
-        self._metrics = metrics
+        self.alone = alone
+        self.settings = settings
+        self.database = database
+        self.announce = announce
+        self.metrics = metrics
+        self.batch_size = 1 if alone else queue.BATCH_SIZE
+        self.each = [AnalysisLoop(self, spare=number > 0) for number in range(count)]
+
+    def wake(self) -> None:
+        """A loop that is full looks at the queue again anyway."""
+        next((loop for loop in self.each if not loop.full), self.each[0]).bell.set()
+
+    def fit_batches(self, studies: int, seconds: float) -> None:
+        """A step at a time, so that one slow batch changes little."""
+        if self.alone or len(self.each) == 1:
+            return
+        if seconds > _BATCH_S:
+            self.batch_size = max(self.batch_size // 2, 1)
+        elif seconds / studies * self.batch_size < _BATCH_S / 2:
+            self.batch_size = min(self.batch_size * 2, queue.BATCH_SIZE)
+
+
+class AnalysisLoop(threading.Thread):
+    """Looks at the queue when its bell rings."""
+
+    def __init__(self, loops: AnalysisLoops, spare: bool) -> None:
+        super().__init__(name="lone loop" if loops.alone else "batch loop", daemon=True)
+        self._loops = loops
+        self._spare = spare
+        self._lease_s = loops.settings.lease_s
+        self._database = loops.database
+        self._metrics = loops.metrics
         self._stopping = threading.Event()
         self._claim: queue.Claim | None = None
+        self.full = False  # it has claimed all that it may, so more may be waiting
         self.bell = threading.Event()
-        self.sandbox = Sandbox(settings)
+        self.sandbox = Sandbox(loops.settings)
         self.unloaded: dict[Kind, str] = {}  # bundles that failed to load, whose studies wait
         self._reload_at = 0.0
 
     def run(self) -> None:
+        more = False
         while not self._stopping.is_set():
+            if not (more or self.bell.wait(POLL_S if self.unloaded else _IDLE_S) or self.unloaded):
+                if self._spare:
+                    self.sandbox.close()
+                continue
             self.bell.clear()
             try:
-                more = self._take_a_turn()
+                more = not self._stopping.is_set() and self._take_a_turn()
             except Exception:
                 log.exception("could not take work")
                 self._stopping.wait(2 * POLL_S)
-            else:
-                if not more:
-                    self.bell.wait(POLL_S)
         self.sandbox.close()
 
     def stop(self) -> None:
@@ -82,20 +117,23 @@ class AnalysisLoop(threading.Thread):
             raise
 
     def _take_a_turn(self) -> bool:
-        with self._database.write() as connection:
+        most = self._loops.batch_size
+        with self._database.write_unsynced() as connection:
             if self.unloaded:  # unless it has since been replaced
                 active = {one.sha256 for one in bundles.active(connection).values()}
                 self.unloaded = {k: sha for k, sha in self.unloaded.items() if sha in active}
-            claim = queue.claim(connection, self._alone, self._lease_s, self.unloaded)
+            claim = queue.claim(connection, self._loops.alone, self._lease_s, self.unloaded, most)
         if not claim.jobs:
             self._reload()
             return False
-        self._claim = claim
+        self._claim, self.full = claim, len(claim.jobs) == most
         try:
+            if self.full:
+                self._loops.wake()
             self._work(claim)
         finally:
-            self._claim = None
-        return self._alone or len(claim.jobs) == queue.BATCH_SIZE
+            self._claim, self.full = None, False
+        return len(claim.jobs) == most
 
     def _reload(self) -> None:
         """Only when idle, since a failing GPU can take minutes to say so."""
@@ -108,14 +146,14 @@ class AnalysisLoop(threading.Thread):
         first = claim.jobs[0]  # only perfusion maps are batched, so one bundle serves them all
         try:
             self.prepare(first.kind, first.bundle_sha256)
-            with self._database.read() as connection:
-                submissions = queue.submissions(connection, claim)
+            submissions = queue.submissions(self._database, claim)
         except Exception:
             with self._database.write() as connection:
                 queue.release(connection, claim)
             raise
         study_ids = [job.study_id for job in claim.jobs]
         self._metrics.started(claim.jobs)
+        started = time.monotonic()
         try:
             with self._metrics.timing("analysis"):
                 results = self.sandbox.analyse(submissions)
@@ -124,19 +162,22 @@ class AnalysisLoop(threading.Thread):
             log.warning("batch lost", extra={"facts": {"studies": study_ids}})
             with self._database.write() as connection:
                 (queue.release if self._stopping.is_set() else queue.lose)(connection, claim)
+            self._loops.announce(study_ids)
         else:
+            self.full = False  # before the caller hears, whose next study should come here
+            self._loops.fit_batches(len(results), time.monotonic() - started)
             with self._metrics.timing("save"):
                 saved = self._save(claim, results)
+            self._loops.announce(study_ids)
             if saved:
                 self._metrics.ended(claim.jobs, results)
-        self._announce(study_ids)
 
     def _save(self, claim: queue.Claim, results: Sequence[Result]) -> int:
         # A database restart should not cost the work; the token makes trying again harmless.
         give_up = time.monotonic() + self._lease_s
         while True:
             try:
-                with self._database.write() as connection:
+                with self._database.write_once() as connection:
                     return queue.save(connection, claim, results)
             except UnavailableError:
                 if time.monotonic() > give_up or self._stopping.wait(POLL_S):

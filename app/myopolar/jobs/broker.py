@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from queue import SimpleQueue
+from secrets import token_hex
 
 from celery import Celery
 from redis import AuthenticationError, Redis, RedisError, ResponseError
@@ -19,6 +20,7 @@ from myopolar.settings import Settings
 log = logging.getLogger(__name__)
 
 WAKE_TASK = "myopolar.wake"
+_QUEUE = "myopolar"
 _ENDED_CHANNEL = "myopolar.ended"
 _TIMEOUT_S = 1
 
@@ -37,11 +39,10 @@ class Broker:
         self.celery.conf.update(
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
-            broker_transport_options={"socket_connect_timeout": _TIMEOUT_S},
-            task_default_queue="myopolar",
+            # A wake-up that is lost needs no second delivery, so Redis need not keep track of it.
+            broker_transport_options={"socket_connect_timeout": _TIMEOUT_S, "ack_emulation": False},
+            task_default_queue=_QUEUE,
             task_ignore_result=True,
-            task_protocol=1,  # the smaller envelope; a wake-up needs no workflow headers
-            task_publish_retry=False,
             worker_pool="solo",  # analysis has its own processes, and CUDA does not survive a fork
         )
         if url.startswith("rediss:"):  # left to itself, Celery takes any certificate
@@ -63,6 +64,12 @@ class Broker:
                 )
             return "It does not answer. Start it, or check MYOPOLAR_BROKER_URL."
         return None
+
+    def wake(self, alone: bool) -> None:
+        """Send one worker the task. `send_task` would take as long again to write its message."""
+        task = {"task": WAKE_TASK, "id": token_hex(8), "args": (alone,)}
+        with self.celery.producer_or_acquire() as producer:
+            producer.publish(task, exchange="", routing_key=_QUEUE)
 
     def announce(self, study_ids: Sequence[str]) -> None:
         """Tell every replica of the service that these studies have changed."""
@@ -102,7 +109,7 @@ class CeleryDispatch:
                 return
             try:
                 for alone in wanted:
-                    self.broker.celery.send_task(WAKE_TASK, (alone,), ignore_result=True)
+                    self.broker.wake(alone)
             except Exception:
                 log.exception("could not wake a worker")
                 self._stopping.wait(_TIMEOUT_S)

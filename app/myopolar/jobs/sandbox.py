@@ -1,4 +1,8 @@
-"""The parent's handle on an analysis process, which may crash or be killed at any time."""
+"""The parent's handle on an analysis process, which may crash or be killed at any time.
+
+`multiprocessing` would start it within reach of Ctrl-C and importing from the working folder, and
+would copy each upload on both sides of its pipe. A pickle that is streamed copies none.
+"""
 
 import os
 import pickle

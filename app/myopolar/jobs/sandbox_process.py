@@ -1,9 +1,12 @@
 """The analysis process. It answers pickled calls on standard input until that closes."""
 
+import gc
 import logging
 import os
 import pickle
 import sys
+import threading
+import time
 from collections.abc import Mapping, Sequence
 
 from pydantic_core import to_json
@@ -30,6 +33,9 @@ class _Commands:
         except MyopolarError as error:
             log.error("cannot load the bundle: %s", error)  # the parent would log only its type
             return error
+        gc.unfreeze()  # the bundle that this one replaces
+        gc.collect()
+        gc.freeze()
         return pipeline.provider
 
     def analyse(self, submissions: Sequence[Submission]) -> list[Result]:
@@ -48,9 +54,17 @@ def _stored(outcome: Outcome) -> Result:
     )
 
 
+def _end_with(parent: int) -> None:
+    """An analysis that hangs would not notice that its input has closed."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
 def main() -> None:
     """Serve the parent. Any fault ends the process, which the parent takes as a lost batch."""
     configure_logs()
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     # Answers get a private descriptor, so that a library that prints cannot corrupt them.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

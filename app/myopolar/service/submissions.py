@@ -187,11 +187,15 @@ class Submissions:
         self._waiting += count
 
     def _add(self, items: list[tuple[NewStudy, audit.Entry]]) -> list[bool]:
-        with self._database.write() as connection:
+        # Only a study with a key can be turned away, so the others' entries need not wait.
+        certain = audit.rows([entry for new, entry in items if not new.idempotency_key])
+        plain = not any(new.idempotency_key or new.draft.submission.uploads for new, _ in items)
+        with self._database.write_once() if plain else self._database.write() as connection:
             self.admit(connection, len(items))
-            taken = studies.add(connection, [new for new, _ in items])
+            taken = studies.add(connection, [new for new, _ in items], certain)
             added = {new.id: new for new in cancellations.undo_cancelled(connection, taken)}
-            audit.record(connection, *(entry for new, entry in items if new.id in added))
+            keyed = (entry for new, entry in items if new.idempotency_key and new.id in added)
+            audit.record(connection, *keyed)
         for alone in {new.draft.alone for new in added.values()}:
             self._dispatch.wake(alone)
         return [new.id in added for new, _ in items]

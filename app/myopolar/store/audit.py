@@ -7,10 +7,10 @@ from datetime import datetime
 from sqlalchemy import Connection, exists, select
 
 from myopolar.domain.stored import StoredStudy
+from myopolar.store import bulk
 from myopolar.store.columns import now
 from myopolar.store.tables import audit
 
-_INSERT = audit.insert().inline()
 _PAGE = 1000
 
 
@@ -33,8 +33,12 @@ def sighting(actor: str, action: str, study: StoredStudy) -> Entry:
 
 def record(connection: Connection, *entries: Entry) -> None:
     """Add to the trail."""
-    if entries:
-        connection.execute(_INSERT, [vars(entry) for entry in entries])
+    bulk.write(connection, rows(entries))
+
+
+def rows(entries: Sequence[Entry]) -> bulk.Rows:
+    """For adding to the trail in the statement that does what they record."""
+    return bulk.Rows(audit, [vars(entry) for entry in entries])
 
 
 def unrecorded(connection: Connection, actor: str, entries: Sequence[Entry]) -> list[Entry]:

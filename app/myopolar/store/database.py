@@ -2,7 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -63,6 +64,8 @@ class Database:
         # SQLite's writers queue for one connection here, rather than sleep in its busy handler.
         self._writer = _engine(url, pool_size=1 if self._sqlite else 8)
         self._reader = _engine(url, pool_size=8, isolation_level="AUTOCOMMIT")
+        if not self._sqlite:
+            event.listen(self._reader, "connect", _read_in_binary)
         if migrate:
             with self.write() as connection:
                 if not (create or version_of(connection)):
@@ -83,6 +86,26 @@ class Database:
                 # A SQLite read that later becomes a write fails at once instead of waiting.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def write_once(self) -> AbstractContextManager[Connection]:
+        """As `write`, for what PostgreSQL does in one statement, which needs no BEGIN or COMMIT."""
+        return self.write() if self._sqlite else self._connect(self._reader)
+
+    @contextmanager
+    def write_unsynced(self) -> Iterator[Connection]:
+        """For one statement that a crash may undo with no harm. PostgreSQL's must itself say so."""
+        if not self._sqlite:
+            with self.write_once() as connection:
+                yield connection
+            return
+        with self._connect(self._writer) as connection:
+            connection.exec_driver_sql("PRAGMA synchronous=NORMAL")
+            try:
+                yield connection
+                connection.commit()
+            finally:
+                connection.rollback()
+                connection.exec_driver_sql("PRAGMA synchronous=FULL")
 
     def scrub(self) -> bool:
         """Drop erased bytes from SQLite's files. False if a reader still has need of them."""
@@ -211,3 +234,8 @@ def _engine(url: URL, **options: Any) -> Engine:
     if on_sqlite:
         event.listen(engine, "connect", lambda driver, _: driver.executescript(_SQLITE_PRAGMAS))
     return engine
+
+
+def _read_in_binary(driver: Any, _: object) -> None:
+    """Otherwise PostgreSQL spells out every report and image in hexadecimal."""
+    driver.cursor = partial(driver.cursor, binary=True)

@@ -17,6 +17,9 @@ from pydantic import Field
 from sqlalchemy import (
     Connection,
     Executable,
+    FromClause,
+    Insert,
+    String,
     bindparam,
     exists,
     func,
@@ -30,7 +33,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from myopolar.domain.fields import Strict, Text
 from myopolar.domain.outcome import ENDED
 from myopolar.domain.report import Part
-from myopolar.store import drift
+from myopolar.store import bulk, drift
 from myopolar.store.columns import Instant, now
 from myopolar.store.database import upsert
 from myopolar.store.tables import deliveries, destinations, revisions, studies
@@ -98,11 +101,8 @@ def set_destinations(connection: Connection, names: Collection[str]) -> None:
 
 
 def owe(connection: Connection, revision_ids: Sequence[int]) -> None:
-    """Add a delivery to every destination for those of the revisions that have ended.
-
-    Nothing is owed of an imported study.
-    """
-    connection.execute(_owing(connection.dialect.name), {"ids": revision_ids, "now": now()})
+    """Add what `owing` says of these revisions."""
+    connection.execute(_owing(connection.dialect.name), bulk.listed(revision_ids) | {"now": now()})
 
 
 def owe_revision(connection: Connection, study_id: str, revision: int) -> None:
@@ -253,13 +253,23 @@ def _read(connection: Connection, query: Executable) -> list[Delivery]:
 
 @cache
 def _owing(dialect: str) -> Executable:
+    listed = select(*_r["id", "study_id", "status"]).where(bulk.among(dialect, _r.id))
+    return owing(dialect, listed.subquery())
+
+
+def owing(dialect: str, some: FromClause) -> Insert:
+    """A delivery to every destination for those of some revisions that have ended, as of `now`.
+
+    Nothing is owed of an imported study.
+    """
     moment = bindparam("now", type_=Instant)
+    ended = [literal_column(f"'{status}'", String) for status in sorted(ENDED)]
+    imported = select(studies.c.imported).where(studies.c.id == some.c.study_id).scalar_subquery()
     owed = (
-        select(_r.id, destinations.c.name, literal_column("'pending'"))
+        select(some.c.id, destinations.c.name, literal_column("'pending'"))
         .add_columns(*(moment.label(name) for name in ("due_at", "created_at", "updated_at")))
-        .join_from(destinations, revisions, true())
-        .where(_r.id.in_(bindparam("ids", expanding=True)), _r.status.in_(sorted(ENDED)))
-        .where(~exists().where(studies.c.id == _r.study_id, studies.c.imported))
+        .join_from(destinations, some, true())
+        .where(some.c.status.concat(literal_column("''")).in_(ended), ~imported)
     )
     insert = sqlite.insert(deliveries) if dialect == "sqlite" else postgresql.insert(deliveries)
     columns = ["revision_id", "destination", "status", "due_at", "created_at", "updated_at"]

@@ -21,7 +21,7 @@ from myopolar.domain.patient import Origin
 from myopolar.domain.report import Verdict
 from myopolar.imaging import typical_map
 from myopolar.imaging.typical_map import Typical
-from myopolar.store import incoming_studies
+from myopolar.store import bulk, incoming_studies
 from myopolar.store.tables import (
     deliveries,
     drift_entries,
@@ -32,7 +32,6 @@ from myopolar.store.tables import (
 )
 
 _m, _e, _t, _r = drift_marks.c, drift_entries.c, drift_totals.c, revisions.c
-_MARK = drift_marks.insert().inline()
 _UNMARK = drift_marks.delete().where(_m.study_id == bindparam("of"), _m.token == bindparam("held"))
 
 
@@ -71,8 +70,13 @@ class Total(NamedTuple):
 
 def mark(connection: Connection, study_ids: Collection[str]) -> None:
     """Have these studies counted afresh."""
-    if rows := [{"study_id": study_id, "token": secrets.randbits(63)} for study_id in study_ids]:
-        connection.execute(_MARK, rows)
+    bulk.write(connection, marking(study_ids))
+
+
+def marking(study_ids: Collection[str]) -> bulk.Rows:
+    """The rows that `mark` adds."""
+    rows = [{"study_id": study_id, "token": secrets.randbits(63)} for study_id in study_ids]
+    return bulk.Rows(drift_marks, rows)
 
 
 def marks(connection: Connection, most: int) -> list[Mark]:
@@ -174,8 +178,7 @@ def _replace(connection: Connection, study_ids: Collection[str], new: Mapping[st
         {"study_id": study_id, "departure": e.departure} | e.group._asdict() | e.counts._asdict()
         for study_id, e in new.items()
     ]
-    if rows:
-        connection.execute(drift_entries.insert(), rows)
+    bulk.write(connection, bulk.Rows(drift_entries, rows))
     for group, (gone, come) in changes.items():
         _retotal(connection, group, gone, come)
 

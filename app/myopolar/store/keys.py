@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Executable, select
 
 from myopolar.domain.caller import Caller, Role
+from myopolar.store import bulk
 from myopolar.store.columns import now
 from myopolar.store.tables import api_keys
 
 _LIVE = api_keys.c.revoked_at.is_(None)
-_CALLERS = select(*api_keys.c["digest", "name", "role", "signs_as"]).where(
-    api_keys.c.digest.in_(bindparam("digests", expanding=True)), _LIVE
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +38,15 @@ def add(connection: Connection, name: str, role: Role, digest: str, signs_as: st
 
 def callers(connection: Connection, digests: Sequence[str]) -> list[Caller | None]:
     """The holder of each key, or None where it is unknown or revoked."""
-    rows = connection.execute(_CALLERS, {"digests": list(set(digests))})
+    rows = connection.execute(_callers(connection.dialect.name), bulk.listed(set(digests)))
     found = {row.digest: Caller(f"key:{row.name}", row.role, row.signs_as) for row in rows}
     return [found.get(digest) for digest in digests]
+
+
+@cache
+def _callers(dialect: str) -> Executable:
+    query = select(*api_keys.c["digest", "name", "role", "signs_as"])
+    return query.where(bulk.among(dialect, api_keys.c.digest), _LIVE)
 
 
 def every(connection: Connection) -> list[KeyRecord]:

@@ -18,17 +18,20 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Update,
+    and_,
     bindparam,
     case,
     func,
     literal_column,
     select,
+    text,
 )
 
 from myopolar.domain.outcome import Result
-from myopolar.domain.submission import Kind, Submission
-from myopolar.store import deliveries, drift
+from myopolar.domain.submission import Kind, Submission, Upload
+from myopolar.store import bulk, deliveries, drift
 from myopolar.store.columns import now
+from myopolar.store.database import Database
 from myopolar.store.studies import as_submission, uploads_of
 from myopolar.store.tables import activations, revisions
 
@@ -39,7 +42,11 @@ _r = revisions.c
 # A literal, because a bound value would keep the planner from using the partial index.
 _QUEUED = _r.status == literal_column("'queued'")
 _RUNNING = _r.status == literal_column("'running'")
-_HELD = (_RUNNING, _r.token == bindparam("held"), _r.held_until > bindparam("now"))
+_LEASED = and_(_r.token == bindparam("held"), _r.held_until > bindparam("now"))
+# Not by the index on status, which lists every revision that has run since the last vacuum.
+_HELD = and_(_r.status.concat(literal_column("''")) == literal_column("'running'"), _LEASED)
+# For this transaction alone: behind a connection pooler, a session's setting would reach others.
+_UNSYNCED = text("set_config('synchronous_commit', 'off', true) = 'off'")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +72,13 @@ class Claim:
 
 
 @cache
-def _claiming(alone: bool, but: frozenset[Kind]) -> Update:
+def _claiming(dialect: str, alone: bool, but: frozenset[Kind], most: int) -> Update:
     # Materialized, or PostgreSQL may run the limited query again and claim too many.
     oldest = (
         select(_r.id)
         .where(_QUEUED, _r.alone == literal_column(str(alone)), *(_r.kind != kind for kind in but))
         .order_by(_r.background, _r.updated_at)
-        .limit(literal_column(str(1 if alone else BATCH_SIZE)))
+        .limit(literal_column(str(most)))
         .with_for_update(skip_locked=True)
         .cte()
         .prefix_with("MATERIALIZED")
@@ -83,59 +90,69 @@ def _claiming(alone: bool, but: frozenset[Kind]) -> Update:
         .limit(literal_column("1"))
         .scalar_subquery()
     )
-    return (
+    claiming = (
         revisions.update()
         .where(_r.id.in_(select(oldest.c.id)))
         .values(status="running", bundle_sha256=active)
         .returning(*_r["id", "study_id", "revision", "bundle_sha256", "created_at"])
         .returning(_r.request, _r.kind, _has_uploads())
     )
+    return claiming.where(_UNSYNCED) if dialect == "postgresql" else claiming
 
 
 def _has_uploads() -> ColumnElement[bool]:
     return literal_column("EXISTS (SELECT 1 FROM uploads WHERE study_id = revisions.study_id)")
 
 
-_SAVE = revisions.update().where(_r.id == bindparam("job"), *_HELD)
+def claim(
+    connection: Connection,
+    alone: bool,
+    lease_s: float,
+    but: Collection[Kind] = (),
+    most: int = BATCH_SIZE,
+) -> Claim:
+    """Take the oldest batch of small studies, or the oldest lone one, of any kind `but` these.
 
-
-def claim(connection: Connection, alone: bool, lease_s: float, but: Collection[Kind] = ()) -> Claim:
-    """Take the oldest batch of small studies, or the oldest lone one, of any kind `but` these."""
+    Give it a connection from `write_unsynced`. If a crash undoes it, its token saves nothing.
+    """
     token, moment = secrets.token_hex(16), now()
     lease = {"token": token, "updated_at": moment, "held_until": moment + timedelta(0, lease_s)}
-    rows = connection.execute(_claiming(alone, frozenset(but)), lease)
+    claiming = _claiming(connection.dialect.name, alone, frozenset(but), 1 if alone else most)
+    rows = connection.execute(claiming, lease)
     return Claim(token, [Job(*row) for row in rows])
 
 
-def submissions(connection: Connection, held: Claim) -> list[Submission]:
+def submissions(database: Database, held: Claim) -> list[Submission]:
     """The claim's inputs. Read them after it is committed, so that a large file holds no lock."""
-    return [
-        as_submission(
-            job.request,
-            uploads_of(connection, job.study_id, job.revision) if job.has_uploads else (),
-            job.kind,
-        )
-        for job in held.jobs
-    ]
+
+    def files(job: Job) -> tuple[Upload, ...]:
+        if not job.has_uploads:
+            return ()
+        with database.read() as connection:
+            return uploads_of(connection, job.study_id, job.revision)
+
+    return [as_submission(job.request, files(job), job.kind) for job in held.jobs]
 
 
 def save(connection: Connection, held: Claim, results: Sequence[Result]) -> int:
-    """End the jobs that the claim still holds. Returns how many those were."""
+    """End the jobs that the claim still holds. Returns how many those were.
+
+    It suits `write_once`.
+    """
     moment = now()
     rows = [
-        {"job": job.id, "held": held.token, "now": moment, "updated_at": moment}
+        {bulk.KEY: job.id, "updated_at": moment}
         | {name: getattr(result, name) for name in Result.__slots__}
         for job, result in zip(held.jobs, results, strict=True)
     ]
-    saved = connection.execute(_SAVE, rows).rowcount
-    deliveries.owe(connection, [job.id for job in held.jobs])
-    drift.mark(connection, [job.study_id for job in held.jobs])
-    return saved
+    marks = drift.marking([job.study_id for job in held.jobs])
+    ended = bulk.Rows(revisions, rows, _HELD, then=deliveries.owing)
+    return bulk.write(connection, ended, marks, held=held.token, now=moment)
 
 
 def renew(connection: Connection, held: Claim, lease_s: float) -> None:
     """Extend a lease that has not run out."""
-    change = _unless_busy(*_HELD).values(held_until=now() + timedelta(0, lease_s))
+    change = _unless_busy(_RUNNING, _LEASED).values(held_until=now() + timedelta(0, lease_s))
     connection.execute(change, {"held": held.token, "now": now()})
 
 

@@ -6,16 +6,17 @@ which is right for a common match and takes seconds for a rare or an old one.
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     CompoundSelect,
     Connection,
+    Executable,
     Row,
     Select,
     and_,
-    bindparam,
     exists,
     func,
     intersect,
@@ -29,6 +30,7 @@ from myopolar.domain.names import typed_words
 from myopolar.domain.outcome import CLOSED
 from myopolar.domain.report import Verdict
 from myopolar.domain.stored import Page, StoredStudy, StudyFilter
+from myopolar.store import bulk
 from myopolar.store.finals import IN_FORCE, outdated
 from myopolar.store.reads import is_read
 from myopolar.store.search_terms import begins, is_code
@@ -52,16 +54,19 @@ _WHOLE = _SUMMARY.add_columns(revisions.c.report.label("report_json"), revisions
 _SIGNED_VERDICT = select(finals.c.verdict).where(finals.c.study_id == studies.c.id, IN_FORCE)
 _VERDICT = func.coalesce(_SIGNED_VERDICT.scalar_subquery(), revisions.c.verdict)
 _SIGN_AGAIN = and_(studies.c.id.in_(outdated()), revisions.c.status.not_in(sorted(CLOSED)))
-_BY_IDS = _WHOLE.where(studies.c.id.in_(bindparam("ids", expanding=True)), _LATEST)
 
 
 def latest(connection: Connection, study_ids: Sequence[str]) -> list[StoredStudy | None]:
     """The latest revision of each study."""
-    found = {
-        row.id: StoredStudy(**row._mapping)
-        for row in connection.execute(_BY_IDS, {"ids": study_ids})
-    }
+    rows = connection.execute(_by_ids(connection.dialect.name), bulk.listed(study_ids))
+    names = list(rows.keys())
+    found = {row.id: StoredStudy(**dict(zip(names, row, strict=True))) for row in rows.all()}
     return [found.get(study_id) for study_id in study_ids]
+
+
+@cache
+def _by_ids(dialect: str) -> Executable:
+    return _WHOLE.where(bulk.among(dialect, studies.c.id), _LATEST)
 
 
 def one(connection: Connection, study_id: str, revision: int | None = None) -> StoredStudy | None:

@@ -6,9 +6,8 @@ from sqlalchemy import ColumnElement, Connection, FromClause, select
 
 from myopolar.domain.names import findable_words
 from myopolar.domain.patient import StudyIdentity
+from myopolar.store import bulk
 from myopolar.store.tables import revisions, search_terms, studies
-
-_INSERT = search_terms.insert().inline()
 
 
 def terms_of(name: str | None, *codes: str | None) -> set[str]:
@@ -26,19 +25,14 @@ def is_code(terms: FromClause, search: str) -> ColumnElement[bool]:
     return terms.c.term == _code(search)
 
 
-def add(
-    connection: Connection,
-    identities: Mapping[str, StudyIdentity],
-    other_accession: str | None = None,
-) -> None:
+def rows(identities: Mapping[str, StudyIdentity], other_accession: str | None = None) -> bulk.Rows:
     """For studies that have no terms yet, by their ids."""
-    rows = [
+    terms = [
         {"study_id": study_id, "term": term}
         for study_id, own in identities.items()
         for term in terms_of(own.patient.name, own.patient.id, own.accession, other_accession)
     ]
-    if rows:
-        connection.execute(_INSERT, rows)
+    return bulk.Rows(search_terms, terms)
 
 
 def renew(connection: Connection, study_id: str) -> None:
@@ -48,7 +42,8 @@ def renew(connection: Connection, study_id: str) -> None:
         latest.where(studies.c.id == study_id, revisions.c.revision == studies.c.revision)
     ).one()
     connection.execute(search_terms.delete().where(search_terms.c.study_id == study_id))
-    add(connection, {study_id: StudyIdentity.model_validate_json(identity)}, other_accession)
+    own = {study_id: StudyIdentity.model_validate_json(identity)}
+    bulk.write(connection, rows(own, other_accession))
 
 
 def _code(code: str) -> str:

@@ -17,13 +17,12 @@ from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.revision import Cause
 from myopolar.domain.stored import StoredStudy
 from myopolar.domain.submission import Kind, Submission, Upload
-from myopolar.store import drift, finals, images, search_terms
+from myopolar.store import bulk, drift, finals, images, search_terms
 from myopolar.store.columns import now
 from myopolar.store.images import Held
 from myopolar.store.tables import revisions, studies, uploads
 
 _IDENTITY_FIELDS = set(StudyIdentity.model_fields)
-_INSERT_REVISION = revisions.insert().inline()
 
 
 def new_study_id(as_of: date | None = None) -> str:
@@ -83,8 +82,11 @@ class NewStudy:
         )
 
 
-def add(connection: Connection, news: Sequence[NewStudy]) -> list[NewStudy]:
-    """Store the studies, and return them less those whose idempotency key was already taken."""
+def add(connection: Connection, news: Sequence[NewStudy], *also: bulk.Rows) -> list[NewStudy]:
+    """Store the studies, and return them less those whose idempotency key was already taken.
+
+    With no key, upload or image among them, it suits `write_once`, with the rows `also` given.
+    """
     rows = [
         {
             "id": new.id,
@@ -100,10 +102,12 @@ def add(connection: Connection, news: Sequence[NewStudy]) -> list[NewStudy]:
         # Replicas that take keys in one order cannot deadlock.
         for new in sorted(news, key=lambda new: (new.idempotency_key or "", new.owner))
     ]
-    ids = set(connection.scalars(_insert_unless_keyed(connection.dialect.name), rows))
-    added = [new for new in news if new.id in ids]
-    _add_revisions(connection, [(new.id, 1, new.draft) for new in added])
-    search_terms.add(connection, {new.id: new.draft.identity for new in added})
+    added, first = list(news), [bulk.Rows(studies, rows)]
+    if any(new.idempotency_key for new in news):
+        ids = set(connection.scalars(_insert_unless_keyed(connection.dialect.name), rows))
+        added, first = [new for new in news if new.id in ids], []
+    terms = search_terms.rows({new.id: new.draft.identity for new in added})
+    _add_revisions(connection, [(new.id, 1, new.draft) for new in added], *first, terms, *also)
     return added
 
 
@@ -240,7 +244,9 @@ def searchable(identity: StudyIdentity) -> dict[str, Any]:
     return columns | {"day": identity.study_date} if identity.study_date else dict(columns)
 
 
-def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draft]]) -> None:
+def _add_revisions(
+    connection: Connection, drafts: Sequence[tuple[str, int, Draft]], *before: bulk.Rows
+) -> None:
     moment = now()
     rows = [
         {
@@ -261,9 +267,8 @@ def _add_revisions(connection: Connection, drafts: Sequence[tuple[str, int, Draf
         }
         for study_id, revision, draft in drafts
     ]
-    if rows:
-        connection.execute(_INSERT_REVISION, rows)
-    drift.mark(connection, [study_id for study_id, _, draft in drafts if draft.status in ENDED])
+    marks = drift.marking([study_id for study_id, _, draft in drafts if draft.status in ENDED])
+    bulk.write(connection, *before, bulk.Rows(revisions, rows), marks)
     for study_id, revision, draft in drafts:
         own = {"study_id": study_id, "revision": revision}
         if files := draft.submission.uploads:
