@@ -34,6 +34,20 @@ def test_a_resent_instance_makes_no_duplicate(desk):
     assert desk.states() == [(1, "done", 1)]
 
 
+def test_an_image_costs_the_database_no_more_behind_other_studies(tmp_path):
+    def steps_to_store(number):
+        steps.clear()
+        desk.send(volume("Stress", f"1.2.{number}", PatientID="ANON"))
+        return len(steps)
+
+    steps = []
+    with open_desk(tmp_path) as desk:
+        with desk.database.write() as connection:
+            connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+        costs = [steps_to_store(number) for number in range(20)]
+    assert 0 < costs[-1] <= costs[2] + 10
+
+
 def test_senders_in_a_race_make_one_study(desk):
     with ThreadPoolExecutor(6) as pool:
         ids = set(pool.map(desk.send, pet() * 3))

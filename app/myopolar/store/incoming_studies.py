@@ -8,9 +8,10 @@ Whatever changes them, or their images, first takes `lock`.
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, or_, select
+from sqlalchemy import Connection, Executable, bindparam, func, or_, select, union
 
 from myopolar.domain.acquisition import Phase
 from myopolar.domain.instance import names_a_person
@@ -32,6 +33,17 @@ from myopolar.store.tables import (
 _i, _s = incoming_studies.c, studies.c
 _LOCK = 0x696D616765
 _PAIRING_DAYS = "pairing_days"
+_IDS = bindparam("ids", expanding=True, type_=_s.id.type)
+_STUDIES = (
+    select(_s.id, _s.owner, *_i["patient_id", "study_uid"])
+    .add_columns(_s.revision, revisions.c.status, _s.paired_into, _s.imported)
+    .add_columns(*_i["is_pair", "lone_phase", "fingerprint", "examined", "arrived_at", "quiet_at"])
+    .join_from(studies, incoming_studies)
+    .join(revisions, (revisions.c.study_id == _s.id) & (revisions.c.revision == _s.revision))
+    .order_by(_s.id)
+)
+_WITH_IDS = _STUDIES.where(_s.id.in_(_IDS))
+_WITH_STUDY_UID = _STUDIES.where(_i.study_uid == bindparam("study_uid"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +95,14 @@ def assemble_at(
 
 def some(connection: Connection, study_ids: Collection[str]) -> list[IncomingStudy]:
     """Those of the studies that arrived as images, oldest first."""
-    return _load(connection, _s.id.in_(study_ids))
+    return _load(connection, _WITH_IDS, ids=list(study_ids))
 
 
 def of_visit(connection: Connection, owner: str, key: VisitKey) -> IncomingStudy | None:
     """The study to which a new image goes, until assembly has looked at it."""
-    visit = _i.study_uid == key.study_uid, _i.patient_id.is_not_distinct_from(key.patient_id)
-    return next(iter(_load(connection, _s.owner == owner, *visit)), None)
+    # Given the owner or the patient too, SQLite goes through all of their studies.
+    filed = _load(connection, _WITH_STUDY_UID, study_uid=key.study_uid)
+    return next((study for study in filed if (study.owner, study.key) == (owner, key)), None)
 
 
 def related(connection: Connection, study_id: str, hold: bool = False) -> list[IncomingStudy]:
@@ -101,12 +114,13 @@ def related(connection: Connection, study_id: str, hold: bool = False) -> list[I
         sharing = select(_i.study_id).where(
             or_(_i.patient_id.in_(patients), _i.study_uid.in_({s.key.study_uid for s in found}))
         )
-        near = {*ids, *connection.scalars(sharing), *_sharing_images(connection, ids)}
+        near = {*ids, *connection.scalars(sharing)}
+        near.update(connection.scalars(_sharing_images(), {"ids": ids}))
         if hold:
             connection.execute(
                 select(_s.id).where(_s.id.in_(near)).order_by(_s.id).with_for_update()
             )
-        found = _load(connection, _s.id.in_(near), _s.owner == found[0].owner)
+        found = [study for study in some(connection, near) if study.owner == found[0].owner]
     return found
 
 
@@ -162,43 +176,30 @@ def pairing_days(connection: Connection, otherwise: float) -> float:
     return otherwise if shared is None else shared
 
 
-def _sharing_images(connection: Connection, study_ids: Collection[str]) -> set[str]:
-    """The studies that hold another version of one of these studies' images."""
-    own, other, own_file, other_file = (
-        images.alias(),
-        images.alias(),
-        uploads.alias(),
-        uploads.alias(),
+@cache
+def _sharing_images() -> Executable:
+    """The studies that hold another version of an image of the studies with these `ids`."""
+    own, other = images.alias(), images.alias()
+    own_file, other_file = uploads.alias(), uploads.alias()
+    links = (
+        own.c.replaced_by == other.c.id,
+        other.c.replaced_by == own.c.id,
+        own.c.scan == other.c.scan,
     )
-    return {
-        study_id
-        for same in (
-            own.c.replaced_by == other.c.id,
-            other.c.replaced_by == own.c.id,
-            own.c.scan == other.c.scan,
-        )
-        for study_id in connection.scalars(
+    return union(
+        *(
             select(other_file.c.study_id)
             .join_from(own_file, own, own.c.id == own_file.c.id)
             .join(other, same)
             .join(other_file, other_file.c.id == other.c.id)
-            .where(own_file.c.study_id.in_(study_ids))
-            .distinct()
+            .where(own_file.c.study_id.in_(_IDS))
+            for same in links
         )
-    }
-
-
-def _load(connection: Connection, *which: ColumnElement[bool]) -> list[IncomingStudy]:
-    query = (
-        select(_s.id, _s.owner, *_i["patient_id", "study_uid"])
-        .add_columns(_s.revision, revisions.c.status, _s.paired_into, _s.imported)
-        .add_columns(
-            *_i["is_pair", "lone_phase", "fingerprint", "examined", "arrived_at", "quiet_at"]
-        )
-        .join_from(studies, incoming_studies)
-        .join(revisions, (revisions.c.study_id == _s.id) & (revisions.c.revision == _s.revision))
     )
+
+
+def _load(connection: Connection, query: Executable, **values: object) -> list[IncomingStudy]:
     return [
         IncomingStudy(row.id, row.owner, VisitKey(*row[2:4]), *row[4:])
-        for row in connection.execute(query.where(*which).order_by(_s.id))
+        for row in connection.execute(query, values)
     ]
