@@ -1,7 +1,6 @@
-"""`myopolar import`, from a folder and from Orthanc, and the rule on old studies."""
+"""`myopolar import`, from a folder and from Orthanc."""
 
 import asyncio
-import json
 import shutil
 import time
 import zipfile
@@ -17,14 +16,13 @@ from harness.pacs import orthanc
 from harness.processes import free_port
 from myopolar.domain.caller import OPERATOR, Caller
 from myopolar.domain.errors import UnavailableError
-from myopolar.domain.final import Signing
 from myopolar.domain.submission import Submission, Upload
+from myopolar.exchange.archive import folder as folder_module
 from myopolar.exchange.archive import pacs as pacs_module
 from myopolar.exchange.archive.folder import studies_in
 from myopolar.exchange.archive.pacs import studies_at
 from myopolar.exchange.archive.ranges import Census, Listed, Span
 from myopolar.exchange.archive.retrieval import connected
-from myopolar.jobs.delivery.attempts import deliver_next
 from myopolar.jobs.retention import erase_expired
 from myopolar.service.importing import Fate, Importer, Summary
 from myopolar.settings import Destination
@@ -32,25 +30,14 @@ from myopolar.store import ledger, queue
 from myopolar.store.columns import now
 from myopolar.store.restoring import repeat
 from myopolar.store.tables import metadata, revisions
-from tests.exchange.desk import ct, open_desk, sample_report, volume
-from tests.exchange.evidence import PARTS, fitted
+from tests.exchange.clinic import SIGNER, SIGNING, ago, delivered, open_clinic, study
+from tests.exchange.desk import ct, open_desk, sample_report
 from tests.exchange.peers import Hook
-from tests.intake.exports import encoded, pet, tracer
-from tests.sites import SAMPLES, request_of
+from tests.intake.exports import encoded, pet, tracer, zipped
+from tests.sites import SAMPLES
 
 LISTENER = Caller("dicom", "submit")
-SIGNER = Caller("key:signer", "read", "SIMULATED^SIGNER")
-SIGNING = Signing(verdict="abnormal", impression="Ischaemia.")
 PROJECTIONS = ["ORIGINAL", "PRIMARY", "TOMO", "EMISSION"]
-
-
-def ago(days):
-    return f"{now() - timedelta(days):%Y%m%d}"
-
-
-def study(number, days_ago=400, phases=("Stress", "Rest"), **attributes):
-    own = {"PatientID": f"P{number}", "StudyDate": ago(days_ago)} | attributes
-    return [volume(phase, f"1.2.{number}", **own) for phase in phases]
 
 
 def folder_of(root, *datasets):
@@ -83,25 +70,14 @@ def hook():
 
 @pytest.fixture
 def desk(request, tmp_path, hook):
-    """With a clinical PACS that is not there, so that any try to send shows as `pending`."""
     server = request.getfixturevalue("postgres") if hasattr(request, "param") else None
-    destinations = {
-        "pacs": {"kind": "dicom", "url": f"dicom://PACS@127.0.0.1:{free_port()}"},
-        "trial": {"kind": "webhook", "url": hook.url, "secret": "s" * 32, "research": True},
-    }
-    with open_desk(tmp_path / "data", server, destinations=destinations, old_after_days=30) as desk:
+    with open_clinic(tmp_path / "data", hook, server) as desk:
         with desk.database.write() as connection:
             connection.exec_driver_sql("DELETE FROM import_notes")
         yield desk
 
 
 on_postgres = pytest.mark.parametrize("desk", ["postgresql"], indirect=True)
-
-
-def delivered(desk, name="pacs"):
-    while deliver_next(desk.service.settings, desk.database, name):
-        pass
-    return [delivery for delivery in desk.deliveries() if delivery.destination == name]
 
 
 @on_postgres
@@ -173,6 +149,14 @@ def test_an_empty_file_is_named_and_its_study_gets_it_once_it_is_mended(desk, tm
     assert f"{empty} is empty" in problem
     empty.write_bytes(encoded(stress))
     assert imported(desk, empty.parent).studies == {Fate.COMPLETED: 1}
+
+
+def test_a_zip_of_many_studies_is_not_read_again_for_each(desk, tmp_path, monkeypatch):
+    files = {f"IM{n}": one for n, one in enumerate([*study(1), *study(2), *study(3)])}
+    opened, unpack = [], folder_module.unpack
+    monkeypatch.setattr(folder_module, "unpack", lambda zips: opened.append(1) or unpack(zips))
+    assert imported(desk, folder_of(tmp_path, zipped(files))).studies == {Fate.IMPORTED: 3}
+    assert len(opened) == 2  # to look, and to import
 
 
 def test_a_stopped_import_goes_on_and_a_later_series_is_added(desk, tmp_path):
@@ -266,42 +250,6 @@ def test_an_import_does_not_hide_one_of_todays_patients(desk, tmp_path, case):
     assert (unread.id, unread.imported) == (study_id, False)
     assert (unread.id, unread.revision) in {(d.study_id, d.revision) for d in desk.deliveries()}
     assert desk.listed(patient="P2")[0].imported  # an old one that is sent again stays so
-
-
-@pytest.mark.parametrize(
-    ("study_date", "acquired", "old"),
-    [(31, None, True), (30, None, False), (0, 400, True), (400, 0, True), (None, None, False)],
-)
-def test_an_old_study_reaches_the_clinic_only_signed(desk, study_date, acquired, old):
-    days = {"StudyDate": study_date, "AcquisitionDate": acquired}
-    datasets = study(1, **{name: None if n is None else ago(n) for name, n in days.items()})
-    report = fitted(*PARTS).model_dump()
-    report["series"] = [
-        {"name": "", "used": True, "reason": "", "series_uid": d.SeriesInstanceUID}
-        for d in datasets
-    ]
-    study_id = desk.done(*datasets, report=sample_report().model_validate(report))
-    [opinion] = delivered(desk)
-    assert (opinion.status, "old study" in opinion.detail) == (["pending", "withheld"][old], old)
-    if study_date == 31:
-        assert delivered(desk, "trial")[0].status == "sent"
-        desk.service.finals.sign(SIGNER, study_id, SIGNING)
-        assert "does not answer" in delivered(desk)[-1].detail
-
-
-def test_a_study_with_no_date_grows_old_from_the_day_that_it_came(desk):
-    body = Submission(json.dumps(request_of(patient={"id": "P1"})).encode())
-    asyncio.run(desk.service.submissions.submit(OPERATOR, body))
-    with desk.database.write() as connection:
-        connection.execute(
-            metadata.tables["studies"].update(), {"created_at": now() - timedelta(31)}
-        )
-        connection.execute(revisions.update(), {"alone": True})
-    desk.finish()
-    [opinion] = delivered(desk)
-    assert opinion.status == "withheld"
-    assert "old study" in opinion.detail
-    assert "rests on simulation" in opinion.detail
 
 
 START = date(2024, 1, 1)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from myopolar.domain.errors import RefusedError, TooLargeError
@@ -21,6 +21,7 @@ from myopolar.jobs.assembly.revisions import digest_of
 from myopolar.service.importing import Offer, PastStudy, Summary, UnfetchedError
 
 _Places = dict[str, list[str]]  # by path, the names of files: its own, or those that it zips
+_Opener = Callable[[Path, int], list[Member]]  # of a path, and the time of its last change
 
 
 @dataclass(slots=True)
@@ -48,7 +49,12 @@ def studies_in(folder: Path, summary: Summary, tick: Callable[[], object]) -> li
             except (RefusedError, TooLargeError) as error:
                 summary.problems.append(_said(error))
             tick()
-    return [PastStudy(uid, f.patient_id, f.day, partial(_offer, f)) for uid, f in found.items()]
+    # A zip may hold hundreds of studies, and would be read whole for each.
+    opened: _Opener = lru_cache(maxsize=1)(lambda path, _changed_ns: _members(path))
+    return [
+        PastStudy(uid, one.patient_id, one.day, partial(_offer, one, opened))
+        for uid, one in found.items()
+    ]
 
 
 def _paths(folder: Path, summary: Summary) -> Iterator[Path]:
@@ -102,21 +108,22 @@ def _look_at(member: Member, path: Path, found: dict[str, _Found], summary: Summ
         found[uid].projections[str(path)].append(member.name)
 
 
-def _offer(found: _Found) -> Offer:
+def _offer(found: _Found, opened: _Opener) -> Offer:
     try:
         states = (Path(path).stat() for path in (*found.reconstructions, *found.projections))
         listing = digest_of(sorted((state.st_size, state.st_mtime_ns) for state in states))
     except OSError as error:
         raise UnfetchedError(_said(error)) from None
-    return Offer(listing, partial(_read, found.reconstructions), partial(_read, found.projections))
+    read = partial(_read, opened)
+    return Offer(listing, partial(read, found.reconstructions), partial(read, found.projections))
 
 
-def _read(places: _Places) -> Iterable[Upload]:
+def _read(opened: _Opener, places: _Places) -> Iterable[Upload]:
     """Oldest first, since the last version of an image is the one that counts."""
     total_bytes = 0
     try:
-        for path in sorted(map(Path, places), key=lambda path: (path.stat().st_mtime_ns, path)):
-            for member in _named(_members(path), places[str(path)]):
+        for changed_ns, path in sorted((p.stat().st_mtime_ns, p) for p in map(Path, places)):
+            for member in _named(opened(path, changed_ns), places[str(path)]):
                 limits.UNZIPPED_BYTES.check(total_bytes := total_bytes + member.size, "The study")
                 yield Upload(member.name, member.read(limits.FILE_BYTES))
     except OSError as error:
