@@ -30,6 +30,9 @@ _QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 def structured_report(release: Release, sources: Sequence[Dataset]) -> Dataset:
     """Verified only if it is signed. `sources` are the headers of the instances that were used."""
     header, content = patient_and_study(release.edition, sources), _content(release)
+    # The tree refers to no image. Given it, highdicom would take longer to copy it and search it
+    # for such references than all else takes, so it gets the root alone.
+    tree, content.ContentSequence = content.ContentSequence, sr.ContentSequence()
     # highdicom takes the patient from the first piece of evidence, and insists on having one.
     first = deepcopy(header)
     first.SOPClassUID = ComprehensiveSRStorage
@@ -45,6 +48,7 @@ def structured_report(release: Release, sources: Sequence[Dataset]) -> Dataset:
         ],
         **series_arguments(release, "sr"),
     )
+    document.ContentSequence = tree
     if release.final:
         document.VerificationFlag = "VERIFIED"
         document.VerifyingObserverSequence = [verifying_observer(release.final.signer, sources)]
