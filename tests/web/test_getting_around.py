@@ -7,7 +7,7 @@ from harness.browser import sign_in
 from tests.sites import SAMPLES, request_of, unique
 from tests.web.rooms import COOKIE, PASSWORD, assert_accessible, new_account, person
 
-PHONE = 390
+PHONE, TABLET = 390, 768
 expect.set_options(timeout=20_000)
 
 
@@ -108,3 +108,18 @@ def test_nothing_overflows_on_a_phone(browse, embedded):
         summary.click()
     assert dialog.evaluate("dialog => dialog.scrollWidth <= dialog.clientWidth")
     assert dialog.bounding_box()["width"] <= PHONE
+
+
+def test_ids_stay_on_one_line_on_a_tablet(browse, embedded):
+    name, usual, long = (
+        f"{unique()}-{unique()}^Simulated Given Names",
+        "ACC2026030400123",
+        unique() * 5,
+    )
+    page = browse(embedded, "admin", TABLET)
+    for number in (long, usual):
+        embedded.analysed(request_of(patient={"id": number, "name": name}, accession=number))
+        page.goto(f"/room/?search={number}")
+        assert page.evaluate("document.documentElement.scrollWidth") <= TABLET
+    heights = [one.bounding_box()["height"] for one in page.get_by_text(usual, exact=True).all()]
+    assert heights == [pytest.approx(20, abs=5)] * 2
