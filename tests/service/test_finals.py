@@ -216,7 +216,22 @@ def test_the_filters_go_by_the_signed_verdict_while_it_is_in_force(desk):
     assert desk.service.studies.count_to_sign_again(OPERATOR) == 2
 
 
-def test_no_filter_gives_away_a_signed_verdict_to_a_blinded_reader(tmp_path):
+def test_a_nondiagnostic_study_is_found_by_its_last_signed_verdict(desk):
+    study_id = desk.done(volume("Stress"), status="nondiagnostic")
+
+    def found():
+        verdicts = ("normal", "equivocal", "abnormal")
+        return [v for v in verdicts if desk.listed(status="nondiagnostic", finding=v)]
+
+    assert found() == []
+    for verdict in ("abnormal", "equivocal"):
+        desk.service.finals.sign(FIRST, study_id, signing(verdict))
+        assert found() == [verdict]
+
+
+@pytest.mark.parametrize("few", [3000, 1], ids=["new", "busy"])
+def test_no_filter_gives_away_a_signed_verdict_to_a_blinded_reader(tmp_path, monkeypatch, few):
+    monkeypatch.setattr("myopolar.store.reads._FEW", few)
     with open_desk(tmp_path, blind_reads=True) as desk:
         study_id = desk.done(volume("Stress"))
         desk.service.finals.sign(FIRST, study_id, signing("equivocal"))

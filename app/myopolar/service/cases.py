@@ -4,6 +4,7 @@ and for the site performance page."""
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection
@@ -13,6 +14,8 @@ from myopolar.domain.patient import StudyIdentity
 from myopolar.domain.read import Angiography, RecordedPerfusion, RecordedRead, Workstation
 from myopolar.store import reads
 from myopolar.store.reads import Reported
+
+_REPORTS_AT_ONCE = 200  # they are large
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +68,9 @@ def site_cases(
     connection: Connection, only_read_by: str | None = None, most: int | None = None
 ) -> Iterator[SiteCase]:
     """The studies with a read of their present images or an angiography result, up to `most`."""
-    for study_id, record in reads.standing(connection, only_read_by, most).items():
-        # Reports are large, so they are fetched one at a time.
-        if newest := reads.newest_report(connection, study_id):
+    records = reads.standing(connection, only_read_by, most)
+    remaining = iter(records)
+    while study_ids := list(islice(remaining, _REPORTS_AT_ONCE)):
+        for study_id, newest in sorted(reads.newest_reports(connection, study_ids).items()):
             identity = StudyIdentity.model_validate_json(newest.identity_json)
-            yield SiteCase(study_id, newest.day, identity, newest, record)
+            yield SiteCase(study_id, newest.day, identity, newest, records[study_id])

@@ -157,7 +157,7 @@ def _held(
 
 def _imaged(connection: Connection, study_id: str) -> set[Phase]:
     """The phases that gave a map. A nondiagnostic study has none, and is no label for any."""
-    newest = reads.newest_report(connection, study_id)
+    newest = reads.newest_reports(connection, [study_id]).get(study_id)
     maps = orjson.loads(newest.report_json)["maps"] if newest and newest.report_json else ()
     return {view["phase"] for view in maps}
 

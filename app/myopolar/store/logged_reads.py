@@ -5,7 +5,7 @@ from datetime import UTC, datetime, time, timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from myopolar.domain.outcome import Status
 from myopolar.domain.patient import StudyIdentity
@@ -14,6 +14,7 @@ from myopolar.store.tables import audit, deliveries, reads, revisions, studies
 
 _s, _r = studies.c, revisions.c
 _LATEST = studies.join(revisions, (_r.study_id == _s.id) & (_r.revision == _s.revision))
+_THE_STUDY = _s.id == bindparam("id")
 _AT_ONCE = 500
 
 
@@ -47,23 +48,34 @@ def candidates(connection: Connection, wanted: Callable[[str], bool]) -> Iterato
                 yield Candidate(study_id, identity.model_copy(update={"accession": other}))
 
 
+_PRESENT = select(_s.revision, _r.status, _r.identity).select_from(_LATEST).where(_THE_STUDY)
+_DAY = select(_s.day).where(_THE_STUDY)
+_SHOWN = select(audit.c.id).where(
+    audit.c.subject == bindparam("id"), audit.c.opinion_shown, audit.c.at <= bindparam("until")
+)
+_SENT = (
+    select(deliveries.c.id)
+    .join_from(deliveries, revisions)
+    .where(
+        _r.study_id == bindparam("id"),
+        deliveries.c.status == "sent",
+        deliveries.c.created_at <= bindparam("until"),
+    )
+)
+_WAS_OUT = select(_SHOWN.exists() | _SENT.exists())
+
+
 def present(connection: Connection, study_id: str) -> Present | None:
     """None if it has been erased."""
-    query = select(_s.revision, _r.status, _r.identity).select_from(_LATEST)
-    row = connection.execute(query.where(_s.id == study_id)).first()
+    row = connection.execute(_PRESENT, {"id": study_id}).first()
     return Present(row[0], row[1], StudyIdentity.model_validate_json(row[2])) if row else None
 
 
 def opinion_was_out(connection: Connection, study_id: str, within: timedelta) -> bool:
     """Whether the opinion was shown to anyone, or sent anywhere, so soon after the study's day."""
-    day = connection.execute(select(_s.day).where(_s.id == study_id)).scalar_one()
+    day = connection.execute(_DAY, {"id": study_id}).scalar_one()
     until = datetime.combine(day, time.max, UTC) + within
-    shown = select(audit.c.id).where(
-        audit.c.subject == study_id, audit.c.opinion_shown, audit.c.at <= until
-    )
-    sent = select(deliveries.c.id).join_from(deliveries, revisions).where(_r.study_id == study_id)
-    sent = sent.where(deliveries.c.status == "sent", deliveries.c.created_at <= until)
-    return bool(connection.scalar(select(shown.exists() | sent.exists())))
+    return bool(connection.scalar(_WAS_OUT, {"id": study_id, "until": until}))
 
 
 def remove_all(connection: Connection) -> list[str]:

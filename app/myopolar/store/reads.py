@@ -1,7 +1,7 @@
 """Clinicians' reads. Entries are only added, so a blinded read survives a change of mind."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -12,9 +12,9 @@ from sqlalchemy import (
     Exists,
     FromClause,
     Row,
-    Select,
     bindparam,
     exists,
+    func,
     select,
 )
 
@@ -23,6 +23,7 @@ from myopolar.domain.report import Verdict
 from myopolar.store.tables import audit, reads, revisions, studies
 
 FROM_THE_MODEL = "start from the model's scores"  # an action in the audit trail
+_FEW = 3000
 
 
 def _covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
@@ -33,11 +34,26 @@ def _covers_the_images(entries: FromClause = reads) -> ColumnElement[bool]:
     return entries.c.perfusion.is_not(None) & current & ~tried_again
 
 
+_LAPSED = reads.c.perfusion.is_not(None) & ~_covers_the_images()
+_ENTRIES = select(reads, _LAPSED.label("lapsed")).join_from(reads, studies)
+_OF_STUDY = _ENTRIES.where(reads.c.study_id == bindparam("study_id")).order_by(reads.c.id)
+
+
 def is_read(reader: str | None) -> Exists:
     """For a query over studies: whether this reader, or else anyone, has read the images."""
     entries = reads.alias()
     found = exists().where(entries.c.study_id == studies.c.id, _covers_the_images(entries))
     return found.where(entries.c.reader == reader) if reader else found
+
+
+def few_studies_of(connection: Connection, reader: str) -> Sequence[str] | None:
+    """Where this reader has any entry, or None if that is a great many studies.
+
+    To test `is_read` on study after study takes a second a million, if the reader is new.
+    """
+    own = select(reads.c.study_id).where(reads.c.reader == reader)
+    found = connection.scalars(own.order_by(reads.c.study_id.desc()).limit(_FEW)).all()
+    return found if len(found) < _FEW else None
 
 
 def unblinded(connection: Connection, reader: str, study_id: str) -> bool:
@@ -61,7 +77,7 @@ def add(connection: Connection, study_id: str, read: RecordedRead) -> None:
         both = {**read.perfusion.model_dump(), "logged": read.logged.model_dump()}
         row["perfusion"] = orjson.dumps(both).decode()
     row["unreadable"] = bool(read.perfusion and read.perfusion.call == "unreadable")
-    connection.execute(reads.insert().values(study_id=study_id, **row))
+    connection.execute(reads.insert(), {"study_id": study_id, **row})
 
 
 def restore(connection: Connection, study_id: str, same: Collection[int]) -> None:
@@ -83,13 +99,7 @@ def copy_angiography(connection: Connection, from_id: str, to_id: str) -> None:
 
 def of_study(connection: Connection, study_id: str) -> list[RecordedRead]:
     """A study's record, oldest first."""
-    query = _entries().where(reads.c.study_id == study_id)
-    return [recorded(row) for row in connection.execute(query.order_by(reads.c.id))]
-
-
-def _entries() -> Select[*tuple[Any, ...]]:
-    lapsed = reads.c.perfusion.is_not(None) & ~_covers_the_images()
-    return select(reads, lapsed.label("lapsed")).join_from(reads, studies)
+    return [recorded(row) for row in connection.execute(_OF_STUDY, {"study_id": study_id})]
 
 
 def recorded(row: Row[*tuple[Any, ...]]) -> RecordedRead:
@@ -112,9 +122,11 @@ def standing(
     connection: Connection, only_read_by: str | None = None, most: int | None = None
 ) -> dict[str, list[RecordedRead]]:
     """Each study's reads of its present images and its angiography results, oldest first."""
-    query = _entries().where(_covers_the_images() | reads.c.angiography.is_not(None))
+    query = _ENTRIES.where(_covers_the_images() | reads.c.angiography.is_not(None))
     if only_read_by:
         query = query.where(is_read(only_read_by))
+        if (few := few_studies_of(connection, only_read_by)) is not None:
+            query = query.where(reads.c.study_id.in_(few))
     if most:  # studies, the newest
         ids = query.with_only_columns(reads.c.study_id).distinct().order_by(reads.c.study_id.desc())
         first = connection.scalar(ids.offset(most - 1).limit(1))
@@ -135,21 +147,27 @@ class Reported(NamedTuple):
     verdict: Verdict | None
 
 
-_NEWEST = (
+_REPORTED = (
     select(revisions.c.revision, studies.c.day, *revisions.c["identity", "report", "verdict"])
     .join_from(revisions, studies)
     .where(revisions.c.revision >= studies.c.images_revision, studies.c.paired_into.is_(None))
-    .where(revisions.c.study_id == bindparam("study_id"), revisions.c.kind == "perfusion")
-    .where((revisions.c.status == "done") | (revisions.c.status == "nondiagnostic"))
-    .order_by(revisions.c.revision.desc())
-    .limit(1)
+    .where(revisions.c.kind == "perfusion")
+)
+_analysed = revisions.alias().c
+_LAST_ANALYSED = select(func.max(_analysed.revision)).where(
+    _analysed.study_id == studies.c.id,
+    (_analysed.status == "done") | (_analysed.status == "nondiagnostic"),
+)
+_NEWEST = _REPORTED.add_columns(studies.c.id).where(
+    studies.c.id.in_(bindparam("ids", expanding=True)),
+    revisions.c.revision == _LAST_ANALYSED.scalar_subquery(),
 )
 
 
-def newest_report(connection: Connection, study_id: str) -> Reported | None:
-    """The last analysis of a perfusion study's present images, which holds any corrected fit."""
-    row = connection.execute(_NEWEST, {"study_id": study_id}).first()
-    return Reported(*row) if row else None
+def newest_reports(connection: Connection, study_ids: Sequence[str]) -> dict[str, Reported]:
+    """The last analysis of each perfusion study's present images, which holds any corrected fit."""
+    rows = connection.execute(_NEWEST, {"ids": study_ids})
+    return {study_id: Reported(*row) for *row, study_id in rows}
 
 
 def newest_report_as_of(connection: Connection, study_id: str, revision: int) -> Reported | None:
@@ -158,9 +176,10 @@ def newest_report_as_of(connection: Connection, study_id: str, revision: int) ->
     bundle = select(then.c.bundle_sha256).where(
         then.c.study_id == study_id, then.c.revision == revision
     )
-    query = _NEWEST.where(revisions.c.bundle_sha256 == bundle.scalar_subquery())
-    row = connection.execute(query.where(revisions.c.status == "done"), {"study_id": study_id})
-    return next((Reported(*found) for found in row.all()), None)
+    query = _REPORTED.where(studies.c.id == study_id, revisions.c.status == "done")
+    query = query.where(revisions.c.bundle_sha256 == bundle.scalar_subquery())
+    row = connection.execute(query.order_by(revisions.c.revision.desc()).limit(1)).first()
+    return Reported(*row) if row else None
 
 
 def more_studies_than(connection: Connection, count: int) -> bool:

@@ -32,7 +32,7 @@ from myopolar.domain.report import Verdict
 from myopolar.domain.stored import Page, StoredStudy, StudyFilter
 from myopolar.store import bulk
 from myopolar.store.finals import IN_FORCE, outdated
-from myopolar.store.reads import is_read
+from myopolar.store.reads import few_studies_of, is_read
 from myopolar.store.search_terms import begins, is_code
 from myopolar.store.tables import finals, revisions, search_terms, studies
 
@@ -108,6 +108,8 @@ def page(
         query = query.where(_SIGN_AGAIN)
     if wanted.finding and blinded_reader:
         query = query.where(read)
+    if not narrowed and (few := _few_with_finding(connection, wanted, blinded_reader)) is not None:
+        query, narrowed = query.where(studies.c.id.in_(few)), True
     query = query.limit(wanted.limit + 1)
     narrowed = narrowed or wanted.sign_again or wanted.status not in (None, "done")
     if wanted.finding and not narrowed:
@@ -127,6 +129,19 @@ def count_to_sign_again(connection: Connection, owner: str | None) -> int:
     query = select(func.count()).join_from(studies, revisions).where(_LATEST, _SIGN_AGAIN)
     query = query.where(studies.c.paired_into.is_(None))
     return connection.scalar(query.where(studies.c.owner == owner) if owner else query) or 0
+
+
+def _few_with_finding(
+    connection: Connection, wanted: StudyFilter, blinded_reader: str | None
+) -> Sequence[str] | None:
+    """The only studies that could have the wanted finding, if indexes alone show them to be few."""
+    if wanted.finding and wanted.status not in (None, "done"):  # so it can only be a signed one
+        r, f = revisions.c, finals.c
+        signed = exists().where(f.verdict == wanted.finding, f.study_id == r.study_id)
+        ids = select(r.study_id).where(r.status == wanted.status, signed).limit(_FEW)
+        if len(found := connection.scalars(ids).all()) < _FEW:
+            return found
+    return few_studies_of(connection, blinded_reader) if wanted.finding and blinded_reader else None
 
 
 def _with_verdict(
