@@ -15,16 +15,15 @@ import numpy as np
 from sqlalchemy import select
 
 from benchmarks.speed.load import distinct_studies
+from benchmarks.speed.pages import new_session
 from benchmarks.speed.service import CLIENTS, Target, clustered, embedded
 from benchmarks.speed.worklist import fill
 from myopolar.domain.anatomy import SEGMENTS
 from myopolar.domain.drift import Counts, Entry, Group, months_before
 from myopolar.jobs.drift import DriftCounter
-from myopolar.service.keys import digest
 from myopolar.service.performance import MOST_STUDIES
-from myopolar.service.sessions import new_token
 from myopolar.settings import Settings
-from myopolar.store import accounts, drift, sessions
+from myopolar.store import drift
 from myopolar.store.columns import now
 from myopolar.store.database import Database
 from myopolar.store.queue import BATCH_SIZE
@@ -46,9 +45,7 @@ def measure(set_up: Callable[[], AbstractContextManager[Target]], count: int) ->
             found = _costs(database)
             fill(target, count)
             _count_all(database)
-            with database.write() as connection:
-                accounts.add(connection, "physicist", "admin", "", None)
-                sessions.add(connection, digest(token := new_token()), "physicist")
+            token = new_session(deployment)
             deployment.api.start()
             asker = {"headers": target.headers, "cookies": {"myopolar_session": token}}
             with httpx.Client(base_url=deployment.url, timeout=60, **asker) as client:  # type: ignore[arg-type]

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -12,23 +13,33 @@ import httpx
 from playwright.sync_api import Page
 
 from benchmarks.speed.load import distinct_studies
-from harness.browser import chromium, sign_in
+from harness.browser import chromium
 from harness.deployment import Deployment
-from myopolar.service.accounts import Accounts
+from myopolar.service.keys import digest
+from myopolar.service.sessions import new_token
 from myopolar.settings import Settings
+from myopolar.store import accounts, sessions
 from myopolar.store.database import Database
 from myopolar_train.simulation.volumes import pairs, scan
 from myopolar_train.simulation.volumes.dicom import to_dicom
 from myopolar_train.simulation.volumes.scan import generator
 
-STUDIES = 12  # each is opened once, so that no cache helps
+STUDIES = 7  # each is opened once, so that no cache helps
 PAGE_TARGET_MS = 300
 PDF_TARGET_MS = 500
 
-_PASSWORD = "only for this benchmark"
 # From the start of the navigation to the first frame drawn after every picture has loaded.
 _DRAWN_MS = """() => new Promise((done) =>
   requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"""
+
+
+def new_session(site: Deployment, signs_as: str | None = None) -> str:
+    """The cookie's value for an administrator who has signed in."""
+    database = Database(Settings.model_validate(site.settings))
+    with closing(database), database.write() as connection:
+        accounts.add(connection, "benchmark", "admin", "", signs_as)
+        sessions.add(connection, digest(token := new_token()), "benchmark")
+    return token
 
 
 def post_maps(client: httpx.Client, number: int) -> httpx.Response:
@@ -48,7 +59,7 @@ def post_volumes(client: httpx.Client, number: int, gates: int = 0) -> httpx.Res
 def measure(
     name: str, post: Callable[[httpx.Client, int], httpx.Response], client: httpx.Client, page: Page
 ) -> None:
-    """Print a line for each thing that a reader waits for."""
+    """Print a row of medians."""
     studies = [post(client, number).raise_for_status().json() for number in range(STUDIES)]
     served, drawn, printed = [], [], []
     for study_id in (study["id"] for study in studies if study["status"] == "done"):
@@ -60,15 +71,7 @@ def measure(
         started = time.perf_counter()
         client.get(f"/studies/{study_id}/report.pdf").raise_for_status()
         printed.append(1000 * (time.perf_counter() - started))
-    for what, times_ms, target_ms in (
-        ("page and pictures served", served, PAGE_TARGET_MS),
-        ("page drawn in Chromium", drawn, PAGE_TARGET_MS),
-        ("PDF", printed, PDF_TARGET_MS),
-    ):
-        print(
-            f"{name:8} {what:25} median {median(times_ms):4.0f} ms  "
-            f"slowest {max(times_ms):4.0f} ms  target {target_ms} ms"
-        )
+    print(f"| {name} |", *(f"{median(ms):.0f} ms |" for ms in (served, drawn, printed)), flush=True)
 
 
 def measure_browser(url: str, page: Page) -> None:
@@ -77,7 +80,7 @@ def measure_browser(url: str, page: Page) -> None:
     for _ in range(STUDIES):
         page.goto(f"{url}/room/account")
         drawn.append(page.evaluate(_DRAWN_MS))
-    print(f"{'no study':8} {'page drawn in Chromium':25} median {median(drawn):4.0f} ms")
+    print(f"| No study | | {median(drawn):.0f} ms | |")
 
 
 def main() -> None:
@@ -87,18 +90,21 @@ def main() -> None:
         Deployment(Path(folder)) as site,
         chromium("chromium") as browser,
     ):
-        database = Database(Settings(data_dir=Path(folder, "data"), database_url=None))
-        Accounts(database).create("reader", "read", _PASSWORD)
-        database.close()
         page = browser.new_page(viewport={"width": 1440, "height": 1600})
-        sign_in(page, site.url, "reader", _PASSWORD)
+        page.context.add_cookies(
+            [{"name": "myopolar_session", "value": new_session(site), "url": site.url}]
+        )
+        print(
+            f"| Study | Page served | Drawn in Chromium (target {PAGE_TARGET_MS} ms) "
+            f"| PDF (target {PDF_TARGET_MS} ms) |\n|---|---|---|---|"
+        )
         measure_browser(site.url, page)
         headers = {"Authorization": f"Bearer {site.run('keys', 'create', 'b', '--role', 'admin')}"}
         with httpx.Client(
             base_url=site.url, headers=headers, timeout=90, trust_env=False
         ) as client:
-            measure("maps", post_maps, client, page)
-            measure("volumes", post_volumes, client, page)
+            measure("Maps", post_maps, client, page)
+            measure("Volumes", post_volumes, client, page)
             for gates in (8, 16):
                 measure(f"{gates} gates", partial(post_volumes, gates=gates), client, page)
 

@@ -7,15 +7,16 @@ given names.
 """
 
 import sys
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
 import httpx
+import psycopg
 from sqlalchemy import text
 
+from benchmarks.speed.pages import new_session
 from benchmarks.speed.service import Target, clustered, embedded
 from myopolar.settings import Settings
 from myopolar.store.database import Database
@@ -80,9 +81,10 @@ def fill(target: Target, count: int) -> None:
         words = _DIALECTS[connection.dialect.name]
         for statement in _FILL:
             connection.execute(text((_ROWS + statement).format(**words)), {"count": count})
-        if connection.dialect.name == "postgresql":
-            connection.execute(text("ANALYZE"))  # as autovacuum would have
     database.close()
+    if url := target.deployment.settings.get("database_url"):
+        with psycopg.connect(str(url), autocommit=True) as postgres:
+            postgres.execute("VACUUM ANALYZE")  # as autovacuum would have
 
 
 def queries(count: int) -> dict[str, dict[str, str]]:
@@ -110,6 +112,10 @@ def queries(count: int) -> dict[str, dict[str, str]]:
         "patient and abnormal": {"patient": "P77", "finding": "abnormal"},
         "search and done": {"search": "p77", "status": "done"},
         "nondiagnostic": {"status": "nondiagnostic"},
+        "nondiagnostic and signed abnormal, none": {
+            "status": "nondiagnostic",
+            "finding": "abnormal",
+        },
         "failed": {"status": "failed"},
         "queued, none": {"status": "queued"},
         "one old day": {"date_from": day, "date_to": day},
@@ -123,19 +129,30 @@ def queries(count: int) -> dict[str, dict[str, str]]:
 def measure(set_up: Callable[[], AbstractContextManager[Target]], count: int) -> dict[str, float]:
     """The median milliseconds of each query."""
     with set_up() as target:
-        target.deployment.api.stop()  # its housekeeping would wait out the long transaction
+        deployment = target.deployment
+        deployment.api.stop()  # its housekeeping would wait out the long transaction
         fill(target, count)
-        target.deployment.api.start()
-        key = target.deployment.run("keys", "create", "reader", "--role", "read")
-        headers = {"Authorization": f"Bearer {key}"}
-        with httpx.Client(base_url=target.deployment.url, headers=headers, timeout=60) as client:
+        deployment.api.start()
+        key = deployment.run("keys", "create", "reader", "--role", "read")
+        with httpx.Client(
+            base_url=deployment.url,
+            headers={"Authorization": f"Bearer {key}"},
+            cookies={"myopolar_session": new_session(deployment)},
+            timeout=60,
+        ) as client:
 
-            def timed(params: dict[str, str]) -> float:
-                started = time.perf_counter()
-                client.get("/studies", params=params).raise_for_status()
-                return 1000 * (time.perf_counter() - started)
+            def timed(path: str, **params: str) -> float:
+                answers = (client.get(path, params=params).raise_for_status() for _ in range(9))
+                return 1000 * median(answer.elapsed.total_seconds() for answer in answers)
 
-            return {name: median(timed(q) for _ in range(15)) for name, q in queries(count).items()}
+            found = {name: timed("/studies", **query) for name, query in queries(count).items()}
+            found["the page"] = timed("/room/")
+            found["the page, searched"] = timed("/room/", search="kmsim")
+            deployment.api.stop()
+            deployment.env["MYOPOLAR_BLIND_READS"] = "true"
+            deployment.api.start()
+            found["abnormal, for a new blinded reader"] = timed("/studies", finding="abnormal")
+        return found
 
 
 def main() -> None:
