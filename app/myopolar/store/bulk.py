@@ -5,7 +5,7 @@ travel as one JSON array, with their bytes beside it. SQLite is in our own proce
 singly.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -35,7 +35,6 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSON
 KEY = "row_id"
 
 _BYTES = bindparam("bulk_bytes", type_=LargeBinary)
-_LISTED = bindparam("bulk_listed", type_=Text)
 _ONE, _TWO = literal_column("1", Integer), literal_column("2", Integer)
 
 Sequel = Callable[[str, FromClause], Insert]  # from the dialect's name and some rows
@@ -83,17 +82,18 @@ def write(connection: Connection, *parts: Rows, **bound: object) -> int:
     return count
 
 
-def among(dialect: str, key: ColumnElement[Any]) -> ColumnElement[bool]:
+def among(dialect: str, key: ColumnElement[Any], name: str = "keys") -> ColumnElement[bool]:
     """Whether a key is `listed`. Unlike `in_`, it is one statement for a list of any length."""
+    keys = bindparam(f"bulk_{name}", type_=Text)
     if dialect == "sqlite":
-        return key.in_(select(func.json_each(_LISTED).table_valued("value").c.value))
-    value = func.json_array_elements_text(cast(_LISTED, JSON)).table_valued("value").c.value
+        return key.in_(select(func.json_each(keys).table_valued("value").c.value))
+    value = func.json_array_elements_text(cast(keys, JSON)).table_valued("value").c.value
     return key.in_(select(cast(value, key.type)).where(_few(func.length(value))))
 
 
-def listed(keys: Collection[str | int]) -> dict[str, str]:
+def listed(keys: Iterable[str | int], name: str = "keys") -> dict[str, str]:
     """The parameter of `among`."""
-    return {_LISTED.key: orjson.dumps(list(keys)).decode()}
+    return {f"bulk_{name}": orjson.dumps(list(keys)).decode()}
 
 
 def _write_singly(connection: Connection, part: Rows, bound: dict[str, object]) -> int:

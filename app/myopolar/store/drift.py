@@ -10,10 +10,11 @@ import secrets
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Row, bindparam, case, func, select
+from sqlalchemy import Connection, Executable, Row, case, func, select
 
 from myopolar.domain.drift import OTHERS, Counts, Entry, Group
 from myopolar.domain.outcome import ENDED, Status
@@ -32,7 +33,6 @@ from myopolar.store.tables import (
 )
 
 _m, _e, _t, _r = drift_marks.c, drift_entries.c, drift_totals.c, revisions.c
-_UNMARK = drift_marks.delete().where(_m.study_id == bindparam("of"), _m.token == bindparam("held"))
 
 
 class Mark(NamedTuple):
@@ -93,13 +93,19 @@ def backlog(connection: Connection) -> int:
 
 def analysed(connection: Connection, study_ids: Collection[str]) -> list[Analysed]:
     """An analysis counts until the next has ended."""
+    found = connection.execute(_analysed(connection.dialect.name), bulk.listed(study_ids))
+    return [Analysed(*row) for row in found.all()]
+
+
+@cache
+def _analysed(dialect: str) -> Executable:
     ended, d = revisions.alias(), deliveries.c
     last = select(func.max(ended.c.revision)).where(
         ended.c.study_id == studies.c.id,
         ended.c.status.concat("").in_(sorted(ENDED)),  # not by the index on status
     )
     opinions = select(func.count()).where(d.revision_id == _r.id, d.final_version == 0)
-    query = (
+    return (
         select(*_r["study_id", "revision", "status", "verdict"], *studies.c["day", "imported"])
         .add_columns(*_r["bundle_sha256", "identity", "report"], _r.display.is_not(None))
         .add_columns(
@@ -107,10 +113,9 @@ def analysed(connection: Connection, study_ids: Collection[str]) -> list[Analyse
             opinions.where(d.status.concat("") == "withheld").scalar_subquery(),
         )
         .join_from(studies, revisions)
-        .where(studies.c.id.in_(study_ids), _r.revision == last.scalar_subquery())
+        .where(bulk.among(dialect, studies.c.id), _r.revision == last.scalar_subquery())
         .where(_r.kind == "perfusion", studies.c.paired_into.is_(None))
     )
-    return [Analysed(*row) for row in connection.execute(query)]
 
 
 def record(connection: Connection, seen: Sequence[Mark], entries: Mapping[str, Entry]) -> bool:
@@ -120,11 +125,16 @@ def record(connection: Connection, seen: Sequence[Mark], entries: Mapping[str, E
     """
     incoming_studies.lock(connection)  # which erasure takes too
     study_ids = {mark.study_id for mark in seen}
-    standing = connection.execute(select(_m.study_id, _m.token).where(_m.study_id.in_(study_ids)))
+    dialect, listed = connection.dialect.name, bulk.listed(study_ids)
+    own = bulk.among(dialect, _m.study_id)
+    standing = connection.execute(select(_m.study_id, _m.token).where(own), listed)
     if not set(seen) <= {Mark(*row) for row in standing}:
         return False
-    connection.execute(_UNMARK, [{"of": mark.study_id, "held": mark.token} for mark in seen])
-    stored = connection.scalars(select(studies.c.id).where(studies.c.id.in_(entries))).all()
+    # Tokens are random, so any match is a mark that was seen. The sum keeps them off the index.
+    unmark = drift_marks.delete().where(own, bulk.among(dialect, _m.token + 0, "tokens"))
+    connection.execute(unmark, listed | bulk.listed((mark.token for mark in seen), "tokens"))
+    there = select(studies.c.id).where(bulk.among(dialect, studies.c.id))
+    stored = connection.scalars(there, bulk.listed(entries)).all()
     _replace(connection, study_ids, {study_id: entries[study_id] for study_id in stored})
     return True
 
@@ -168,8 +178,8 @@ def totals(
 
 def _replace(connection: Connection, study_ids: Collection[str], new: Mapping[str, Entry]) -> None:
     changes: defaultdict[Group, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
-    old = drift_entries.delete().where(_e.study_id.in_(study_ids)).returning(drift_entries)
-    for row in connection.execute(old).all():
+    old = drift_entries.delete().where(bulk.among(connection.dialect.name, _e.study_id))
+    for row in connection.execute(old.returning(drift_entries), bulk.listed(study_ids)).all():
         group = Group(row.origin, row.month, row.camera)
         changes[group][0].append(Entry(group, "", _counts(row), row.departure))
     for entry in new.values():
