@@ -7,7 +7,7 @@ from typing import get_args
 
 import click
 
-from benchmarks.accuracy import spier
+from benchmarks.accuracy import ohta, spier
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.pages import PAGES, update_page
 from myopolar_train.papers.spier.published import Family
@@ -35,7 +35,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option(
     "--checkpoints",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Where the spier page keeps its networks, to go on after an interruption.",
+    help="Where the spier and ohta pages keep their networks, to go on after an interruption.",
 )
 @click.option(
     "--network",
@@ -56,7 +56,10 @@ def main(
     if bundle:
         click.echo("\n\n".join(model_tables(data, bundle).values()))
         return
-    measures = PAGES | {"spier": partial(spier.tables, checkpoints=checkpoints, networks=networks)}
+    measures = PAGES | {
+        "spier": partial(spier.tables, checkpoints=checkpoints, networks=networks),
+        "ohta": partial(ohta.tables, checkpoints=checkpoints),
+    }
     chosen = {docs / f"{name}.md": measures[name] for name in pages or PAGES}
     if absent := [page for page in chosen if not page.is_file()]:
         raise click.UsageError(f"There is no {absent[0]}. Run this in a checkout, or give --docs.")

@@ -1,12 +1,13 @@
-"""The paper's networks beside the compact one, on one split of EMIDEC, for docs/validation/mde.md.
+"""The tables of docs/validation/ohta.md: the paper's networks and ours, on one split of EMIDEC.
 
-`train` never reads the tested patients, so a recipe can be chosen by what it prints.
+As a command, it trains without reading the tested patients, so a recipe can be chosen by it.
 """
 
 import json
 import time
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import click
@@ -76,7 +77,7 @@ def _own_auc(scored: list[Scored]) -> str:
     return estimate_text(auc(odds, scar)._asdict())
 
 
-def _train(name: str, labelled: LabelledFolder, folder: Path) -> dict[str, str]:
+def _train(name: str, labelled: LabelledFolder, folder: Path) -> None:
     fitted, calibrating, _ = split_of(labelled.cases)
     started = time.process_time()
     training = MdeTraining(fitted, labelled.labels, _RECIPES[name])
@@ -85,11 +86,13 @@ def _train(name: str, labelled: LabelledFolder, folder: Path) -> dict[str, str]:
     scored = [(case, score(case.stack, model.networks)) for case in calibrating]
     bundle = training.bundle(model, fitted, scored)
     bundle.write(folder)
-    return {
+    figures = {
         "Slice AUC of the network alone, on the calibrating patients": _own_auc(scored),
         "Training, CPU minutes": f"{seconds / 60:.1f}",
         "The API's probabilities differ from PyTorch's by": f"{served_gaps(model, bundle)[1]:.0e}",
     }
+    (folder / _FIGURES).write_text(json.dumps(figures), "utf-8")
+    click.echo(f"{name}: {figures}")
 
 
 def _test(folder: Path, tested: LabelledFolder) -> tuple[dict[str, str], str]:
@@ -102,49 +105,39 @@ def _test(folder: Path, tested: LabelledFolder) -> tuple[dict[str, str], str]:
             [(case, score(case.stack, networks)) for case in tested.cases]
         ),
         "Slice AUC, as reported": estimate_text(outputs["slices"].overall.auc),
-        "Patient AUC": estimate_text(outputs["study"].overall.auc),
         "Slices given the right pattern": f"{found.confusion.accuracy:.1%}",
     }
     return figures | json.loads((folder / _FIGURES).read_text("utf-8")), confusion_table(found)
 
 
-_EMIDEC = click.argument("emidec", type=click.Path(exists=True, file_okay=False, path_type=Path))
-_RESULTS = click.argument("results", type=click.Path(file_okay=False, path_type=Path))
-
-
-@click.group(help=__doc__)
-def main() -> None:
-    """The two commands."""
-
-
-@main.command()
-@_EMIDEC
-@_RESULTS
-@click.argument("networks", nargs=-1, type=click.Choice(list(_RECIPES)))
-def train(emidec: Path, results: Path, networks: tuple[str, ...]) -> None:
-    """Write a bundle of these networks, or else of those that the folder RESULTS lacks."""
-    labelled = read_folder(emidec)
-    for name in networks or [n for n in _RECIPES if not (results / n / _FIGURES).exists()]:
-        figures = _train(name, labelled, results / name)
-        (results / name / _FIGURES).write_text(json.dumps(figures), "utf-8")
-        click.echo(f"{name}: {figures}")
-
-
-@main.command()
-@_EMIDEC
-@_RESULTS
-def report(emidec: Path, results: Path) -> None:
-    """Measure the four bundles on the tested patients, and print their tables for the docs."""
-    labelled = read_folder(emidec)
-    tested = replace(labelled, cases=split_of(labelled.cases).tested)
-    found = {name: _test(results / name, tested) for name in _RECIPES}
+def tables(real_data: Path | None, checkpoints: Path | None = None) -> dict[str, str]:
+    """Each table by the name of its mark. Bundles that `checkpoints` lacks are trained first."""
+    if not real_data:
+        return {}
+    labelled = read_folder(real_data / "emidec")
+    tested, found = replace(labelled, cases=split_of(labelled.cases).tested), {}
+    with TemporaryDirectory() as scratch:
+        for name in _RECIPES:
+            if not ((folder := Path(checkpoints or scratch, name)) / _FIGURES).exists():
+                _train(name, labelled, folder)
+            found[name] = _test(folder, tested)
     columns = [figures for figures, _ in found.values()]
     rows = ([figure, *(column[figure] for column in columns)] for figure in columns[0])
     slices = sum(len(case.patterns) for case in tested.cases)
     header = [f"{len(tested.cases)} patients' studies, {slices} slices", *found]
-    matrices = (f"#### {name}\n\n{matrix}" for name, (_, matrix) in found.items())
-    click.echo("\n\n".join([markdown_table(header, rows), *matrices]))
+    matrices = (f"### {name}\n\n{matrix}" for name, (_, matrix) in found.items())
+    return {"ohta": markdown_table(header, rows), "ohta-confusion": "\n\n".join(matrices)}
+
+
+@click.command(help="Train these NETWORKS on EMIDEC, and write their bundles in CHECKPOINTS.")
+@click.argument("emidec", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("checkpoints", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("networks", nargs=-1, required=True, type=click.Choice(list(_RECIPES)))
+def _main(emidec: Path, checkpoints: Path, networks: tuple[str, ...]) -> None:
+    labelled = read_folder(emidec)
+    for name in networks:
+        _train(name, labelled, checkpoints / name)
 
 
 if __name__ == "__main__":
-    main()
+    _main()

@@ -7,7 +7,7 @@ from typing import Final
 
 import click
 
-from benchmarks.accuracy import cad, drift, gates, intervals, mde, priors, site, spier
+from benchmarks.accuracy import cad, drift, gates, intervals, mde, ohta, priors, site, spier
 from benchmarks.accuracy.model.tables import tables as model_tables
 from benchmarks.accuracy.ventricle.tables import tables as ventricle_tables
 
@@ -19,6 +19,7 @@ PAGES: Final[dict[str, Regenerator]] = {
     "intervals": intervals.tables,
     "model": model_tables,
     "mde": mde.tables,
+    "ohta": ohta.tables,
     "ventricle": ventricle_tables,
     "priors": priors.tables,
     "gates": gates.tables,
