@@ -18,6 +18,7 @@ from typing import Any
 
 import httpx
 import orjson
+from sqlalchemy import select
 
 from benchmarks.speed.load import distinct_studies, post_all
 from benchmarks.speed.pages import new_session
@@ -25,6 +26,9 @@ from benchmarks.speed.volumes import write_case
 from harness.charts import FhirServer, Hl7Receiver
 from harness.deployment import Deployment
 from harness.processes import eventually
+from myopolar.settings import Settings
+from myopolar.store.database import Database
+from myopolar.store.tables import deliveries
 from myopolar.web.cookies import proof_for
 
 _RUNS = 6
@@ -159,10 +163,16 @@ def _log(site: Site, size: int) -> Timings:
 def _deliveries(site: Site, size: int, chart: FhirServer | Hl7Receiver) -> Timings:
     """Map studies sent at once: 10, 100"""
 
+    database = Database(Settings.model_validate(site.deployment.settings))
+
+    def statuses() -> set[str]:
+        with database.read() as connection:  # to poll the service would add to its CPU time
+            return set(connection.scalars(select(deliveries.c.status)))
+
     def deliver(bodies: list[bytes]) -> None:
         site.submit_many(bodies)
-        eventually(lambda: not site.client.get("/deliveries?status=pending").json())
-        assert {one["status"] for one in site.client.get("/deliveries").json()} == {"sent"}
+        eventually(lambda: "pending" not in statuses())
+        assert statuses() == {"sent"}
 
     batches = [distinct_studies(studies, next(_numbers)) for studies in (1, 10 * size)]
     if isinstance(chart, FhirServer):

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+import psutil
 import psycopg
 
 from benchmarks.speed.load import Timing, post_all
@@ -109,11 +110,19 @@ def _peer(
             for name, command in commands.items()
         }
         for process in processes.values():
-            stack.callback(process.start(wait=False).kill)
+            stack.callback(_kill_family, process.start(wait=False))
         for process in processes.values():
             process.wait_until_up()
         url = str(health.join("/predict"))
         yield Side(partial(post_all, url, headers={}, succeeded=_has_an_opinion), processes)
+
+
+def _kill_family(process: Process) -> None:
+    """BentoML's workers are outside its process group."""
+    with suppress(psutil.NoSuchProcess):
+        for member in process.family():
+            member.kill()
+    process.kill()
 
 
 def _has_an_opinion(answer: bytes) -> bool:
