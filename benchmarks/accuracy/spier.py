@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +42,12 @@ def tables(
     """Each table by the name of its mark. No public cohort has reads of single maps."""
     epochs = {family: _EPOCHS[family] for family in networks or _EPOCHS}
     cohorts = {"One camera": paper_sized_maps(_SEED), "The wide simulator": paper_sized_maps()}
-    one, wide = (
-        comparison_tables(compare_networks(maps, epochs, _SEED, checkpoints))
-        for maps in cohorts.values()
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        compare = partial(compare_networks, seed=_SEED, checkpoints=checkpoints or Path(scratch))
+        one, wide = (comparison_tables(compare(maps, epochs)) for maps in cohorts.values())
+        if "chebyshev" in epochs:  # the paper's choice, whichever agreed best here
+            alone = compare(cohorts["One camera"], {"chebyshev": epochs["chebyshev"]})
+            one["chebyshev-localization"] = comparison_tables(alone)["localization"]
     of_wide = {f"wide-{name}": wide[name] for name in ("classification", "localization")}
     return one | of_wide | {"spread": spread_table(cohorts)}
 

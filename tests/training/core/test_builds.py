@@ -1,9 +1,13 @@
+import re
 import subprocess
 import sys
 
+import onnx
 import pytest
 
 from myopolar.inference.bundle import STARTERS, Bundle
+from myopolar.inference.manifest import Build
+from myopolar.inference.perfusion import volumes
 from myopolar_train.core import builds
 from myopolar_train.core.builds import stamped, this_build
 
@@ -34,3 +38,15 @@ def test_the_commit_is_that_of_the_source_and_says_when_it_was_edited(monkeypatc
     assert this_build().commit == git("rev-parse", "HEAD")
     source.write_text("two")
     assert this_build().commit == git("rev-parse", "HEAD") + "-dirty"
+
+
+def test_each_shipped_model_names_a_clean_commit_and_its_default_command():
+    networks = volumes.NETWORK_FILE, volumes.ORIENTATION_FILE, volumes.CONTRACTION_FILE
+    records = (onnx.load_from_string(file.read_bytes()).metadata_props[-1] for file in networks)
+    made = [Bundle.read(folder).manifest.build for folder in STARTERS.values()]
+    made += [Build.model_validate_json(record.value) for record in records]
+    assert all(re.fullmatch("[0-9a-f]{40}", build.commit) for build in made)
+    assert [build.command.removeprefix("myopolar-train ") for build in made] == [
+        *("starter", "mde-starter", "phantom train"),
+        *("phantom train-orientation", "phantom train-contraction"),
+    ]
