@@ -84,7 +84,7 @@ def _rows(python: Path, paper: Path, search: bool) -> dict[str, Row]:
             "The paper-size bundle, against its exported ONNX with occlusion behind the faster",
             "studies/s",
             2,
-            tuned([on_sqlite(paper), on_postgres(paper)], model_servers(paper, 4, 1, 16)),
+            tuned([on_sqlite(paper), on_postgres(paper)], model_servers(paper, 8, 2, 1)),
         ),
         "export": Row(
             "A 200 MB export through the API, against `myopolar classify` on it",

@@ -34,8 +34,8 @@ class Entry:
     tuning: Mapping[str, int]
 
     def __str__(self) -> str:
-        knobs = (f"{knob.replace('_', ' ')} {value}" for knob, value in self.tuning.items())
-        return f"{self.contender.name} ({', '.join(knobs)})"
+        knobs = (f"`{knob}={value}`" for knob, value in self.tuning.items())
+        return " ".join([self.contender.name, *knobs])
 
     def start(self) -> AbstractContextManager[Side]:
         return self.contender.start(**self.tuning)
