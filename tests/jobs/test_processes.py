@@ -66,8 +66,8 @@ def test_a_gpu_gets_one_process_unless_the_operator_asks_for_more(mock_gpu):
 
 def test_batches_shrink_for_a_slow_bundle_and_grow_again_for_a_quick_one():
     loops = AnalysisLoops(False, 2, Settings(), None, None, None)
-    for each_s, size in ((0.01, 4), (0.0002, BATCH_SIZE)):
+    for each_s, size in ((0.01, 8), (0.0002, BATCH_SIZE)):
         for _ in range(10):
             studies = min(20, loops.batch_size)
-            loops.fit_batches(studies, studies * each_s)
+            loops.timed(studies, studies * each_s)
         assert loops.batch_size == size

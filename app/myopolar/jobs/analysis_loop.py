@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 POLL_S = 0.5  # how long a lost wake-up message can delay a study
 _RELOAD_S = 10  # between tries of a bundle that did not load
 _IDLE_S = 300  # after which a spare loop gives back its process's memory
-_BATCH_S = 0.05  # a batch that would take longer is shared with other loops
+_BATCH_S = 0.07  # what would take longer is shared with other loops
+_LEAST_BATCH = 8  # with fewer, the trips to the database cost more than another core gains
 
 Announce = Callable[[Sequence[str]], None]
 
@@ -45,21 +46,27 @@ class AnalysisLoops:
         self.database = database
         self.announce = announce
         self.metrics = metrics
-        self.batch_size = 1 if alone else queue.BATCH_SIZE
+        self._study_s = 0.001  # in the last batch
         self.each = [AnalysisLoop(self, spare=number > 0) for number in range(count)]
 
     def wake(self) -> None:
-        """A loop that is full looks at the queue again anyway."""
-        next((loop for loop in self.each if not loop.full), self.each[0]).bell.set()
+        """If all are busy, each looks at the queue again as soon as it can."""
+        for loop in [loop for loop in self.each if not loop.busy][:1] or self.each:
+            loop.bell.set()
 
-    def fit_batches(self, studies: int, seconds: float) -> None:
-        """A step at a time, so that one slow batch changes little."""
-        if self.alone or len(self.each) == 1:
-            return
-        if seconds > _BATCH_S:
-            self.batch_size = max(self.batch_size // 2, 1)
-        elif seconds / studies * self.batch_size < _BATCH_S / 2:
-            self.batch_size = min(self.batch_size * 2, queue.BATCH_SIZE)
+    @property
+    def batch_size(self) -> int:
+        """A power of two, since each size is a statement for the database to plan."""
+        if self.alone:
+            return 1
+        size = queue.BATCH_SIZE
+        while len(self.each) > 1 and size > _LEAST_BATCH and size * self._study_s > _BATCH_S:
+            size //= 2
+        return size
+
+    def timed(self, studies: int, seconds: float) -> None:
+        """One slow batch changes little."""
+        self._study_s = min(seconds / studies, 2 * self._study_s)
 
 
 class AnalysisLoop(threading.Thread):
@@ -74,7 +81,7 @@ class AnalysisLoop(threading.Thread):
         self._metrics = loops.metrics
         self._stopping = threading.Event()
         self._claim: queue.Claim | None = None
-        self.full = False  # it has claimed all that it may, so more may be waiting
+        self.busy = False  # it has claimed all that it may, so new studies go to another loop
         self.bell = threading.Event()
         self.sandbox = Sandbox(loops.settings)
         self.unloaded: dict[Kind, str] = {}  # bundles that failed to load, whose studies wait
@@ -126,14 +133,15 @@ class AnalysisLoop(threading.Thread):
         if not claim.jobs:
             self._reload()
             return False
-        self._claim, self.full = claim, len(claim.jobs) == most
+        full = len(claim.jobs) == most
+        self._claim, self.busy = claim, full
         try:
-            if self.full:
+            if full:
                 self._loops.wake()
             self._work(claim)
         finally:
-            self._claim, self.full = None, False
-        return len(claim.jobs) == most
+            self._claim, self.busy = None, False
+        return full
 
     def _reload(self) -> None:
         """Only when idle, since a failing GPU can take minutes to say so."""
@@ -164,8 +172,8 @@ class AnalysisLoop(threading.Thread):
                 (queue.release if self._stopping.is_set() else queue.lose)(connection, claim)
             self._loops.announce(study_ids)
         else:
-            self.full = False  # before the caller hears, whose next study should come here
-            self._loops.fit_batches(len(results), time.monotonic() - started)
+            self.busy = False  # before the caller hears, whose next study should come here
+            self._loops.timed(len(results), time.monotonic() - started)
             with self._metrics.timing("save"):
                 saved = self._save(claim, results)
             self._loops.announce(study_ids)
