@@ -70,7 +70,7 @@ class AnalysisLoops:
 
 
 class AnalysisLoop(threading.Thread):
-    """Looks at the queue when its bell rings."""
+    """Looks at the queue when its bell rings, and otherwise seldom."""
 
     def __init__(self, loops: AnalysisLoops, spare: bool) -> None:
         super().__init__(name="lone loop" if loops.alone else "batch loop", daemon=True)
@@ -85,15 +85,15 @@ class AnalysisLoop(threading.Thread):
         self.bell = threading.Event()
         self.sandbox = Sandbox(loops.settings)
         self.unloaded: dict[Kind, str] = {}  # bundles that failed to load, whose studies wait
-        self._reload_at = 0.0
+        self._reload_at = self._worked_at = 0.0
 
     def run(self) -> None:
         more = False
         while not self._stopping.is_set():
-            if not (more or self.bell.wait(POLL_S if self.unloaded else _IDLE_S) or self.unloaded):
-                if self._spare:
-                    self.sandbox.close()
-                continue
+            if self._spare and time.monotonic() > self._worked_at + _IDLE_S:
+                self.sandbox.close()
+            if not more:
+                self.bell.wait(POLL_S if self.unloaded else _IDLE_S)
             self.bell.clear()
             try:
                 more = not self._stopping.is_set() and self._take_a_turn()
@@ -140,7 +140,7 @@ class AnalysisLoop(threading.Thread):
                 self._loops.wake()
             self._work(claim)
         finally:
-            self._claim, self.busy = None, False
+            self._claim, self.busy, self._worked_at = None, False, time.monotonic()
         return full
 
     def _reload(self) -> None:
