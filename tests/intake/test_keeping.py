@@ -97,6 +97,12 @@ def test_the_note_of_projections_still_gives_their_phase():
     ]
 
 
+@pytest.mark.parametrize("name", ["projections", "CT 0"])
+def test_a_second_copy_is_cut_like_the_first(name):
+    _, first, second = stored(submit(STRESS | {"a": OTHERS[name], "b": OTHERS[name]})).uploads
+    assert len(first.data) == len(second.data) < 2000
+
+
 def test_each_file_keeps_the_phase_that_it_was_sent_as():
     zips = (zipped({"a": spect("Tomo", counts), "b": ct()}) for counts in (COUNTS, COUNTS + 1))
     sent = Submission(uploads=tuple(map(Upload, ("1.zip", "2.zip"), zips, ("rest", "stress"))))

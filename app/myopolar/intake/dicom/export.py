@@ -44,7 +44,10 @@ class Export:
 def survey_export(members: Sequence[Member], found: Contents, statements: Statements) -> Export:
     """Add the volumes that will be used, and note every other series."""
     # Sorted, so that nothing depends on the order in which the files were sent.
-    groups = grouped(_sound(sorted(members, key=lambda member: member.name), found))
+    headers = _sound(sorted(members, key=lambda member: member.name), found)
+    groups = grouped(headers)
+    copies = set(headers).difference(*groups)
+    found.needed_bytes |= {h.member: h.size_without_pixels for h in copies if not needs_pixels(h)}
     witnesses = _witnesses(groups)
     if not found.assembled:
         check_one_patient(witnesses)
