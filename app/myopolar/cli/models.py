@@ -79,7 +79,9 @@ def use(bundle: str) -> None:
 
 
 @models.command()
-@click.option("--kind", type=click.Choice(["perfusion", "mde"]), default="perfusion")
+@click.option(
+    "--kind", type=click.Choice(["perfusion", "mde"]), default="perfusion", show_default=True
+)
 def back(kind: "Kind") -> None:
     """Switch back to the bundle that the active one replaced."""
     _use(_models().previous(kind))
