@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from myopolar.cli import main
+from myopolar.domain.errors import RefusedError
 from myopolar.domain.submission import Submission, Upload
 from myopolar.intake import perfusion
 from myopolar.intake.errors import UnknownPhaseError
@@ -48,3 +49,9 @@ def test_the_command_and_the_api_ask_too(tmp_path, embedded):
     files = [("files", (one.name, one.read_bytes())) for one in (STRESS, path)]
     response = embedded.admin.post("/classify", files=files)
     assert (response.status_code, "phase of map.csv is unknown" in response.text) == (422, True)
+
+
+def test_an_mri_that_is_sent_as_perfusion_is_told_where_it_goes():
+    upload = Upload("a.dcm", (SAMPLES / "mri" / "slice-1.dcm").read_bytes())
+    with pytest.raises(RefusedError, match="must be sent as MRI"):
+        perfusion.inspect(Submission(b"{}", (upload,)))

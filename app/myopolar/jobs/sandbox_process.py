@@ -74,8 +74,8 @@ def main() -> None:
             name, arguments = pickle.load(sys.stdin.buffer)
             pickle.dump(getattr(calls, name)(*arguments), answers, pickle.HIGHEST_PROTOCOL)
             answers.flush()
-    except (EOFError, BrokenPipeError):
-        pass
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        pass  # the parent has gone, perhaps in the middle of a call
     except Exception:
         log.exception("analysis crashed")
         sys.exit(1)

@@ -142,7 +142,8 @@ def _why_no_reconstruction(header: Header) -> str | None:
     image_type = [*(value.upper() for value in texts(dataset, "ImageType")), "", "", "", ""]
     if header.sop_class not in NUCLEAR_CLASSES and image_type[2] not in _RECONSTRUCTIONS:
         kind = uid.UID(header.sop_class).name.removesuffix(" Storage") or "an unknown kind"
-        return f"is not SPECT or PET ({kind})"
+        hint = ", which must be sent as MRI" if "MR Image" in kind else ""
+        return f"is not SPECT or PET ({kind}{hint})"
     if header.sop_class in PET_CLASSES:
         if "REPROJECTION" in texts(dataset, "SeriesType"):
             return "is a projection for display, not a reconstruction"
