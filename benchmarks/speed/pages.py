@@ -88,7 +88,7 @@ def main() -> None:
     with (
         TemporaryDirectory() as folder,
         Deployment(Path(folder)) as site,
-        chromium("chromium") as browser,
+        chromium() as browser,
     ):
         page = browser.new_page(viewport={"width": 1440, "height": 1600})
         page.context.add_cookies(
