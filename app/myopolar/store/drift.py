@@ -130,8 +130,9 @@ def record(connection: Connection, seen: Sequence[Mark], entries: Mapping[str, E
     standing = connection.execute(select(_m.study_id, _m.token).where(own), listed)
     if not set(seen) <= {Mark(*row) for row in standing}:
         return False
-    # Tokens are random, so any match is a mark that was seen. The sum keeps them off the index.
-    unmark = drift_marks.delete().where(own, bulk.among(dialect, _m.token + 0, "tokens"))
+    # Tokens are random, so any match is a mark that was seen. Wrapped, the test is a look-up in a
+    # set. Bare, it is a join, for which PostgreSQL reads the whole list again for each study.
+    unmark = drift_marks.delete().where(own, bulk.among(dialect, _m.token, "tokens").is_(True))
     connection.execute(unmark, listed | bulk.listed((mark.token for mark in seen), "tokens"))
     there = select(studies.c.id).where(bulk.among(dialect, studies.c.id))
     stored = connection.scalars(there, bulk.listed(entries)).all()
