@@ -81,8 +81,9 @@ def marking(study_ids: Collection[str]) -> bulk.Rows:
 
 def marks(connection: Connection, most: int) -> list[Mark]:
     """Every mark of the newest studies that have any."""
-    newest = select(_m.study_id).order_by(_m.study_id.desc()).limit(most).correlate(None)
-    query = select(_m.study_id, _m.token).where(_m.study_id.in_(newest))
+    newest = select(_m.study_id).order_by(_m.study_id.desc()).limit(most).subquery()
+    oldest_of_them = select(func.min(newest.c.study_id)).scalar_subquery()
+    query = select(_m.study_id, _m.token).where(_m.study_id >= oldest_of_them)
     return [Mark(*row) for row in connection.execute(query)]
 
 
@@ -125,15 +126,16 @@ def record(connection: Connection, seen: Sequence[Mark], entries: Mapping[str, E
     """
     incoming_studies.lock(connection)  # which erasure takes too
     study_ids = {mark.study_id for mark in seen}
-    dialect, listed = connection.dialect.name, bulk.listed(study_ids)
-    own = bulk.among(dialect, _m.study_id)
-    standing = connection.execute(select(_m.study_id, _m.token).where(own), listed)
+    dialect = connection.dialect.name
+    # Not `bulk.among`: PostgreSQL mostly takes this table for empty, and would scan it in a join.
+    own = _m.study_id.in_(study_ids)
+    standing = connection.execute(select(_m.study_id, _m.token).where(own))
     if not set(seen) <= {Mark(*row) for row in standing}:
         return False
     # Tokens are random, so any match is a mark that was seen. Wrapped, the test is a look-up in a
     # set. Bare, it is a join, for which PostgreSQL reads the whole list again for each study.
     unmark = drift_marks.delete().where(own, bulk.among(dialect, _m.token, "tokens").is_(True))
-    connection.execute(unmark, listed | bulk.listed((mark.token for mark in seen), "tokens"))
+    connection.execute(unmark, bulk.listed((mark.token for mark in seen), "tokens"))
     there = select(studies.c.id).where(bulk.among(dialect, studies.c.id))
     stored = connection.scalars(there, bulk.listed(entries)).all()
     _replace(connection, study_ids, {study_id: entries[study_id] for study_id in stored})
