@@ -18,7 +18,7 @@ from myopolar.store.tables import metadata
 
 
 def test_migrations_build_the_declared_tables(database):
-    with database.read() as connection:
+    with database.write() as connection:  # as migrations do
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
