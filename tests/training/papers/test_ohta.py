@@ -72,6 +72,18 @@ def test_the_papers_tables_are_reproduced(counts, accuracy, sensitivity, precisi
     assert [row[-1] for row in body] == precision.split()
 
 
+def test_a_brief_matrix_has_only_the_patterns_that_were_called_or_true():
+    matrix = ConfusionMatrix.of(["none", "focal", "none"], ["none", "transmural", "transmural"])
+    assert matrix.rows(brief=True) == [
+        ["Called \\ true", "none", "transmural", "Total", "Precision (%)"],
+        ["none", "1", "1", "2", "50.0"],
+        ["focal", "0", "1", "1", "0.0"],
+        ["Total", "1", "2", "3", ""],
+        ["Sensitivity (%)", "100.0", "0.0", "", ""],
+        ["Overall accuracy (%)", "33.3", "", "", ""],
+    ]
+
+
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [("alexnet", 61_100_840), ("googlenet", 6_624_904), ("resnet152", 60_192_808)],

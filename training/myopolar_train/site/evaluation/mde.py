@@ -57,16 +57,17 @@ class ConfusionMatrix:
     def precision(self) -> Floats:
         return self._right_among(self.counts.sum(1))
 
-    def rows(self) -> list[list[str]]:
-        """The table, with its header, totals and percentages."""
-        body = zip(PATTERNS, self.counts, self.precision, strict=True)
-        blanks = [""] * (len(PATTERNS) + 1)
+    def rows(self, brief: bool = False) -> list[list[str]]:
+        """The table, with its totals and percentages. A `brief` one has no empty row or column."""
+        called, true = (np.flatnonzero(self.counts.sum(axis) + (not brief)) for axis in (1, 0))
+        names, counts = np.array(PATTERNS), self.counts[np.ix_(called, true)]
+        body = zip(names[called].tolist(), counts, self.precision[called], strict=True)
         return [
-            ["Called \\ true", *PATTERNS, "Total", "Precision (%)"],
+            ["Called \\ true", *names[true].tolist(), "Total", "Precision (%)"],
             *([name, *map(str, row), str(row.sum()), _percent(share)] for name, row, share in body),
-            ["Total", *map(str, self.counts.sum(0)), str(self.counts.sum()), ""],
-            ["Sensitivity (%)", *map(_percent, self.sensitivity), "", ""],
-            ["Overall accuracy (%)", _percent(self.accuracy), *blanks],
+            ["Total", *map(str, counts.sum(0)), str(counts.sum()), ""],
+            ["Sensitivity (%)", *map(_percent, self.sensitivity[true]), "", ""],
+            ["Overall accuracy (%)", _percent(self.accuracy), *[""] * (len(true) + 1)],
         ]
 
     def _right_among(self, totals: NDArray[np.int64]) -> Floats:
@@ -241,7 +242,7 @@ def summary_tables(found: MdeEvaluation) -> str:
 
 def confusion_table(found: MdeEvaluation) -> str:
     """As Markdown."""
-    header, *rows = found.confusion.rows()
+    header, *rows = found.confusion.rows(brief=True)
     return markdown_table(header, rows)
 
 
