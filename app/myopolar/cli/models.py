@@ -80,8 +80,10 @@ def use(bundle: str) -> None:
 
 @models.command()
 @click.option(
-    "--kind", type=click.Choice(["perfusion", "mde"]), default="perfusion", show_default=True
+    "--kind",
+    type=click.Choice(["perfusion", "mde"]),
+    help="By default, that of the last bundle of your own that you switched to.",
 )
-def back(kind: "Kind") -> None:
+def back(kind: "Kind | None") -> None:
     """Switch back to the bundle that the active one replaced."""
     _use(_models().previous(kind))

@@ -45,9 +45,11 @@ class Models:
             bundles.activate(connection, bundle, chosen)
             audit.record(connection, audit.Entry(OPERATOR.name, "use bundle", bundle.sha256))
 
-    def previous(self, kind: Kind) -> Bundle:
-        """The bundle that the active one replaced."""
-        hashes = list(dict.fromkeys(a.sha256 for a in self.history() if a.kind == kind))
+    def previous(self, kind: Kind | None = None) -> Bundle:
+        """The bundle that the active one replaced: by default, of the kind last chosen."""
+        history = self.history()
+        kind = kind or next((used.kind for used in history if used.chosen), "perfusion")
+        hashes = list(dict.fromkeys(used.sha256 for used in history if used.kind == kind))
         if len(hashes) < 2:
             raise ConflictError(f"No other {kind} bundle has been active here.")
         return self.stored(hashes[1])
