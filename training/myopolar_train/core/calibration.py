@@ -98,7 +98,10 @@ def least(
 ) -> list[float]:
     """The parameters, none under its `lowest`, at which a loss summed over `cases` is least."""
     bounds = [(bound, None) for bound in lowest]
-    found = minimize(lambda x: loss(x) / cases, start, method="L-BFGS-B", bounds=bounds)
+    memory = {"maxcor": max(len(start), 10)}  # enough for the whole curvature, in fewer steps
+    found = minimize(
+        lambda x: loss(x) / cases, start, method="L-BFGS-B", bounds=bounds, options=memory
+    )
     return [float(value) for value in found.x]
 
 

@@ -1,9 +1,10 @@
 """Fitting the decision model, on simulation for the starter and on reads for a site."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from myopolar.domain.study import Floats
 from myopolar.inference.manifest import READINGS, Decision, Floor, SeveralViews, Weights
@@ -69,27 +70,36 @@ def fit_decision(
         rest = (rest - others) / _OTHER_PRIORS
         return np.array([*shares.flat, *(strength - 1) / _STRENGTH_PRIOR, *levels, *rest])
 
-    # The gradient nudges one parameter at a time. Most are of readings that a site does not have.
-    had = {*signs.readings(), *lone.readings()[~np.isnan(as_lone)]}
-    felt = np.r_[
-        (_HAS * [[row in had] for row in range(len(_HAS))]).ravel() > 0, [True] * len(others)
-    ]
-
-    @lru_cache(len(first))
-    def misfits(*values: float) -> float:
-        x = first.copy()
-        x[felt] = values
-        decision = model(x)
+    def as_sent(decision: Decision) -> float:
         maps = floored(weighed(signs, decision), signs, decision)
         total = misfit(study_logits(maps, signs, decision)[:, 0], of_studies, weights)
-        total += misfit(maps[:, 0], of_maps, weights[signs.owner]) / 2
-        if not np.isnan(as_lone).all():
-            alone = floored(weighed(lone, decision), lone, decision)
-            total += misfit(alone[:, 0], as_lone, weights[signs.owner]) / 2
-        return total
+        return total + misfit(maps[:, 0], of_maps, weights[signs.owner]) / 2
+
+    def as_if_alone(decision: Decision) -> float:
+        alone = floored(weighed(lone, decision), lone, decision)
+        return misfit(alone[:, 0], as_lone, weights[signs.owner]) / 2
+
+    def remembered(
+        term: Callable[[Decision], float], readings: NDArray[np.intp], of_others: int
+    ) -> Callable[[Floats], float]:
+        """The gradient nudges one parameter at a time, and a term depends on only some."""
+        had = _HAS * np.isin(np.arange(len(_HAS)), readings)[:, None]
+        felt = np.r_[had.ravel() > 0, np.arange(len(others)) < of_others]
+
+        @lru_cache(len(first))
+        def at(*values: float) -> float:
+            x = first.copy()
+            x[felt] = values
+            return term(model(x))
+
+        return lambda x: at(*x[felt].tolist())
+
+    terms = [remembered(as_sent, signs.readings(), len(others))]
+    if (known := ~np.isnan(as_lone)).any():
+        terms.append(remembered(as_if_alone, lone.readings()[known], len(Floor.model_fields)))
 
     def loss(x: Floats) -> float:
-        return misfits(*x[felt].tolist()) + float(np.square(surprise(x)).sum()) / 2
+        return sum(term(x) for term in terms) + float(np.square(surprise(x)).sum()) / 2
 
     return model(np.array(least(loss, first.tolist(), _LOWEST, len(of_studies))))
 
