@@ -70,33 +70,21 @@ def fit_decision(
         rest = (rest - others) / _OTHER_PRIORS
         return np.array([*shares.flat, *(strength - 1) / _STRENGTH_PRIOR, *levels, *rest])
 
-    def as_sent(decision: Decision) -> float:
+    def as_sent(x: Floats) -> float:
+        decision = model(x)
         maps = floored(weighed(signs, decision), signs, decision)
         total = misfit(study_logits(maps, signs, decision)[:, 0], of_studies, weights)
         return total + misfit(maps[:, 0], of_maps, weights[signs.owner]) / 2
 
-    def as_if_alone(decision: Decision) -> float:
+    def as_if_alone(x: Floats) -> float:
+        decision = model(x)
         alone = floored(weighed(lone, decision), lone, decision)
         return misfit(alone[:, 0], as_lone, weights[signs.owner]) / 2
 
-    def remembered(
-        term: Callable[[Decision], float], readings: NDArray[np.intp], of_others: int
-    ) -> Callable[[Floats], float]:
-        """The gradient nudges one parameter at a time, and a term depends on only some."""
-        had = _HAS * np.isin(np.arange(len(_HAS)), readings)[:, None]
-        felt = np.r_[had.ravel() > 0, np.arange(len(others)) < of_others]
-
-        @lru_cache(len(first))
-        def at(*values: float) -> float:
-            x = first.copy()
-            x[felt] = values
-            return term(model(x))
-
-        return lambda x: at(*x[felt].tolist())
-
-    terms = [remembered(as_sent, signs.readings(), len(others))]
+    terms = [_remembered(as_sent, first, signs.readings(), len(others))]
     if (known := ~np.isnan(as_lone)).any():
-        terms.append(remembered(as_if_alone, lone.readings()[known], len(Floor.model_fields)))
+        readings = lone.readings()[known]
+        terms.append(_remembered(as_if_alone, first, readings, len(Floor.model_fields)))
 
     def loss(x: Floats) -> float:
         return sum(term(x) for term in terms) + float(np.square(surprise(x)).sum()) / 2
@@ -113,6 +101,22 @@ def plain_sum(signs: Signs) -> Decision:
         floor=Floor(at_ten=3, slope=0.5),
         views=SeveralViews(likeliest=0.5, persisting=0.5, intercept=0),
     )
+
+
+def _remembered(
+    term: Callable[[Floats], float], first: Floats, readings: NDArray[np.intp], of_others: int
+) -> Callable[[Floats], float]:
+    """The gradient nudges one parameter at a time, and a term depends on only some."""
+    had = _HAS * np.isin(np.arange(len(_HAS)), readings)[:, None]
+    felt = np.r_[had.ravel() > 0, np.arange(len(_OTHER_PRIORS)) < of_others]
+
+    @lru_cache(len(first))
+    def at(*values: float) -> float:
+        x = first.copy()
+        x[felt] = values
+        return term(x)
+
+    return lambda x: at(*x[felt].tolist())
 
 
 def _weights(*values: float) -> Weights:
